@@ -1,0 +1,1 @@
+//! Glac's HTTP API.

@@ -1,0 +1,1 @@
+//! A client for Glac's HTTP API.

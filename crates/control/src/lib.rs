@@ -1,0 +1,1 @@
+//! Glac's control plane: projects, secrets, images and sandboxes.

@@ -1,0 +1,1 @@
+//! Copy-on-write disks on a content-addressed chunk store.

@@ -1,0 +1,1 @@
+//! Runs the instances of one machine.

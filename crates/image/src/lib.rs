@@ -1,0 +1,1 @@
+//! Turns OCI images into ext4 root disks.

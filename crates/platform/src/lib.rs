@@ -1,0 +1,1 @@
+//! Prepares the guest kernel, the initramfs and the platform images.

@@ -1,0 +1,1 @@
+//! The protocol between a Glac host and the agent in a guest.

@@ -1,0 +1,1 @@
+//! Starts, saves and restores microVMs.

@@ -1,0 +1,192 @@
+//! Platform images: Debian roots that `mmdebstrap` builds from the recipes in `recipes/`.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use fs_err as fs;
+use glac_image::ImageConfig;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::OnStep;
+use crate::archive::{self, ARCHITECTURE, Archive, REMEDY, SUITE};
+use crate::store::{Entry, Key, Site, if_present, set_mode};
+use crate::tool::{self, Tool};
+
+/// The image that `glac setup` builds when none is named.
+pub const BASE_IMAGE: &str = "glac/base";
+/// The platform images that can be built.
+pub const IMAGE_NAMES: &[&str] = &[BASE_IMAGE];
+/// Their recipes, in the same order.
+const RECIPES: [&str; IMAGE_NAMES.len()] = [include_str!("../recipes/base.toml")];
+
+/// Raise this when a change to the code below should replace images that are already built.
+const REVISION: u32 = 1;
+const ROOT_DISK: &str = "root.ext4";
+
+/// How `mmdebstrap` announces its phases, and what they are called here.
+const PHASES: &[(&str, &str)] = &[
+    ("I: running apt-get update", "Reading Debian's package lists"),
+    ("I: downloading packages", "Downloading the essential packages"),
+    ("I: installing essential packages", "Installing the essential packages"),
+    ("I: installing remaining packages", "Installing the other packages"),
+    ("I: running --customize-hook", "Configuring the system"),
+];
+
+/// Whether the name is reserved for a platform image, as opposed to one from a registry.
+pub fn is_platform_name(name: &str) -> bool {
+    name.starts_with("glac/")
+}
+
+/// A built platform image. Its disk is read-only and never changes.
+#[derive(Clone, Debug)]
+pub struct PlatformImage {
+    pub name: String,
+    /// `sha256:` and a hash that covers the disk and the configuration.
+    pub digest: String,
+    pub config: ImageConfig,
+    /// A sparse ext4 disk.
+    pub root_disk: PathBuf,
+    /// The space that the disk takes on the host, which is far less than its length.
+    pub size_bytes: u64,
+    pub built_at: Timestamp,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Details {
+    config: ImageConfig,
+    size_bytes: u64,
+    built_at: Timestamp,
+}
+
+impl PlatformImage {
+    pub(crate) fn from_entry(name: &str, Entry { id, dir, details }: Entry<Details>) -> Self {
+        let Details { config, size_bytes, built_at } = details;
+        let (digest, root_disk) = (format!("sha256:{id}"), dir.join(ROOT_DISK));
+        Self { name: name.to_owned(), digest, config, root_disk, size_bytes, built_at }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Recipe {
+    name: &'static str,
+    text: &'static str,
+}
+
+/// What a recipe's file holds.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Instructions {
+    packages: Vec<String>,
+    script: String,
+    config: ImageConfig,
+}
+
+impl Recipe {
+    pub(crate) fn named(name: &str) -> Result<Self> {
+        let found = IMAGE_NAMES.iter().zip(RECIPES).find(|(known, _)| **known == name);
+        found.map(|(name, text)| Self { name, text }).ok_or_else(|| {
+            let known = IMAGE_NAMES.join(", ");
+            anyhow!("the platform image {name} is not available yet; use {known}")
+        })
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        Key::new(self.name, &format!("{REVISION} {SUITE} {}", self.text))
+    }
+
+    pub(crate) fn build(&self, site: &Site, on_step: OnStep) -> Result<Details> {
+        tool::check_host()?;
+        let instructions: Instructions = toml::from_str(self.text).context("its recipe is bad")?;
+        let tree = bootstrap(&instructions, &site.scratch, on_step)?;
+        forget_host(&tree)?;
+
+        on_step("Making the root disk");
+        let disk = site.out.join(ROOT_DISK);
+        glac_image::make_ext4(&tree, &disk)?;
+        let size_bytes = fs::metadata(disk)?.blocks() * 512;
+        Ok(Details { config: instructions.config, size_bytes, built_at: Timestamp::now() })
+    }
+}
+
+/// Installs the packages and runs the script in a new tree under `scratch`.
+fn bootstrap(instructions: &Instructions, scratch: &Path, on_step: OnStep) -> Result<PathBuf> {
+    let sources = Archive::from_env()?.sources();
+    let (tree, apt_conf) = (scratch.join("root"), scratch.join("apt.conf"));
+    // A file, because a proxy's password must not show in the list of processes.
+    fs::write(&apt_conf, archive::apt_settings()?)?;
+    Tool::new("mmdebstrap")
+        .args(["--mode=root", "--format=directory", "--variant=minbase"])
+        .args(["--architectures", ARCHITECTURE, "--include", &instructions.packages.join(",")])
+        .arg("--aptopt")
+        .arg(apt_conf)
+        // The tree is thrown away after a crash, so flushing each of its files gains nothing.
+        .arg("--dpkgopt=force-unsafe-io")
+        .arg(r#"--customize-hook=chroot "$1" env -u RECIPE_SCRIPT sh -euc "$RECIPE_SCRIPT""#)
+        .env("RECIPE_SCRIPT", &instructions.script)
+        .arg(SUITE)
+        .arg(&tree)
+        .args(sources)
+        .follow(|line| {
+            if let Some((_, step)) = PHASES.iter().find(|(start, _)| line.starts_with(start)) {
+                on_step(step);
+            }
+        })
+        .with_context(|| format!("cannot install its packages (if a download failed, {REMEDY})"))?;
+    Ok(tree)
+}
+
+/// Removes what `mmdebstrap` copied from the host or was told about it. An image is handed to
+/// guests, who must learn neither the host's name nor its resolver, proxy or mirror.
+fn forget_host(tree: &Path) -> Result<()> {
+    for settings in ["etc/apt/apt.conf.d/99mmdebstrap", "etc/dpkg/dpkg.cfg.d/99mmdebstrap"] {
+        fs::remove_file(tree.join(settings))?;
+    }
+    let sources = Archive::official().sources().join("\n") + "\n";
+    for (path, content) in [
+        ("etc/apt/sources.list", sources.as_str()),
+        ("etc/hostname", ""),
+        ("etc/machine-id", ""),
+        ("etc/resolv.conf", ""),
+    ] {
+        // Writing through a link that a package made would reach the host's own file.
+        let path = tree.join(path);
+        if_present(fs::remove_file(&path))?;
+        fs::write(&path, content)?;
+        set_mode(&path, 0o644)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_recipe_parses_and_starts_commands_as_root_in_its_home() {
+        for name in IMAGE_NAMES {
+            assert!(is_platform_name(name));
+            let Instructions { config, .. } =
+                toml::from_str(Recipe::named(name).unwrap().text).unwrap();
+            assert_eq!((config.user, config.workdir.as_deref()), (None, Some("/root")));
+            assert_eq!(config.env["LANG"], "C.UTF-8");
+        }
+    }
+
+    #[test]
+    fn a_link_in_the_tree_is_replaced_and_not_followed() {
+        let dir = tempfile::tempdir().unwrap();
+        let (tree, outside) = (dir.path().join("tree"), dir.path().join("outside"));
+        for settings in ["etc/apt/apt.conf.d", "etc/dpkg/dpkg.cfg.d"] {
+            fs::create_dir_all(tree.join(settings)).unwrap();
+            fs::write(tree.join(settings).join("99mmdebstrap"), "").unwrap();
+        }
+        fs::write(&outside, "nameserver").unwrap();
+        fs::os::unix::fs::symlink(&outside, tree.join("etc/resolv.conf")).unwrap();
+
+        forget_host(&tree).unwrap();
+        assert_eq!(fs::read_to_string(outside).unwrap(), "nameserver");
+        assert_eq!(fs::read_to_string(tree.join("etc/resolv.conf")).unwrap(), "");
+    }
+}

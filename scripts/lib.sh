@@ -1,0 +1,118 @@
+# shellcheck shell=bash
+# What the scripts share: becoming root, and installing only what the machine lacks.
+
+REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# An ordinary user's PATH lacks the folders that hold mke2fs, depmod and ip.
+PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
+
+# What building and running Glac needs. PROGRAM:PACKAGE is met by the program, wherever it came
+# from; a bare PACKAGE must itself be installed.
+# shellcheck disable=SC2034 # The scripts that source this file use it.
+HOST_NEEDS=(
+    build-essential
+    ca-certificates
+    curl:curl
+    debian-archive-keyring
+    depmod:kmod
+    mke2fs:e2fsprogs
+    mmdebstrap:mmdebstrap
+    mount:mount
+    qemu-system-x86_64:qemu-system-x86
+    unshare:util-linux
+    xz:xz-utils
+)
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+# Runs a command as root, with the settings of Glac, Rust and proxies that sudo would drop. They
+# are passed by name, so that no key shows in the list of processes.
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+        return
+    fi
+    has sudo || die "this needs root: install sudo, or run it as root"
+    local names
+    names=$(compgen -e | sed -nE '/^(GLAC_|CARGO|RUST)|_(proxy|PROXY)$/p' | paste -sd,)
+    sudo ${names:+"--preserve-env=$names"} -- "$@"
+}
+
+apt_get() {
+    as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
+        apt-get -q -o DPkg::Lock::Timeout=300 "$@"
+}
+
+update_package_lists() {
+    has apt-get || die "this script needs Debian or Ubuntu"
+    # One broken third-party source fails the update, and need not stop an install.
+    apt_get update || say "Some package lists could not be updated; trying with the others"
+}
+
+is_met() {
+    case $1 in
+        *:*) has "${1%%:*}" ;;
+        *) [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]] ;;
+    esac
+}
+
+# Installs the packages of those needs, written as in HOST_NEEDS, that are not met.
+install_packages() {
+    [[ $(uname -sm) == "Linux x86_64" ]] || die "Glac runs on x86-64 Linux, and this is $(uname -sm)"
+    local need missing=()
+    for need; do
+        is_met "$need" || missing+=("${need#*:}")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    say "Installing ${missing[*]}"
+    update_package_lists
+    apt_get install --yes --no-install-recommends "${missing[@]}"
+}
+
+# Cargo runs in the repository, because that is where it and rustup look for their settings.
+repo_cargo() {
+    (cd "$REPO" && cargo "$@")
+}
+
+cargo_is_at_least() {
+    local version
+    version=$(repo_cargo --version 2>/dev/null) || return 1
+    version=${version#cargo }
+    printf '%s\n' "$1" "${version%% *}" | sort --version-sort --check=quiet
+}
+
+# Puts a new enough Cargo on the PATH. It edits no shell profile, and keeps the default toolchain.
+install_rust() {
+    local wanted
+    wanted=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' "$REPO/Cargo.toml")
+    cargo_is_at_least "$wanted" && return
+    PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
+    cargo_is_at_least "$wanted" && return
+    export RUSTUP_TOOLCHAIN=$wanted
+    RUSTUP_AUTO_INSTALL=0 cargo_is_at_least "$wanted" && return
+
+    say "Installing Rust $wanted"
+    if has rustup; then
+        rustup toolchain install "$wanted" --profile minimal --no-self-update
+    else
+        curl --proto '=https' --tlsv1.2 -fsSL https://sh.rustup.rs |
+            sh -s -- -y --no-modify-path --profile minimal --default-toolchain "$wanted"
+    fi
+    hash -r
+    cargo_is_at_least "$wanted" || die "$(command -v cargo) is older than $wanted; take it off the PATH"
+}
+
+# Where Cargo puts what it builds, which a variable or a configuration file may have moved.
+target_dir() {
+    repo_cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
+}

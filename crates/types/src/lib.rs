@@ -1,1 +1,42 @@
-//! The types of Glac's HTTP API.
+//! The requests and answers of Glac's HTTP API, and the rules that a request must keep.
+//!
+//! Doc comments on these types are the descriptions in the OpenAPI document. Requests are read
+//! with [`parse_request`] and [`parse_query`], which refuse unknown fields. Answers are read with
+//! plain serde and tolerate them, so that an older client works with a newer server.
+
+mod check;
+mod command;
+mod error;
+mod file;
+mod id;
+mod image;
+mod output;
+mod page;
+mod parse;
+mod patch;
+mod run_once;
+mod runtime;
+mod sandbox;
+mod sandbox_request;
+mod sandbox_update;
+mod secret;
+mod signal;
+
+pub use check::{MAX_ENV_BYTES, MAX_LABELS};
+pub use command::*;
+pub use error::*;
+pub use file::*;
+pub use id::*;
+pub use image::*;
+pub use jiff::Timestamp;
+pub use output::*;
+pub use page::*;
+pub use parse::{MAX_JSON_BYTES, Query, Request, parse_query, parse_request};
+pub use patch::*;
+pub use run_once::*;
+pub use runtime::*;
+pub use sandbox::*;
+pub use sandbox_request::*;
+pub use sandbox_update::*;
+pub use secret::*;
+pub use signal::*;

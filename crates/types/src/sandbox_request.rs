@@ -1,0 +1,187 @@
+//! The request that creates a sandbox.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::check::{self, excerpt, require};
+use crate::parse::{Fields, decode, is_default, objects_only, or_default};
+use crate::{Error, Request, Runtime, Signal, Stop, validate_name};
+
+/// The size of every root disk.
+pub const ROOT_DISK_BYTES: u64 = 8 << 30;
+
+/// The least memory that a sandbox may have.
+pub const MIN_MEMORY_BYTES: u64 = 128 << 20;
+
+/// How long processes have to end, unless `stop.grace_ms` says otherwise.
+pub const DEFAULT_GRACE_MS: u64 = 10_000;
+
+const MAX_GRACE_MS: u64 = 600_000;
+const MEMORY_STEP_BYTES: u64 = 2 << 20;
+
+/// Fields of features that this version lacks. They are refused by name, never ignored.
+const UNSUPPORTED: [&str; 19] = [
+    "snapshot",
+    "template",
+    "start_command",
+    "start",
+    "ready",
+    "init",
+    "public_ports",
+    "egress",
+    "project_network",
+    "sleep_after_seconds",
+    "sleep_notice_ms",
+    "sleep_hold_max_ms",
+    "awake_ports",
+    "connection_idle_seconds",
+    "delete_after_idle_ms",
+    "volumes",
+    "drives",
+    "checkpoint",
+    "region",
+];
+
+/// What a new sandbox is to be. Every field is optional.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CreateSandbox {
+    /// An OCI reference, by tag or digest, or the name of an imported image. Default: `glac/base`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The name of a secret that holds `username:password` for the image's registry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_pull_secret: Option<String>,
+    /// 1 to 63 of `a-z`, `0-9` and `-`, unique in the project. It works wherever the id does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Variables for commands. With `secret_env`, at most 256 KiB.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    /// Variables and the names of their secrets. A command gets the value current when it starts.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub secret_env: BTreeMap<String, String>,
+    /// Up to 64 labels, with keys of up to 128 bytes and values of up to 4,096. `product` is
+    /// reserved.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub metadata: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub limits: LimitsRequest,
+    /// The guest's host name. Default: the id. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hostname: Option<String>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub stop: StopRequest,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub runtime: Runtime,
+    /// When to delete it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+}
+
+/// The size of a new sandbox. What is absent is the host's base size.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LimitsRequest {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vcpus: Option<u32>,
+    /// A multiple of 2 MiB, and at least 128 MiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<u64>,
+    /// The size of the root disk, which is 8 GiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_bytes: Option<u64>,
+}
+
+/// How to stop a sandbox's processes before a restart or deletion.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StopRequest {
+    /// Default: the image's `STOPSIGNAL`, else SIGTERM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<Signal>,
+    /// How long they have to end before they are killed. Default: 10,000; at most 600,000.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_ms: Option<u64>,
+}
+
+impl StopRequest {
+    /// Fills in the defaults, given the image's `STOPSIGNAL`.
+    pub fn effective(self, image_signal: Option<Signal>) -> Stop {
+        Stop {
+            signal: self.signal.or(image_signal).unwrap_or_default(),
+            grace_ms: self.grace_ms.unwrap_or(DEFAULT_GRACE_MS),
+        }
+    }
+}
+
+impl Request for CreateSandbox {
+    fn from_fields(fields: Fields) -> Result<Self, Error> {
+        refuse_unsupported(&fields)?;
+        objects_only(&fields, &["limits", "stop", "runtime"])?;
+        decode(fields)
+    }
+
+    fn validate(&self) -> Result<(), Error> {
+        self.image.iter().try_for_each(|image| check::image("image", image))?;
+        self.image_pull_secret.iter().try_for_each(|s| validate_name("image_pull_secret", s))?;
+        self.name.iter().try_for_each(|name| validate_name("name", name))?;
+        check::environment(&self.env, &self.secret_env)?;
+        check::metadata(&self.metadata)?;
+        self.limits.validate()?;
+        self.hostname.as_deref().map_or(Ok(()), check_hostname)?;
+        check_grace(self.stop.grace_ms)?;
+        self.runtime.validate()?;
+        check::expires_at(self.expires_at.as_ref())
+    }
+}
+
+impl LimitsRequest {
+    fn validate(self) -> Result<(), Error> {
+        require(self.vcpus != Some(0), "limits.vcpus", || "must be at least 1")?;
+        if let Some(bytes) = self.memory_bytes {
+            let fits = bytes >= MIN_MEMORY_BYTES && bytes.is_multiple_of(MEMORY_STEP_BYTES);
+            require(fits, "limits.memory_bytes", || {
+                format!("must be a multiple of 2 MiB and at least 128 MiB, not {bytes} bytes")
+            })?;
+        }
+        check_disk(self.disk_bytes)
+    }
+}
+
+pub(crate) fn refuse_unsupported(fields: &Fields) -> Result<(), Error> {
+    UNSUPPORTED.iter().try_for_each(|name| {
+        require(!fields.contains_key(*name), name, || "is not supported yet; leave it out")
+    })
+}
+
+pub(crate) fn check_disk(bytes: Option<u64>) -> Result<(), Error> {
+    require(
+        bytes.is_none_or(|bytes| bytes == ROOT_DISK_BYTES),
+        "limits.disk_bytes",
+        || "a root disk of another size than 8 GiB is not supported yet; leave it out",
+    )
+}
+
+pub(crate) fn check_grace(grace_ms: Option<u64>) -> Result<(), Error> {
+    require(grace_ms.is_none_or(|ms| ms <= MAX_GRACE_MS), "stop.grace_ms", || {
+        format!("is at most {MAX_GRACE_MS}, which is 10 minutes")
+    })
+}
+
+fn check_hostname(hostname: &str) -> Result<(), Error> {
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+            && label.trim_matches('-') == label
+    };
+    require(hostname.len() <= 64 && hostname.split('.').all(is_label), "hostname", || {
+        format!(
+            "{} is not a host name; use up to 64 letters, digits, and inner dashes and dots",
+            excerpt(hostname)
+        )
+    })
+}

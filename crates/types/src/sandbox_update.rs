@@ -1,0 +1,122 @@
+//! The request that changes a sandbox.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::check::{self, require};
+use crate::parse::{Fields, decode, is_default, objects_only, or_default};
+use crate::sandbox_request::{check_disk, check_grace, refuse_unsupported};
+use crate::{CreateSandbox, Error, Patch, Request, Signal, StopRequest, validate_name};
+
+const FIXED: [&str; 6] =
+    ["image", "image_pull_secret", "hostname", "runtime", "limits.vcpus", "limits.memory_bytes"];
+
+/// Changes to a sandbox. An absent key leaves its value alone, and null removes it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct UpdateSandbox {
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<String>)]
+    pub name: Patch<String>,
+    /// Replaces all the variables. Running commands keep theirs.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub env: Patch<BTreeMap<String, String>>,
+    /// Replaces all the variables that come from secrets.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub secret_env: Patch<BTreeMap<String, String>>,
+    /// Replaces all the labels.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub metadata: Patch<BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<UpdateStop>)]
+    pub stop: Patch<UpdateStop>,
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub limits: UpdateLimits,
+    /// When to delete it.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<Timestamp>)]
+    pub expires_at: Patch<Timestamp>,
+}
+
+/// Changes to how a sandbox is stopped. Null restores the default.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct UpdateStop {
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<Signal>)]
+    pub signal: Patch<Signal>,
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<u64>)]
+    pub grace_ms: Patch<u64>,
+}
+
+/// Changes to a sandbox's size.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UpdateLimits {
+    /// The size of the root disk, which is 8 GiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_bytes: Option<u64>,
+}
+
+impl UpdateSandbox {
+    /// The settings after these changes, or why the result would break a rule.
+    pub fn applied_to(self, settings: &CreateSandbox) -> Result<CreateSandbox, Error> {
+        let mut settings = settings.clone();
+        self.name.apply(&mut settings.name);
+        self.env.apply_or_default(&mut settings.env);
+        self.secret_env.apply_or_default(&mut settings.secret_env);
+        self.metadata.apply_or_default(&mut settings.metadata);
+        self.expires_at.apply(&mut settings.expires_at);
+        settings.limits.disk_bytes = self.limits.disk_bytes.or(settings.limits.disk_bytes);
+        match self.stop {
+            Patch::Absent => {}
+            Patch::Null => settings.stop = StopRequest::default(),
+            Patch::Value(stop) => {
+                stop.signal.apply(&mut settings.stop.signal);
+                stop.grace_ms.apply(&mut settings.stop.grace_ms);
+            }
+        }
+        // The one rule that spans two fields, of which a change may hold only one.
+        check::environment(&settings.env, &settings.secret_env)?;
+        Ok(settings)
+    }
+}
+
+impl Request for UpdateSandbox {
+    fn from_fields(fields: Fields) -> Result<Self, Error> {
+        refuse_unsupported(&fields)?;
+        objects_only(&fields, &["limits", "stop"])?;
+        for path in FIXED {
+            let value = match path.split_once('.') {
+                Some((outer, inner)) => fields.get(outer).and_then(|value| value.get(inner)),
+                None => fields.get(path),
+            };
+            require(
+                value.is_none(),
+                path,
+                || "is fixed when a sandbox is created; create a new one to change it",
+            )?;
+        }
+        decode(fields)
+    }
+
+    fn validate(&self) -> Result<(), Error> {
+        let none = BTreeMap::new();
+        self.name.value().map_or(Ok(()), |name| validate_name("name", name))?;
+        check::environment(
+            self.env.value().unwrap_or(&none),
+            self.secret_env.value().unwrap_or(&none),
+        )?;
+        check::metadata(self.metadata.value().unwrap_or(&none))?;
+        check_grace(self.stop.value().and_then(|stop| stop.grace_ms.value().copied()))?;
+        check_disk(self.limits.disk_bytes)?;
+        check::expires_at(self.expires_at.value())
+    }
+}

@@ -14,11 +14,15 @@
 
 mod client;
 pub mod frame;
+mod link;
 pub mod message;
 mod server;
+#[cfg(test)]
+mod tests;
 
-pub use client::{CallError, Client, LinkError, Pending};
-pub use server::{Handler, Server, Session};
+pub use client::{CallError, Client, Pending};
+pub use link::{Link, LinkError};
+pub use server::{Answer, Handler, Server};
 
 /// The version that this build speaks.
 ///

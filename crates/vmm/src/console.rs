@@ -1,0 +1,82 @@
+//! The guest's serial console: its last lines, for error messages, and its word that it has halted.
+
+use std::collections::VecDeque;
+
+const KEPT_LINES: usize = 40;
+const LONGEST_LINE: usize = 300;
+
+#[derive(Debug, Default)]
+pub struct Console {
+    lines: VecDeque<String>,
+    partial: Vec<u8>,
+}
+
+impl Console {
+    /// Takes more output, and says whether the kernel has halted. A VMM does not exit for that.
+    pub fn push(&mut self, bytes: &[u8]) -> bool {
+        let mut halted = false;
+        for &byte in bytes {
+            if byte == b'\n' {
+                let line = String::from_utf8_lossy(&self.partial);
+                let line = without_timestamp(&line).to_owned();
+                halted |= is_halt(&line);
+                self.partial.clear();
+                self.lines.push_back(line);
+                if self.lines.len() > KEPT_LINES {
+                    self.lines.pop_front();
+                }
+            } else if !byte.is_ascii_control() && self.partial.len() < LONGEST_LINE {
+                self.partial.push(byte);
+            }
+        }
+        halted
+    }
+
+    /// The lines that best explain a stop: a panic's own, else the last few.
+    pub fn last_words(&self) -> Vec<String> {
+        match self.lines.iter().find(|line| line.starts_with("Kernel panic")) {
+            Some(panic) => vec![panic.clone()],
+            None => self.lines.iter().skip(self.lines.len().saturating_sub(3)).cloned().collect(),
+        }
+    }
+}
+
+fn without_timestamp(line: &str) -> &str {
+    line.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(line, |(_, text)| text)
+}
+
+fn is_halt(line: &str) -> bool {
+    matches!(
+        line.strip_prefix("reboot: "),
+        Some("System halted" | "Power down" | "Power off not available: System halted instead")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_halt_is_seen_however_it_is_split() {
+        let text = b"[    9.1] reboot: System halted\r\n";
+        for cut in 0..text.len() {
+            let mut console = Console::default();
+            assert!(!console.push(&text[..cut]));
+            assert!(console.push(&text[cut..]));
+        }
+    }
+
+    #[test]
+    fn a_line_that_only_mentions_a_halt_is_not_one() {
+        assert!(!Console::default().push(b"[ 1.0] Killed process 7 (reboot: System halted)\n"));
+    }
+
+    #[test]
+    fn a_flood_takes_bounded_room() {
+        let mut console = Console::default();
+        console.push(&[b'x'; 100_000]);
+        console.push(&b"line\n".repeat(10_000));
+        assert_eq!(console.lines.len(), KEPT_LINES);
+        assert!(console.partial.capacity() <= 2 * LONGEST_LINE);
+    }
+}

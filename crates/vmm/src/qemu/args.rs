@@ -1,0 +1,169 @@
+//! QEMU's command line, and the guest kernel's.
+
+use std::os::fd::RawFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use serde_json::json;
+
+use super::Version;
+use crate::{Accel, BootSource, Machine, accel};
+
+/// `panic=-1` and `reboot=t` make a panic or a reboot end the VMM at once.
+const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd \
+    nowatchdog rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests";
+
+/// Address randomisation defeats the cache of translated code, and clearing pages is dear there.
+const EMULATED_KERNEL_OPTIONS: &str = "tsc=reliable norandmaps init_on_alloc=0 mitigations=off";
+
+#[derive(Debug)]
+pub enum Start<'a> {
+    Boot(&'a BootSource),
+    /// Wait for device state.
+    Incoming,
+}
+
+/// What the guest's memory is a private copy of.
+#[derive(Debug)]
+pub enum Memory {
+    Blank,
+    ReadOnly(PathBuf),
+    Sealed(RawFd),
+}
+
+#[derive(Debug)]
+pub struct Plan<'a> {
+    pub(super) version: Version,
+    pub accel: &'a Accel,
+    pub machine: &'a Machine,
+    pub start: Start<'a>,
+    pub memory: Memory,
+    pub user: u32,
+    pub jail: PathBuf,
+    pub control: RawFd,
+    pub agent: RawFd,
+    pub console: RawFd,
+}
+
+#[derive(Default)]
+struct Arguments(Vec<String>);
+
+impl Arguments {
+    fn add(&mut self, option: &str, value: impl ToString) {
+        self.0.extend([option.to_owned(), value.to_string()]);
+    }
+}
+
+impl Plan<'_> {
+    pub fn arguments(&self) -> anyhow::Result<Vec<String>> {
+        let flags = ["-S", "-nodefaults", "-no-user-config", "-no-reboot"];
+        let mut args = Arguments(flags.map(String::from).into());
+        args.add("-display", "none");
+        self.add_board(&mut args)?;
+        self.add_devices(&mut args)?;
+        self.add_jail(&mut args)?;
+        match self.start {
+            Start::Boot(source) => {
+                args.add("-kernel", text(&source.kernel)?);
+                args.add("-initrd", text(&source.initramfs)?);
+                args.add("-append", self.kernel_options());
+            }
+            Start::Incoming => args.add("-incoming", "defer"),
+        }
+        Ok(args.0)
+    }
+
+    fn add_board(&self, args: &mut Arguments) -> anyhow::Result<()> {
+        // With a PIT, guests that boot side by side hang while calibrating against it.
+        args.add(
+            "-machine",
+            "microvm,memory-backend=ram,pit=off,pic=off,rtc=on,suppress-vmdesc=on",
+        );
+        // Saved device state lacks the section that names the machine.
+        args.add("-global", "migration.send-configuration=off");
+        args.add("-smp", self.machine.vcpus);
+        let (accel, cpu) = match self.accel {
+            Accel::Kvm => ("kvm", "host"),
+            // Newer models cost more to emulate than their instructions save.
+            Accel::Tcg { .. } => ("tcg,tb-size=128", "Nehalem,+arat,-spec-ctrl"),
+        };
+        args.add("-accel", accel);
+        args.add("-cpu", cpu);
+
+        let backend = match &self.memory {
+            Memory::Blank => "ram".to_owned(),
+            Memory::ReadOnly(path) => format!("file,readonly=on,rom=off,mem-path={}", quote(path)?),
+            Memory::Sealed(fd) => format!("file,mem-path=/proc/self/fd/{fd}"),
+        };
+        let size = self.machine.memory_bytes;
+        let private = "share=off,merge=off,dump=off";
+        args.add("-object", format!("memory-backend-{backend},id=ram,size={size},{private}"));
+        Ok(())
+    }
+
+    /// There is no balloon: its reports of free pages punch holes in a shared template.
+    fn add_devices(&self, args: &mut Arguments) -> anyhow::Result<()> {
+        let sockets = [("control", self.control), ("agent", self.agent), ("console", self.console)];
+        for (id, fd) in sockets {
+            args.add("-chardev", format!("socket,id={id},fd={fd},server=on,wait=off"));
+        }
+        args.add("-mon", "chardev=control,mode=control");
+        args.add("-serial", "chardev:console");
+        args.add("-global", "virtio-mmio.force-legacy=off");
+        args.add("-device", "virtio-serial-device,max_ports=2");
+        args.add("-device", "virtserialport,chardev=agent,name=glac.agent");
+
+        for (index, disk) in self.machine.disks.iter().enumerate() {
+            let node = format!("disk{index}");
+            let file = json!({
+                "driver": "file",
+                "node-name": node,
+                "filename": text(&disk.path)?,
+                "read-only": disk.read_only,
+                "discard": "unmap",
+                "locking": "off",
+                "drop-cache": false,
+            });
+            args.add("-blockdev", file);
+            // A full host disk pauses the guest. An I/O error would cost it its file system.
+            args.add("-device", format!("virtio-blk-device,drive={node},werror=enospc"));
+        }
+        Ok(())
+    }
+
+    /// QEMU opens its files and libraries, and gives up its root and rights before the guest runs.
+    fn add_jail(&self, args: &mut Arguments) -> anyhow::Result<()> {
+        args.add("-sandbox", "on,obsolete=deny,spawn=deny,resourcecontrol=deny");
+        if self.version >= Version(8, 1) {
+            args.add("-run-with", format!("chroot={}", quote(&self.jail)?));
+        } else {
+            args.add("-chroot", text(&self.jail)?);
+        }
+        let user = format!("{0}:{0}", self.user);
+        if self.version >= Version(9, 1) {
+            args.add("-run-with", format!("user={user}"));
+        } else {
+            args.add("-runas", user);
+        }
+        Ok(())
+    }
+
+    fn kernel_options(&self) -> String {
+        match self.accel {
+            Accel::Kvm => format!("{KERNEL_OPTIONS} clocksource=kvm-clock"),
+            Accel::Tcg { .. } => {
+                let khz = accel::tsc_khz();
+                format!("{KERNEL_OPTIONS} {EMULATED_KERNEL_OPTIONS} tsc_early_khz={khz}")
+            }
+        }
+    }
+}
+
+fn text(path: &Path) -> anyhow::Result<&str> {
+    path.to_str().with_context(|| format!("QEMU needs paths in UTF-8: {}", path.display()))
+}
+
+/// A path as the value of one option among others.
+fn quote(path: &Path) -> anyhow::Result<String> {
+    Ok(text(path)?.replace(',', ",,"))
+}

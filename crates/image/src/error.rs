@@ -81,3 +81,11 @@ impl From<Error> for io::Error {
         Self::other(error)
     }
 }
+
+/// Text from an image or a registry, made fit for a message: quoted, escaped and short.
+pub(crate) fn quoted(text: impl AsRef<[u8]>) -> String {
+    const MOST: usize = 200;
+    let text = text.as_ref();
+    let shown = String::from_utf8_lossy(&text[..text.len().min(MOST)]);
+    format!("{shown:?}{}", if text.len() > MOST { "…" } else { "" })
+}

@@ -1,0 +1,123 @@
+//! Hands each request to the part that carries it out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use glac_protocol::message::{Fault, Request, Shutdown};
+use glac_protocol::{Answer, Handler};
+
+use crate::commands::Commands;
+use crate::fault::Context;
+use crate::files::Files;
+use crate::machine::identity::Identity;
+use crate::machine::{power, settings, warm};
+use crate::port::Presence;
+use crate::reaper::{Reaper, signal_numbered};
+
+/// How long processes get to end when the guest itself asks to stop.
+const POWER_OFF_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Agent {
+    identity: Identity,
+    commands: Arc<Commands>,
+    files: Arc<Files>,
+    reaper: Arc<Reaper>,
+}
+
+impl Agent {
+    pub fn new(reaper: Arc<Reaper>, host: Presence) -> Result<Self, Fault> {
+        Ok(Self {
+            identity: Identity::new()?,
+            commands: Arc::new(Commands::new(reaper.clone(), host)?),
+            files: Arc::new(Files::new().context("cannot start the threads for file calls")?),
+            reaper,
+        })
+    }
+
+    /// Stops the guest at the wish of one of its own programs.
+    pub async fn power_off(self: Arc<Self>) {
+        // Callers learn that their commands went with the machine, not that a signal ended them.
+        self.commands.abandon();
+        self.stop(rustix::process::Signal::TERM, POWER_OFF_GRACE).await;
+        if let Err(fault) = power::flush() {
+            crate::log(&fault);
+        }
+        power::end_vm();
+    }
+
+    async fn stop(&self, signal: rustix::process::Signal, grace: Duration) {
+        self.commands.hang_up();
+        power::stop_processes(&self.reaper, signal, grace).await;
+    }
+
+    async fn shut_down(&self, Shutdown { signal, grace_ms, flush }: Shutdown) -> Result<(), Fault> {
+        self.stop(signal_numbered(signal)?, Duration::from_millis(grace_ms)).await;
+        if flush { power::flush() } else { Ok(()) }
+    }
+
+    async fn prepare(&self) -> Result<(), Fault> {
+        warm::read_common_files();
+        warm::rehearse(&self.commands).await?;
+        self.identity.prepare();
+        Ok(())
+    }
+}
+
+impl Handler for Agent {
+    async fn handle(self: Arc<Self>, request: Request, data: Bytes) -> Result<Answer, Fault> {
+        let Self { identity, commands, files, .. } = &*self;
+        Ok(match request {
+            Request::Prepare(_) => Answer::new(&self.prepare().await?),
+            Request::Adopt(call) => {
+                identity.resume(&call.resume)?;
+                // A host that died before it saw the answer asks again.
+                if !identity.is(&call.machine_id) {
+                    let limits = settings::apply(&call.runtime)?;
+                    identity.adopt(&call)?;
+                    commands.configure(call.hostname, limits);
+                }
+                Answer::new(&())
+            }
+            Request::Resume(call) => Answer::new(&identity.resume(&call)?),
+            Request::Shutdown(call) => Answer::new(&self.shut_down(call).await?),
+
+            Request::Spawn(call) => Answer::new(&commands.spawn(call).await?),
+            Request::Watch(call) => {
+                let (progress, output) = commands.get(&call.id)?.watch(call.from).await?;
+                Answer::with_data(&progress, output)
+            }
+            Request::Feed(call) => Answer::new(
+                &commands.get(&call.id)?.input.feed(call.position, data, call.close).await,
+            ),
+            Request::Resize(call) => Answer::new(&commands.get(&call.id)?.resize(call.size)?),
+            Request::Signal(call) => {
+                commands.get(&call.id)?.signal(signal_numbered(call.signal)?);
+                Answer::new(&())
+            }
+            Request::Forget(call) => {
+                identity.release();
+                Answer::new(&commands.forget(&call.id)?)
+            }
+
+            Request::OpenRead(call) => Answer::new(&files.open_read(call).await?),
+            Request::Read(call) => Answer::with_data(&(), files.read(call).await?),
+            Request::OpenWrite(call) => Answer::new(&files.open_write(call).await?),
+            Request::Write(call) => Answer::new(&files.write(call, data).await?),
+            Request::Commit(call) => Answer::new(&files.commit(call).await?),
+            Request::Close(call) => Answer::new(&files.close(call).await?),
+            Request::Stat(call) => Answer::new(&files.stat(call).await?),
+            Request::OpenDir(call) => Answer::new(&files.open_dir(call).await?),
+            Request::ReadDir(call) => Answer::new(&files.read_dir(call).await?),
+            Request::SetAttributes(call) => Answer::new(&files.set_attributes(call).await?),
+            Request::MakeDir(call) => Answer::new(&files.make_dir(call).await?),
+            Request::MakeSymlink(call) => Answer::new(&files.make_symlink(call).await?),
+            Request::Move(call) => Answer::new(&files.rename(call).await?),
+            Request::Remove(call) => Answer::new(&files.remove(call).await?),
+        })
+    }
+
+    fn new_session(&self) {
+        self.files.close_all();
+    }
+}

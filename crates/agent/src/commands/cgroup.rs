@@ -1,0 +1,109 @@
+//! A cgroup for each running command, so that killing it reaches every process that it started.
+//!
+//! Making and removing a cgroup costs more than starting a small program, so empty ones are used
+//! again. They have no controllers of their own.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use parking_lot::Mutex;
+use rustix::fs::{AtFlags, Mode, OFlags, openat};
+use rustix::io::Errno;
+
+use crate::machine::boot::CGROUP_ROOT;
+
+/// How many empty cgroups are kept.
+const SPARES: usize = 8;
+
+pub struct Cgroups {
+    parent: OwnedFd,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    made: u64,
+    spare: Vec<Cgroup>,
+    /// Those that still held processes when their command ended.
+    lingering: VecDeque<Cgroup>,
+}
+
+pub struct Cgroup {
+    name: String,
+    folder: OwnedFd,
+    events: OwnedFd,
+    /// Some kernels kill any process that is cloned into a cgroup that was ever killed.
+    killed: bool,
+}
+
+impl Cgroups {
+    pub fn new() -> io::Result<Self> {
+        let path = Path::new(CGROUP_ROOT).join("glac");
+        std::fs::create_dir(&path)?;
+        Ok(Self { parent: std::fs::File::open(path)?.into(), state: Mutex::default() })
+    }
+
+    pub fn take(&self) -> io::Result<Cgroup> {
+        let mut state = self.state.lock();
+        // Looking at two for each one that can be added keeps the queue from growing.
+        for _ in 0..state.lingering.len().min(2) {
+            if let Some(cgroup) = state.lingering.pop_front() {
+                self.remove(&mut state, cgroup);
+            }
+        }
+        // Root in the guest may have removed or frozen one meanwhile.
+        while let Some(cgroup) = state.spare.pop() {
+            if cgroup.is_fit() {
+                return Ok(cgroup);
+            }
+            self.remove(&mut state, cgroup);
+        }
+
+        state.made += 1;
+        let name = state.made.to_string();
+        rustix::fs::mkdirat(&self.parent, &name, Mode::from(0o755))?;
+        let folder = openat(&self.parent, &name, OFlags::CLOEXEC, Mode::empty())?;
+        let events = openat(&folder, "cgroup.events", OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Cgroup { name, folder, events, killed: false })
+    }
+
+    pub fn give_back(&self, cgroup: Cgroup) {
+        let mut state = self.state.lock();
+        if state.spare.len() < SPARES && !cgroup.killed {
+            state.spare.push(cgroup);
+        } else {
+            self.remove(&mut state, cgroup);
+        }
+    }
+
+    fn remove(&self, state: &mut State, cgroup: Cgroup) {
+        if rustix::fs::unlinkat(&self.parent, &cgroup.name, AtFlags::REMOVEDIR) == Err(Errno::BUSY)
+        {
+            state.lingering.push_back(cgroup);
+        }
+    }
+}
+
+impl Cgroup {
+    pub fn kill(&mut self) {
+        self.killed = true;
+        // It fails only if the cgroup is gone, and then it held no process.
+        let _ =
+            openat(&self.folder, "cgroup.kill", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())
+                .and_then(|file| rustix::io::write(file, b"1"));
+    }
+
+    fn is_fit(&self) -> bool {
+        let mut events = [0; 64];
+        rustix::io::pread(&self.events, &mut events, 0).is_ok()
+            && events.starts_with(b"populated 0\nfrozen 0\n")
+    }
+}
+
+impl AsFd for Cgroup {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.folder.as_fd()
+    }
+}

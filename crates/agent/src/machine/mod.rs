@@ -1,0 +1,9 @@
+//! The guest as a whole: booting it, giving it an identity, and stopping it.
+
+pub mod boot;
+mod etc;
+pub mod identity;
+pub mod modules;
+pub mod power;
+pub mod settings;
+pub mod warm;

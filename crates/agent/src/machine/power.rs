@@ -1,0 +1,58 @@
+//! Stopping the guest.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use glac_protocol::message::Fault;
+use rustix::process::Signal;
+use rustix::system::RebootCommand;
+use tokio::time::timeout;
+
+use crate::fault::{Context, check};
+use crate::reaper::Reaper;
+
+/// A process stuck in the kernel outlives even SIGKILL, and must not hold up the stop.
+const KILL_WAIT: Duration = Duration::from_secs(2);
+
+const FIFREEZE: u32 = rustix::ioctl::opcode::read_write::<i32>(b'X', 119);
+
+pub async fn stop_processes(reaper: &Reaper, signal: Signal, grace: Duration) {
+    signal_all(signal);
+    // A stopped process cannot act on the signal.
+    signal_all(Signal::CONT);
+    if timeout(grace, reaper.childless()).await.is_err() {
+        signal_all(Signal::KILL);
+        let _ = timeout(KILL_WAIT, reaper.childless()).await;
+    }
+}
+
+fn signal_all(signal: Signal) {
+    // SAFETY: it touches no memory, and -1 means every process but PID 1.
+    unsafe { libc::kill(-1, signal.as_raw()) };
+}
+
+/// Writes everything out and leaves the root disk with an empty journal. It takes no more writes.
+///
+/// Freezing does that whatever is still open, where remounting read-only would be refused.
+pub fn flush() -> Result<(), Fault> {
+    rustix::fs::sync();
+    let frozen = File::open("/").and_then(|root| {
+        // SAFETY: this ioctl ignores its argument.
+        check(unsafe { libc::ioctl(root.as_raw_fd(), FIFREEZE as _, 0) })
+    });
+    match frozen {
+        Err(error) if error.raw_os_error() != Some(libc::EBUSY) => {
+            Err(error).context("cannot flush the root disk")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The machine has no power switch, but every VMM exits when its guest resets.
+pub fn end_vm() -> ! {
+    // The console must send its last line first.
+    let _ = rustix::termios::tcdrain(std::io::stderr());
+    let _ = rustix::system::reboot(RebootCommand::Restart);
+    std::process::exit(1)
+}

@@ -1,0 +1,87 @@
+//! The first process of every Glac guest.
+//!
+//! It boots the image ([`machine`]), then answers the host's requests for commands ([`commands`])
+//! and files ([`files`]). It is a static binary that needs nothing from the image, and while idle
+//! it sets no timer.
+//!
+//! One thread runs everything except file calls, which have a small pool of their own. The kernel
+//! never picks PID 1 when memory runs out, so the agent needs no OOM score and its children inherit
+//! none; what it must do is keep its own memory bounded.
+
+mod accounts;
+mod agent;
+mod commands;
+mod fault;
+mod files;
+mod machine;
+mod poll;
+mod port;
+mod reaper;
+
+use std::convert::Infallible;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use glac_protocol::Server;
+use glac_protocol::message::Fault;
+
+use crate::agent::Agent;
+use crate::fault::Context;
+use crate::machine::{boot, modules, power};
+use crate::port::Port;
+use crate::reaper::{Reaper, Signals};
+
+fn main() -> ExitCode {
+    if rustix::process::getpid().is_init() {
+        let Err(fault) = run();
+        log(&fault);
+        power::end_vm();
+    }
+    // This is how the kernel calls its module helper.
+    match &std::env::args_os().collect::<Vec<_>>()[..] {
+        [_, quiet, end, name] if quiet == "-q" && end == "--" => {
+            if modules::probe(&name.to_string_lossy()) {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::FAILURE
+            }
+        }
+        _ => {
+            log(&"this program runs only as the first process of a Glac guest");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run() -> Result<Infallible, Fault> {
+    // Before any thread starts, so that each inherits the mask.
+    let signals = Signals::take_over().context("cannot take over signals")?;
+    boot::boot()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.context("cannot start the event loop")?.block_on(serve(signals))
+}
+
+async fn serve(signals: Signals) -> Result<Infallible, Fault> {
+    let port = Port::open()?;
+    let reaper = Arc::new(Reaper::default());
+    let agent = Arc::new(Agent::new(reaper.clone(), port.presence())?);
+
+    let stopper = agent.clone();
+    tokio::spawn(async move {
+        let stop = move || drop(tokio::spawn(stopper.clone().power_off()));
+        let Err(error) = reaper.run(signals, stop).await;
+        log(&format_args!("cannot read signals: {error}"));
+        power::end_vm();
+    });
+
+    let server = Server::new(agent);
+    loop {
+        server.serve(&port, &port).await.context("the port to the host failed")?;
+    }
+}
+
+/// Writes a line to the console. Unlike `eprintln!` it survives a console that has been hung up.
+fn log(message: &dyn std::fmt::Display) {
+    let _ = io::stderr().write_all(format!("glac-agent: {message}\n").as_bytes());
+}

@@ -53,6 +53,19 @@ fn the_agent_needs_no_dynamic_loader() {
 }
 
 #[test]
+fn the_agent_starts_in_an_empty_root() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("bytes"), AGENT).unwrap();
+    // Another test's child may briefly inherit a file that this process has open for writing, and
+    // such a file cannot be run. So a separate process writes the one that is.
+    stdout(Command::new("install").args(["bytes", "init"]).current_dir(&root));
+
+    let output = Command::new("chroot").arg(root.path()).arg("/init").output().unwrap();
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
+    assert!(output.stderr.starts_with(b"glac-agent: "), "{output:?}");
+}
+
+#[test]
 fn the_initramfs_holds_the_agent_a_console_and_the_boot_modules() {
     let dir = tempfile::tempdir().unwrap();
     let initramfs = kernel().initramfs().unwrap();

@@ -82,7 +82,8 @@ impl Blobs {
     }
 
     /// Merges the image's layers into a sparse ext4 file, which appears at `out` once it is whole.
-    /// The same image always gives the same bytes. `scratch` needs room for the image, unpacked.
+    /// The same image always gives the same bytes. `scratch` must be on the same file system as
+    /// `out`, with room for the unpacked image twice over.
     pub async fn build_root_disk(
         &self,
         image: &Image,

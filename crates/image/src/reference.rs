@@ -62,7 +62,7 @@ impl FromStr for Reference {
             _ => (rest, digest.is_none().then_some("latest")),
         };
         let (registry, path) = match name.split_once('/') {
-            Some((first, path)) if looks_like_host(first) => (first.to_ascii_lowercase(), path),
+            Some((first, path)) if looks_like_host(first) => (first.to_owned(), path),
             _ => (DOCKER_HUB.into(), name),
         };
         let registry = if registry == "index.docker.io" { DOCKER_HUB.into() } else { registry };
@@ -149,7 +149,7 @@ mod tests {
             ("index.docker.io/a__b/c--d", "docker.io/a__b/c--d:latest"),
             ("localhost/app", "localhost/app:latest"),
             ("localhost:5000", "docker.io/library/localhost:5000"),
-            ("Example.com:5000/a/b/c:V_1", "example.com:5000/a/b/c:V_1"),
+            ("Example.com:5000/a/b/c:V_1", "Example.com:5000/a/b/c:V_1"),
             ("[::1]:5000/app", "[::1]:5000/app:latest"),
             ("[::1]/app", "[::1]/app:latest"),
         ] {

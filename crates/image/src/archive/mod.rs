@@ -23,6 +23,8 @@ const MIN_EXTENSION_BYTES: u64 = 64;
 /// Writers pad an archive to a whole record, which is rarely more than 10 KiB.
 const MAX_TRAILER_BYTES: u64 = 16 << 20;
 const MAX_PATH_BYTES: usize = 4095;
+/// What keeping an extended attribute costs in memory, however short it is.
+const XATTR_OVERHEAD_BYTES: u64 = 64;
 
 #[derive(Debug)]
 pub struct Entry {
@@ -135,7 +137,8 @@ impl<R: Read> Archive<R> {
                 .filter_map(|(k, v)| Some((k.strip_prefix(b"SCHILY.xattr.")?.to_vec(), v.clone())))
                 .collect(),
         };
-        let metadata_bytes = name_bytes + self.extension_bytes;
+        let xattr_overhead = XATTR_OVERHEAD_BYTES * attributes.xattrs.len() as u64;
+        let metadata_bytes = name_bytes + self.extension_bytes + xattr_overhead;
         Ok(Entry { path, kind, attributes, stored_bytes: self.unread, metadata_bytes })
     }
 

@@ -142,6 +142,8 @@ fn bitmap(used: u32, total: u32) -> Block {
 
 fn superblock(disk: &Disk, group: u32, free_blocks: u32, journal: &Inode) -> [u8; 1024] {
     let inodes = disk.layout.inodes_per_group * GROUPS;
+    // A backup is never clean, so that a repair from one checks everything.
+    let clean = group == 0;
     let mut bytes = [0; 1024];
     for (at, value) in [
         (0x00, inodes),
@@ -168,8 +170,8 @@ fn superblock(disk: &Disk, group: u32, free_blocks: u32, journal: &Inode) -> [u8
     for (at, value) in [
         (0x36, u16::MAX), // no check after a number of mounts
         (0x38, 0xef53),   // magic
-        (0x3a, 1),        // cleanly unmounted
-        (0x3c, 1),        // carry on after errors
+        (0x3a, clean.into()),
+        (0x3c, 1), // carry on after errors
         (0x58, INODE_BYTES as u16),
         (0x5a, group as u16),
         (0xce, SPARE_DESCRIPTOR_BLOCKS as u16),

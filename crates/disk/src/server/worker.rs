@@ -1,0 +1,171 @@
+//! The worker: serves the mount and the control socket, with a thread for each call.
+
+use std::convert::Infallible;
+use std::io::{BufRead, BufReader, PipeWriter, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::time::Duration;
+use std::{process, thread};
+
+use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::control::{Envelope, FileId, Hello, Launcher, Request, VERSION};
+use crate::error::{Context, Error, Result};
+use crate::fuse::{Device, Pool};
+use crate::log;
+use crate::store::{Epoch, Store};
+
+const MAX_REQUEST: u64 = 1 << 20;
+
+/// What a worker that ends on purpose tells its supervisor. It leaves no request unanswered.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Farewell {
+    Stop,
+    Upgrade(Launcher),
+}
+
+pub(super) fn run(
+    dir: &Path,
+    listener: &UnixListener,
+    device: &Device,
+    supervisor: Pid,
+    pipe: PipeWriter,
+) -> ! {
+    // A thread that unwinds would leave its request unanswered; a new worker is sent it again.
+    std::panic::set_hook(Box::new(|panic| {
+        log::line(panic);
+        process::abort();
+    }));
+    let Err(error) = serve(dir, listener, device, supervisor, pipe);
+    log::line(error);
+    process::exit(1)
+}
+
+fn serve(
+    dir: &Path,
+    listener: &UnixListener,
+    device: &Device,
+    supervisor: Pid,
+    pipe: PipeWriter,
+) -> Result<Infallible> {
+    // Clients take the supervisor's end for the mount's, so the worker must not outlive it.
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    if rustix::process::getppid() != Some(supervisor) {
+        return Err(Error::other("the supervisor has died"));
+    }
+    let store = Store::open(dir, Epoch::current(dir)?)?;
+    let worker = &Worker { pool: Pool::new(device, &store)?, store: &store, pipe };
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            worker.pool.serve(scope);
+            log::line("the mount is gone");
+            worker.leave(&Farewell::Stop)
+        });
+        loop {
+            let started = listener.accept().and_then(|(stream, _)| {
+                thread::Builder::new().spawn_scoped(scope, move || worker.converse(&stream))
+            });
+            if let Err(error) = started {
+                log::line(format_args!("cannot take a call: {error}"));
+                thread::sleep(Duration::from_millis(100));
+            }
+        }
+    })
+}
+
+struct Worker<'a> {
+    store: &'a Store,
+    pool: Pool<'a>,
+    pipe: PipeWriter,
+}
+
+impl Worker<'_> {
+    fn converse(&self, stream: &UnixStream) {
+        let answer = receive(stream).and_then(|request| self.perform(request, stream));
+        send(stream, &answer);
+    }
+
+    fn perform(&self, request: Request, stream: &UnixStream) -> Result<Value> {
+        let store = self.store;
+        Ok(match request {
+            Request::Hello => {
+                let executable = FileId::of(Path::new("/proc/self/exe"))?;
+                json!(Hello { version: VERSION, executable })
+            }
+            // These two close their connection by exiting, so the client's next call cannot
+            // reach this worker.
+            Request::Upgrade(launcher) => {
+                self.pool.drain();
+                send(stream, &Ok(Value::Null));
+                self.leave(&Farewell::Upgrade(launcher))
+            }
+            Request::Shutdown => {
+                self.pool.drain();
+                send(stream, &Ok(json!(store.flush_all())));
+                self.leave(&Farewell::Stop)
+            }
+            Request::Import { snapshot, file } => json!(store.import(&snapshot, file.as_ref())?),
+            Request::Create { disk, snapshot } => json!(store.create(&disk, &snapshot)?),
+            Request::Flush { disk } => json!(store.flush(&disk)?),
+            Request::Capture { disk, snapshot } => json!(store.capture(&disk, &snapshot)?),
+            Request::RemoveDisk { disk } => json!(store.remove_disk(&disk)?),
+            Request::RemoveSnapshot { snapshot } => json!(store.remove_snapshot(&snapshot)?),
+            Request::HasDisk { disk } => json!(store.has_disk(&disk)?),
+            Request::HasSnapshot { snapshot } => json!(store.has_snapshot(&snapshot)?),
+            Request::List => json!(store.list()?),
+            Request::Collect => json!(store.collect()?),
+        })
+    }
+
+    fn leave(&self, farewell: &Farewell) -> ! {
+        // If this fails the supervisor sees a crash, and recovers from that.
+        let _ = (&self.pipe).write_all(json!(farewell).to_string().as_bytes());
+        process::exit(0)
+    }
+}
+
+fn receive(stream: impl Read) -> Result<Request> {
+    let mut line = Vec::new();
+    BufReader::new(stream.take(MAX_REQUEST)).read_until(b'\n', &mut line)?;
+    let Envelope::<Value> { version, request } =
+        serde_json::from_slice(&line).context("malformed request")?;
+    match serde_json::from_value(request) {
+        Ok(request @ (Request::Hello | Request::Upgrade(_) | Request::Shutdown)) => Ok(request),
+        request if version == VERSION => request.context("malformed request"),
+        _ => Err(Error::other(format!(
+            "the disk server speaks version {VERSION}, not {version}; restart `glac serve`"
+        ))),
+    }
+}
+
+fn send(mut stream: &UnixStream, answer: &Result<Value>) {
+    // A client that has gone needs no answer.
+    let _ = stream.write_all(json!(answer).to_string().as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(version: u32, request: &str) -> Result<Request> {
+        receive(format!("{{\"version\":{version},\"request\":{request}}}\n").as_bytes())
+    }
+
+    #[test]
+    fn any_version_can_greet_upgrade_and_shut_down() {
+        let upgrade = r#"{"upgrade":{"program":"/glac","args":[{"Unix":[120]}]}}"#;
+        assert!(matches!(parse(99, r#""hello""#), Ok(Request::Hello)));
+        assert!(matches!(parse(99, upgrade), Ok(Request::Upgrade(_))));
+        assert!(matches!(parse(99, r#""shutdown""#), Ok(Request::Shutdown)));
+    }
+
+    #[test]
+    fn other_requests_need_the_same_version() {
+        assert!(matches!(parse(VERSION, r#""list""#), Ok(Request::List)));
+        for request in [r#""list""#, r#""unheard_of""#] {
+            assert!(parse(99, request).unwrap_err().to_string().contains("not 99"));
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! One disk: its identity, the lock that orders its I/O, and its layer while that is open.
+//!
+//! All of a disk's state is in its file. So the layer can be closed at any time and is opened again
+//! on demand, and a disk that is not in use costs no descriptor.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::{RwLock, RwLockWriteGuard};
+
+use super::folder::{self, Folder};
+use super::header::{Epoch, Header};
+use super::layer::Layer;
+use super::objects::Objects;
+use crate::error::{Error, Result};
+
+/// What all the disks of a store have in common.
+#[derive(Clone)]
+pub(super) struct Commons {
+    pub folder: Arc<Folder>,
+    pub objects: Arc<Objects>,
+    pub epoch: Epoch,
+}
+
+pub struct Disk {
+    pub name: String,
+    pub id: u64,
+    pub size: u64,
+    commons: Commons,
+    state: RwLock<State>,
+}
+
+enum State {
+    Closed,
+    Open(Layer),
+    Removed,
+}
+
+impl Disk {
+    pub(super) fn new(name: &str, header: &Header, commons: Commons) -> Self {
+        let Header { id, size, .. } = *header;
+        Self { name: name.into(), id, size, commons, state: RwLock::new(State::Closed) }
+    }
+
+    /// Readies the disk for a new user, who after a failed flush starts from what was stored.
+    pub fn open(&self) -> Result<()> {
+        let mut state = self.state.write();
+        if matches!(&*state, State::Open(layer) if layer.has_failed()) {
+            *state = State::Closed;
+        }
+        self.layer(&mut state).map(drop)
+    }
+
+    /// Gives up the descriptor, unless it has a failure to remember.
+    pub fn close(&self) {
+        let mut state = self.state.write();
+        if matches!(&*state, State::Open(layer) if !layer.has_failed()) {
+            *state = State::Closed;
+        }
+    }
+
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.shared(|layer| layer.read(offset, buffer))
+    }
+
+    pub fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
+        self.layer(&mut self.state.write())?.write(offset, data)
+    }
+
+    pub fn discard(&self, range: Range<u64>) -> Result<()> {
+        self.layer(&mut self.state.write())?.discard(range)
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.shared(|layer| layer.flush(&self.commons.folder.layers))
+    }
+
+    /// Runs `action` for a caller who will not close the disk afterwards.
+    pub(super) fn visit<T>(&self, action: impl FnOnce(&Self) -> T) -> T {
+        let was_closed = matches!(*self.state.read(), State::Closed);
+        let outcome = action(self);
+        if was_closed {
+            self.close();
+        }
+        outcome
+    }
+
+    /// Runs `action` with all I/O held off. It may replace the disk's file with an equivalent one.
+    pub(super) fn exclusive(&self, action: impl FnOnce(&Layer) -> Result<()>) -> Result<()> {
+        let mut state = self.state.write();
+        action(self.layer(&mut state)?)?;
+        *state = State::Closed;
+        Ok(())
+    }
+
+    /// Fails all later I/O and lets go of the file, whose space then comes back at once.
+    pub(super) fn retire(&self) {
+        *self.state.write() = State::Removed;
+    }
+
+    fn shared<T>(&self, action: impl FnOnce(&Layer) -> Result<T>) -> Result<T> {
+        let mut state = self.state.read();
+        loop {
+            if let State::Open(layer) = &*state {
+                return action(layer);
+            }
+            drop(state);
+            let mut opening = self.state.write();
+            self.layer(&mut opening)?;
+            state = RwLockWriteGuard::downgrade(opening);
+        }
+    }
+
+    fn layer<'a>(&self, state: &'a mut State) -> Result<&'a mut Layer> {
+        if matches!(state, State::Closed)
+            && let Some(layer) = self.load()?
+        {
+            *state = State::Open(layer);
+        }
+        match state {
+            State::Open(layer) => Ok(layer),
+            State::Closed | State::Removed => Err(Error::not_found("disk", &self.name)),
+        }
+    }
+
+    /// `None` if the name has just been removed, or given to another disk.
+    fn load(&self) -> Result<Option<Layer>> {
+        let Commons { folder, objects, epoch } = &self.commons;
+        let path = folder.layer(&self.name)?;
+        let file = fs_err::OpenOptions::new().read(true).write(true).open(path);
+        let Some(file) = folder::if_present(file)? else { return Ok(None) };
+        let header = Header::read(&file)?.filter(|header| header.id == self.id);
+        header.map(|header| Layer::open(file, &header, *epoch, objects.clone())).transpose()
+    }
+}

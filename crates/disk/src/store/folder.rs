@@ -1,0 +1,136 @@
+//! Where the store keeps its files, and the rules for making them.
+//!
+//! ```text
+//! objects/ab/ab12…   chunks and manifests, named by their BLAKE3 hash
+//! snapshots/NAME     points at a manifest
+//! layers/NAME        a disk: points at a manifest, and holds the blocks written since
+//! drafts/…           files being written, which are renamed into place when whole
+//! ```
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use fs_err::File;
+use rustix::rand::GetRandomFlags;
+
+use crate::error::{Error, Result};
+
+/// Space that the store leaves free, so that the database beside it keeps working, and so that
+/// flushes and discards, which need a little, can finish.
+pub const RESERVE: u64 = 32 << 20;
+const MAX_NAME: usize = 128;
+
+pub struct Folder {
+    pub objects: PathBuf,
+    pub snapshots: PathBuf,
+    pub layers: PathBuf,
+    pub drafts: PathBuf,
+}
+
+impl Folder {
+    pub fn at(dir: &Path) -> Self {
+        Self {
+            objects: dir.join("objects"),
+            snapshots: dir.join("snapshots"),
+            layers: dir.join("layers"),
+            drafts: dir.join("drafts"),
+        }
+    }
+
+    /// The first snapshot's barrier makes these durable, before anything depends on them.
+    pub fn make(&self) -> io::Result<()> {
+        [&self.objects, &self.snapshots, &self.layers, &self.drafts]
+            .into_iter()
+            .try_for_each(fs_err::create_dir_all)
+    }
+
+    pub fn snapshot(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.snapshots.join(checked(name)?))
+    }
+
+    pub fn layer(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.layers.join(checked(name)?))
+    }
+
+    pub fn draft(&self) -> Result<Draft> {
+        let path = self.drafts.join(format!("{:016x}", random()?));
+        let file = fs_err::OpenOptions::new().read(true).write(true).create_new(true).open(path)?;
+        Ok(Draft { file, placed: false })
+    }
+}
+
+/// A file that vanishes unless it is put in place.
+pub struct Draft {
+    pub file: File,
+    placed: bool,
+}
+
+impl Draft {
+    pub fn place(mut self, path: &Path) -> Result<()> {
+        fs_err::rename(self.file.path(), path)?;
+        self.placed = true;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.placed {
+            // What stays behind is collected later.
+            let _ = fs_err::remove_file(self.file.path());
+        }
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    (1..=MAX_NAME).contains(&name.len())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+fn checked(name: &str) -> Result<&str> {
+    is_name(name).then_some(name).ok_or_else(|| {
+        Error::other(format!("`{name:.200}` is not a name: use 1 to {MAX_NAME} of a-z, 0-9 and -"))
+    })
+}
+
+/// The names in `dir`, sorted.
+pub fn names(dir: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs_err::read_dir(dir)? {
+        names.extend(entry?.file_name().into_string().ok().filter(|name| is_name(name)));
+    }
+    names.sort();
+    Ok(names)
+}
+
+/// Fails unless the file system of `file` can take `bytes` more and keep its reserve.
+pub fn ensure_room(file: impl AsFd, bytes: usize) -> Result<()> {
+    let space = rustix::fs::fstatvfs(file)?;
+    if space.f_bavail.saturating_mul(space.f_frsize) < RESERVE + bytes as u64 {
+        return Err(Error::disk_full("the host's disk is full; free some space and try again"));
+    }
+    Ok(())
+}
+
+pub fn sync_directory(dir: &Path) -> io::Result<()> {
+    File::open(dir)?.sync_all()
+}
+
+/// Turns "no such file" into `None`.
+pub fn if_present<T>(result: io::Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => Ok(Some(result?)),
+    }
+}
+
+pub fn remove_if_present(path: &Path) -> Result<()> {
+    if_present(fs_err::remove_file(path)).map(drop)
+}
+
+pub fn random() -> Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, GetRandomFlags::empty())?;
+    Ok(u64::from_ne_bytes(bytes))
+}

@@ -1,0 +1,289 @@
+//! The store on its own, on a small tmpfs that each test mounts.
+
+mod model;
+
+use std::ffi::CString;
+use std::fs;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use rustix::mount::{MountFlags, UnmountFlags};
+use tempfile::TempDir;
+
+use super::folder::RESERVE;
+use super::objects::Digest;
+use super::*;
+
+const KIB: usize = 1024;
+const CHUNK_BYTES: usize = CHUNK as usize;
+
+struct Fixture {
+    store: Store,
+    boots: u8,
+    dir: TempDir,
+}
+
+impl Fixture {
+    /// A store with 16 MiB of room above its reserve.
+    fn new() -> Self {
+        let dir = TempDir::new().unwrap();
+        let size = CString::new(format!("size={}", RESERVE + (16 << 20))).unwrap();
+        rustix::mount::mount("tmpfs", dir.path(), "tmpfs", MountFlags::empty(), &*size).unwrap();
+        Store::prepare(dir.path()).unwrap();
+        Self { store: Store::open(dir.path(), Epoch([1; 32])).unwrap(), boots: 1, dir }
+    }
+
+    /// As after the process was killed.
+    fn reopen(&mut self) {
+        self.store = Store::open(self.dir.path(), Epoch([self.boots; 32])).unwrap();
+    }
+
+    /// As after a power cut that happened to lose no data.
+    fn reboot(&mut self) {
+        self.boots += 1;
+        self.reopen();
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    fn import(&self, snapshot: &str, content: &[u8]) -> Result<()> {
+        let image = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&image, content).unwrap();
+        self.store.import(snapshot, image.path())
+    }
+
+    fn disk_of(&self, name: &str, content: &[u8]) -> Arc<Disk> {
+        self.import("base", content).unwrap();
+        self.store.create(name, "base").unwrap();
+        self.store.disk(name).unwrap()
+    }
+
+    fn content(&self, disk: &str) -> Result<Vec<u8>> {
+        let disk = self.store.disk(disk)?;
+        let mut content = vec![0xee; disk.size as usize];
+        disk.read(0, &mut content).map(|()| content)
+    }
+
+    fn object(&self, content: &[u8]) -> PathBuf {
+        self.store.commons.objects.path(Digest::of(content))
+    }
+
+    fn objects(&self) -> usize {
+        let groups = fs::read_dir(self.path("objects")).unwrap();
+        groups.map(|group| fs::read_dir(group.unwrap().path()).unwrap().count()).sum()
+    }
+
+    /// Takes every free byte, the reserve included.
+    fn fill(&self) {
+        let space = rustix::fs::statvfs(self.dir.path()).unwrap();
+        let filler = fs::File::create(self.path("filler")).unwrap();
+        let flags = rustix::fs::FallocateFlags::empty();
+        rustix::fs::fallocate(filler, flags, 0, space.f_bavail * space.f_frsize).unwrap();
+    }
+}
+
+impl Drop for Fixture {
+    fn drop(&mut self) {
+        rustix::mount::unmount(self.dir.path(), UnmountFlags::DETACH).unwrap();
+    }
+}
+
+fn noise(seed: u8, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut bytes);
+    bytes
+}
+
+fn overwrite(path: &Path, offset: u64, bytes: &[u8]) {
+    fs::OpenOptions::new().write(true).open(path).unwrap().write_all_at(bytes, offset).unwrap();
+}
+
+#[test]
+fn equal_chunks_are_stored_once_and_zeros_not_at_all() {
+    let fixture = Fixture::new();
+    let chunk = noise(1, CHUNK_BYTES);
+    let content = [&chunk[..], &ZEROS, &chunk].concat();
+    fixture.disk_of("a", &content);
+    assert_eq!(fixture.objects(), 2, "one chunk and one manifest");
+    assert!(fixture.content("a").unwrap() == content);
+}
+
+#[test]
+fn a_terabyte_of_holes_costs_nothing() {
+    let fixture = Fixture::new();
+    let image = fs::File::create(fixture.path("image")).unwrap();
+    image.write_all_at(b"end", (1 << 40) - 3).unwrap();
+    fixture.store.import("huge", &fixture.path("image")).unwrap();
+    fixture.store.create("a", "huge").unwrap();
+    let disk = fixture.store.disk("a").unwrap();
+    disk.discard(0..(1 << 40) - BLOCK).unwrap();
+    disk.flush().unwrap();
+    let mut end = [1; 4];
+    disk.read((1 << 40) - 4, &mut end).unwrap();
+    assert_eq!(&end, b"\0end");
+    assert!(fs::metadata(fixture.path("layers/a")).unwrap().blocks() * 512 <= 3 * BLOCK);
+}
+
+#[test]
+fn a_capture_reads_and_stores_only_what_changed_since_the_last() {
+    let fixture = Fixture::new();
+    let content = noise(1, 8 * CHUNK_BYTES);
+    let disk = fixture.disk_of("a", &content);
+    fs::remove_file(fixture.object(&content[..CHUNK_BYTES])).unwrap();
+    let changed = noise(2, CHUNK_BYTES);
+    disk.write(CHUNK, &changed).unwrap();
+    let before = fixture.objects();
+    fixture.store.capture("a", "first").unwrap();
+    assert_eq!(fixture.objects(), before + 2);
+
+    fs::remove_file(fixture.object(&changed)).unwrap();
+    disk.write(5 * CHUNK, b"x").unwrap();
+    fixture.store.capture("a", "second").unwrap();
+    assert!(!fixture.object(&changed).exists());
+}
+
+#[test]
+fn a_corrupt_chunk_is_never_served_and_an_import_mends_it() {
+    let fixture = Fixture::new();
+    let content = noise(1, 2 * CHUNK_BYTES);
+    let disk = fixture.disk_of("a", &content);
+    overwrite(&fixture.object(&content[CHUNK_BYTES..]), 9000, b"rot");
+
+    disk.read(0, &mut [0; KIB]).unwrap();
+    assert!(disk.read(CHUNK, &mut [0; KIB]).unwrap_err().to_string().contains("corrupt"));
+    assert!(disk.write(CHUNK + 1, b"part of a block").is_err());
+    fixture.import("again", &content).unwrap();
+    assert!(fixture.content("a").unwrap() == content);
+}
+
+#[test]
+fn a_damaged_disk_harms_no_other_and_keeps_its_chunks_until_removed() {
+    let mut fixture = Fixture::new();
+    fixture.disk_of("bad", &noise(1, KIB));
+    fixture.disk_of("good", &noise(2, KIB));
+    overwrite(&fixture.path("layers/bad"), 20, b"rot");
+    fixture.reopen();
+
+    assert!(fixture.content("bad").unwrap_err().to_string().contains("corrupt"));
+    assert!(fixture.store.collect().unwrap_err().to_string().contains("disk bad"));
+    assert_eq!(fixture.objects(), 4);
+    fixture.store.remove_disk("bad").unwrap();
+    fixture.store.collect().unwrap();
+    assert_eq!(fixture.objects(), 2);
+    assert_eq!(fixture.content("good").unwrap(), noise(2, KIB));
+}
+
+#[test]
+fn a_power_cut_never_maps_a_block_whose_data_it_lost() {
+    let mut fixture = Fixture::new();
+    let mut content = noise(1, CHUNK_BYTES);
+    let disk = fixture.disk_of("a", &content);
+    disk.write(0, b"flushed").unwrap();
+    content[..7].copy_from_slice(b"flushed");
+    disk.flush().unwrap();
+    disk.write(BLOCK, &noise(2, 4 * KIB)).unwrap();
+
+    let layer = fixture.path("layers/a");
+    let header = Header::read(&File::open(&layer).unwrap()).unwrap().unwrap();
+    overwrite(&layer, header.data_start() + BLOCK, b"garbage");
+    fs::write(fixture.path("layers/never-flushed"), b"").unwrap();
+    fs::write(fixture.path("drafts/0123"), b"half made").unwrap();
+    fixture.reboot();
+
+    assert!(fixture.content("a").unwrap() == content);
+    assert_eq!(fixture.store.list().unwrap().disks, ["a"]);
+    assert_eq!(fixture.store.collect().unwrap(), 4096);
+}
+
+#[test]
+fn a_full_disk_refuses_new_blocks_above_the_reserve_and_takes_them_later() {
+    let fixture = Fixture::new();
+    let disk = fixture.disk_of("a", &vec![0; 32 << 20]);
+    let data = noise(1, CHUNK_BYTES);
+    let (offset, error) = (0..128)
+        .find_map(|chunk| disk.write(chunk * CHUNK, &data).err().map(|e| (chunk * CHUNK, e)))
+        .unwrap();
+    assert!(error.is_disk_full());
+    let space = rustix::fs::statvfs(fixture.dir.path()).unwrap();
+    assert!(space.f_bavail * space.f_frsize >= RESERVE - BLOCK);
+
+    disk.write(0, &data).unwrap();
+    disk.flush().unwrap();
+    disk.discard(0..2 * CHUNK).unwrap();
+    disk.write(offset, &data).unwrap();
+    assert!(fixture.content("a").unwrap()[offset as usize..][..CHUNK_BYTES] == data);
+}
+
+#[test]
+fn a_flush_that_finds_no_space_can_be_tried_again() {
+    let mut fixture = Fixture::new();
+    let disk = fixture.disk_of("a", &noise(1, KIB));
+    disk.write(0, &noise(2, KIB)).unwrap();
+    fixture.fill();
+    assert!(disk.flush().unwrap_err().is_disk_full());
+    fs::remove_file(fixture.path("filler")).unwrap();
+    disk.flush().unwrap();
+    fixture.reboot();
+    assert_eq!(fixture.content("a").unwrap(), noise(2, KIB));
+}
+
+#[test]
+fn an_import_or_capture_that_does_not_fit_leaves_nothing_behind() {
+    let fixture = Fixture::new();
+    let disk = fixture.disk_of("a", &vec![0; 10 << 20]);
+    let content = noise(1, 10 << 20);
+    disk.write(0, &content).unwrap();
+    assert!(fixture.store.capture("a", "big").unwrap_err().is_disk_full());
+    assert!(fixture.import("big", &content).unwrap_err().is_disk_full());
+    assert!(!fixture.store.has_snapshot("big").unwrap());
+    assert_eq!(fixture.objects(), 1);
+    assert!(fixture.content("a").unwrap() == content);
+}
+
+#[test]
+fn bad_names_and_images_are_refused() {
+    let fixture = Fixture::new();
+    fixture.import(&"a".repeat(128), b"x").unwrap();
+    for name in ["", "..", "../layers", "Upper", &"a".repeat(129)] {
+        assert!(fixture.import(name, b"x").unwrap_err().to_string().contains("not a name"));
+        assert!(fixture.store.remove_disk(name).is_err());
+    }
+    assert!(fixture.import("empty", b"").is_err());
+    assert!(fixture.store.import("folder", fixture.dir.path()).is_err());
+    assert!(!fixture.store.import("gone", &fixture.path("gone")).unwrap_err().is_not_found());
+}
+
+#[test]
+fn collecting_is_safe_while_references_move_between_disks_and_snapshots() {
+    let fixture = Fixture::new();
+    let mut content = noise(1, 2 * CHUNK_BYTES);
+    fixture.disk_of("a", &content);
+    let (store, done) = (&fixture.store, AtomicBool::new(false));
+    thread::scope(|scope| {
+        let mover = scope.spawn(|| {
+            for round in 0..100 {
+                store.disk("a").unwrap().write(0, &[round]).unwrap();
+                content[0] = round;
+                store.capture("a", "base").unwrap();
+                store.remove_disk("a").unwrap();
+                store.create("a", "base").unwrap();
+                store.remove_snapshot("base").unwrap();
+                assert!(fixture.content("a").unwrap() == content);
+            }
+        });
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                store.collect().unwrap();
+            }
+        });
+        let outcome = mover.join();
+        done.store(true, Ordering::Relaxed);
+        outcome.unwrap();
+    });
+    store.collect().unwrap();
+    assert_eq!(fixture.objects(), 3);
+}

@@ -27,6 +27,7 @@ pub(crate) fn socket_path(dir: &impl AsRawFd) -> String {
 /// A command that calls [`server_main`](crate::server_main) with the folder appended to `args`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Launcher {
+    /// The path of the binary itself, by which a running server is known to be the same or not.
     pub program: PathBuf,
     pub args: Vec<OsString>,
 }

@@ -38,6 +38,7 @@ fn main() -> ExitCode {
         recovery::a_killed_worker_goes_unnoticed,
         recovery::another_binary_takes_over_without_cutting_disks,
         recovery::a_killed_server_is_reported_and_loses_nothing,
+        recovery::an_unmount_from_outside_is_reported_and_mended,
         recovery::a_power_cut_keeps_what_was_flushed,
         recovery::a_full_host_disk_is_enospc_and_removal_still_works,
         recovery::concurrent_opens_share_one_server_and_shutdown_leaves_nothing,

@@ -218,3 +218,13 @@ pub async fn a_server_that_cannot_start_says_why() {
     let error = Disks::open(dir.path(), missing).await.unwrap_err();
     assert!(error.to_string().contains("no-such-program"), "{error}");
 }
+
+pub async fn an_unmount_from_outside_is_reported_and_mended() {
+    let server = Server::start().await;
+    drop(server.first_disk(b"base", MIB).await);
+    let lost = server.disks.lost();
+    run("umount --force --lazy", &[&server.dir.join("mnt")]);
+    lost.await;
+    server.disks.flush("a").await.unwrap();
+    assert_eq!(read(&server.open("a"), 0, 4), b"base");
+}

@@ -1,1 +1,44 @@
 //! Runs the instances of one machine.
+//!
+//! The control plane says which instances should exist; this crate makes them so and reports how
+//! they are. It knows nothing of keys, names, secrets or the database, and what it must remember
+//! across a crash it keeps in its own folder (see [`layout`]).
+
+mod commands;
+mod error;
+mod files;
+mod guest;
+mod host;
+mod images;
+mod instance;
+mod kernel;
+mod launch;
+pub mod layout;
+mod locks;
+mod shutdown;
+mod stored;
+mod templates;
+
+pub use commands::{Command, CommandSpec};
+pub use error::internal;
+pub use files::{Download, Files};
+pub use glac_image::Reference;
+pub use glac_platform::{BASE_IMAGE, is_platform_name};
+pub use host::{Config, Host};
+pub use images::{ImageSource, RootImage};
+pub use instance::{Failure, Instance, InstanceSpec, Running, Status};
+pub use shutdown::shut_down;
+
+/// Is told how a start or a pull is getting on.
+pub type OnProgress = std::sync::Arc<dyn Fn(glac_types::Progress) + Send + Sync>;
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,259 @@
+//! One command, and its files.
+//!
+//! `ID` holds a line of JSON that is written before it starts, and a second once it has ended.
+//! `ID.out` is its [`Log`], and `ID.in` the input that came with its request, until that is fed.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use glac_protocol::MAX_DATA;
+use glac_protocol::message::{self, KEPT_OUTPUT, WindowSize};
+use glac_types::{
+    CommandLine, Error, ErrorCode, Exec, ExecId, ExecStatus, Signal, Timestamp, TtySize,
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::log::{Log, Size};
+use crate::guest::Agent;
+use crate::stored;
+
+const LOG_SIZE: Size = Size { kept: KEPT_OUTPUT, largest_write: MAX_DATA as u64 };
+
+#[derive(Debug)]
+pub struct Command {
+    id: ExecId,
+    path: PathBuf,
+    pub(super) record: Record,
+    pub(super) log: Mutex<Log>,
+    /// Also marked as changed when the log grows.
+    pub(super) state: watch::Sender<State>,
+    /// Held by whoever is feeding it, so that two inputs never mix.
+    pub(super) input: Arc<tokio::sync::Mutex<()>>,
+    doomed: AtomicBool,
+    discarded: AtomicBool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Record {
+    /// Counts an instance's commands.
+    pub number: u64,
+    pub command: Option<CommandLine>,
+    pub tty: Option<TtySize>,
+    pub open_stdin: bool,
+    pub started_at: Timestamp,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum State {
+    Spawning,
+    Refused(Error),
+    /// In a guest that is saved, it has no agent.
+    Running(Option<Agent>),
+    Ended(End),
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum End {
+    Exited(message::Exit),
+    Lost,
+}
+
+impl Command {
+    pub(super) fn create(dir: &Path, id: ExecId, record: Record, input: &[u8]) -> io::Result<Self> {
+        let line = [stored::encode(&record), b"\n".into()].concat();
+        let command = Self::new(dir, id, record, State::Spawning);
+        let written = fs_err::write(&command.path, line).and_then(|()| match input {
+            [] => Ok(()),
+            input => fs_err::write(command.input_path(), input),
+        });
+        written.inspect_err(|_| command.discard())?;
+        Ok(command)
+    }
+
+    /// A record that a power cut left unreadable is removed.
+    pub(super) fn load(dir: &Path, id: ExecId) -> Option<Self> {
+        let path = dir.join(id.as_str());
+        let text = std::fs::read(&path).ok()?;
+        let mut lines = text.split(|byte| *byte == b'\n');
+        let Ok(record) = stored::decode(lines.next()?) else {
+            remove_files(&path);
+            return None;
+        };
+        let end = lines.find_map(|line| serde_json::from_slice(line).ok());
+        Some(Self::new(dir, id, record, end.map_or(State::Running(None), State::Ended)))
+    }
+
+    fn new(dir: &Path, id: ExecId, record: Record, state: State) -> Self {
+        let path = dir.join(id.as_str());
+        Self {
+            log: Mutex::new(Log::open(path.with_extension("out"), LOG_SIZE)),
+            state: watch::Sender::new(state),
+            input: Arc::default(),
+            doomed: AtomicBool::new(false),
+            discarded: AtomicBool::new(false),
+            id,
+            path,
+            record,
+        }
+    }
+
+    pub fn id(&self) -> &ExecId {
+        &self.id
+    }
+
+    /// Its place among the instance's commands.
+    pub fn number(&self) -> u64 {
+        self.record.number
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(*self.state.borrow(), State::Spawning | State::Running(_))
+    }
+
+    pub fn describe(&self) -> Exec {
+        let (status, exit) = match *self.state.borrow() {
+            State::Spawning | State::Running(_) => (ExecStatus::Running, None),
+            State::Ended(End::Exited(exit)) => (ExecStatus::Exited, Some(exit)),
+            State::Ended(End::Lost) | State::Refused(_) => (ExecStatus::Lost, None),
+        };
+        Exec {
+            id: self.id.clone(),
+            status,
+            command: self.record.command.clone(),
+            tty: self.record.tty,
+            started_at: self.record.started_at,
+            exit_code: exit.map(|exit| exit.code),
+            signal: exit.and_then(|exit| exit.signal),
+            timed_out: exit.is_some_and(|exit| exit.timed_out),
+            duration_ms: exit.map(|exit| exit.duration_ms),
+            output_bytes: self.log.lock().kept().end,
+        }
+    }
+
+    /// Waits for its end. Fails if it is lost, or if its guest stalls on a full host disk.
+    pub async fn wait(&self) -> Result<message::Exit, Error> {
+        let stalled = async {
+            match self.agent().await {
+                Some(agent) => agent.stalled().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            end = self.ended() => match end {
+                End::Exited(exit) => Ok(exit),
+                End::Lost => Err(self.lost()),
+            },
+            full = stalled => {
+                let message = format!("{full}; {} carries on once there is room", self.id);
+                Err(Error::new(ErrorCode::DiskFull, message))
+            }
+        }
+    }
+
+    /// Signals its process group. One that has ended needs no signal, so that is no error.
+    pub async fn kill(&self, signal: Signal) -> Result<(), Error> {
+        self.tell(message::Signal { id: self.id.to_string(), signal: signal.number() }).await
+    }
+
+    pub async fn resize(&self, TtySize { cols, rows }: TtySize) -> Result<(), Error> {
+        self.tell(message::Resize { id: self.id.to_string(), size: WindowSize { cols, rows } })
+            .await
+    }
+
+    async fn tell(&self, call: impl message::Call) -> Result<(), Error> {
+        let Some(agent) = self.agent().await else { return Ok(()) };
+        match agent.call(call).await {
+            Err(error) if error.code != ErrorCode::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Waits until the guest has accepted or refused it.
+    pub async fn started(self: Arc<Self>) -> Result<Arc<Self>, Error> {
+        match self.state_once(|state| !matches!(state, State::Spawning)).await {
+            State::Refused(error) => Err(error),
+            _ => Ok(self),
+        }
+    }
+
+    /// The way to its guest, once there is one. `None` if it has ended.
+    pub(super) async fn agent(&self) -> Option<Agent> {
+        let settled = |state: &State| !matches!(state, State::Spawning | State::Running(None));
+        match self.state_once(settled).await {
+            State::Running(agent) => agent,
+            _ => None,
+        }
+    }
+
+    pub(super) async fn ended(&self) -> End {
+        match self.state_once(|state| matches!(state, State::Ended(_) | State::Refused(_))).await {
+            State::Ended(end) => end,
+            _ => End::Lost,
+        }
+    }
+
+    async fn state_once(&self, wanted: impl FnMut(&State) -> bool) -> State {
+        self.state.subscribe().wait_for(wanted).await.expect("the sender is ours").clone()
+    }
+
+    pub(super) fn lost(&self) -> Error {
+        let message = format!("the sandbox stopped while {} ran, and the command with it", self.id);
+        Error::new(ErrorCode::CommandLost, message)
+    }
+
+    pub(super) fn input_path(&self) -> PathBuf {
+        self.path.with_extension("in")
+    }
+
+    pub(super) fn kept_bytes(&self) -> u64 {
+        let kept = self.log.lock().kept();
+        kept.end - kept.start
+    }
+
+    pub(super) fn doom(&self) {
+        self.doomed.store(true, Ordering::Relaxed);
+    }
+
+    /// Ends it, whether or not that can be stored.
+    pub(super) fn finish(&self, end: End) -> io::Result<()> {
+        let end = if self.doomed.load(Ordering::Relaxed) { End::Lost } else { end };
+        // The newline in front parts it from an earlier attempt that a full disk cut short.
+        let line = [b"\n".into(), serde_json::to_vec(&end)?].concat();
+        let file = fs_err::OpenOptions::new().append(true).open(&self.path);
+        let stored = file.and_then(|mut file| file.write_all(&line));
+        self.state.send_replace(State::Ended(end));
+        stored
+    }
+
+    pub(super) fn refuse(&self, error: Error) {
+        // At once, since a retry may use the id again.
+        remove_files(&self.path);
+        self.state.send_replace(State::Refused(error));
+    }
+
+    /// Has its files removed once its last reader has finished.
+    pub(super) fn discard(&self) {
+        self.discarded.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Command {
+    fn drop(&mut self) {
+        if *self.discarded.get_mut() {
+            remove_files(&self.path);
+        }
+    }
+}
+
+/// The record goes last, because it is how the others are found.
+fn remove_files(record: &Path) {
+    for extension in ["out", "in", ""] {
+        let _ = std::fs::remove_file(record.with_extension(extension));
+    }
+}

@@ -1,0 +1,122 @@
+//! Feeding a command its input.
+
+use std::io;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use glac_protocol::message::Feed;
+use glac_protocol::{CallError, Client};
+use glac_types::{Error, ErrorCode};
+use tokio::sync::OwnedMutexGuard;
+
+use super::command::Command;
+use crate::error::from_guest;
+
+/// What a pipe holds. Offering more would only have the rest sent twice.
+const PIECE: usize = 64 << 10;
+
+impl Command {
+    /// Feeds it `body`, as fast as it reads. With `close`, its input ends after that.
+    pub async fn feed(
+        &self,
+        mut body: impl Stream<Item = io::Result<Bytes>> + Unpin,
+        close: bool,
+    ) -> Result<(), Error> {
+        let _turn = self.input.lock().await;
+        let agent = self.agent().await;
+        let mut feeder = match &agent {
+            Some(agent) => agent.unless_stalled(Feeder::resume(self, &agent.client)).await?,
+            None => None,
+        };
+        while let Some(data) = body.next().await {
+            let data = data.map_err(|error| {
+                Error::new(ErrorCode::InvalidField, format!("the input was cut short: {error}"))
+            })?;
+            let taken = match agent.as_ref().zip(feeder.as_mut()) {
+                Some((agent, feeder)) => agent.unless_stalled(feeder.write(data)).await?,
+                None => data.is_empty(),
+            };
+            if !taken {
+                let message = format!(
+                    "{} takes no more input: it has ended, closed its input, or lacks `open_stdin`",
+                    self.id()
+                );
+                return Err(Error::new(ErrorCode::CommandEnded, message));
+            }
+        }
+        match feeder.filter(|_| close) {
+            Some(mut feeder) => feeder.close().await.map_err(from_guest),
+            None => Ok(()),
+        }
+    }
+
+    /// Feeds it the input that came with its request, or what a previous server had not yet fed.
+    pub(super) async fn feed_stored(&self, client: &Client, _turn: Option<OwnedMutexGuard<()>>) {
+        let Ok(input) = std::fs::read(self.input_path()) else { return };
+        let mut feeder = Feeder { command: self, client, position: 0 };
+        let fed = async {
+            feeder.write(input.into()).await?;
+            if self.record.open_stdin { Ok(()) } else { feeder.close().await }
+        };
+        if fed.await.is_ok() {
+            let _ = std::fs::remove_file(self.input_path());
+        }
+    }
+}
+
+struct Feeder<'a> {
+    command: &'a Command,
+    client: &'a Client,
+    position: u64,
+}
+
+impl<'a> Feeder<'a> {
+    /// One that carries on from wherever the input has got to. `None` if it has ended.
+    async fn resume(command: &'a Command, client: &'a Client) -> Result<Option<Self>, CallError> {
+        let mut feeder = Self { command, client, position: 0 };
+        let position = feeder.send(None, Bytes::new(), false).await?;
+        Ok(position.map(|position| Self { position, ..feeder }))
+    }
+
+    /// Says whether the command took it all.
+    async fn write(&mut self, mut data: Bytes) -> Result<bool, CallError> {
+        while !data.is_empty() {
+            let piece = data.slice(..data.len().min(PIECE));
+            let Some(reached) = self.send(Some(self.position), piece.clone(), false).await? else {
+                return Ok(false);
+            };
+            let taken = reached.saturating_sub(self.position).min(data.len() as u64) as usize;
+            self.position += taken as u64;
+            data = data.slice(taken..);
+            if taken < piece.len() {
+                // Waits for room in the pipe.
+                self.send(Some(self.position), Bytes::new(), false).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    async fn close(&mut self) -> Result<(), CallError> {
+        self.send(Some(self.position), Bytes::new(), true).await.map(drop)
+    }
+
+    /// The position that the input has reached, or `None` if it takes no more.
+    async fn send(
+        &mut self,
+        position: Option<u64>,
+        data: Bytes,
+        close: bool,
+    ) -> Result<Option<u64>, CallError> {
+        let offered_to = position.map(|at| at.saturating_add(data.len() as u64));
+        let feed = Feed { id: self.command.id().to_string(), position, close };
+        match self.client.send(feed, data).await {
+            // A command may end the moment that it has read its last byte.
+            Ok((fed, _)) if fed.closed && offered_to.is_none_or(|end| fed.position < end) => {
+                Ok(None)
+            }
+            Ok((fed, _)) => Ok(Some(fed.position)),
+            Err(CallError::Fault(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Turning what went wrong on a host into what its user is told.
+
+use std::io;
+
+use glac_protocol::CallError;
+use glac_protocol::message::{Fault, FaultKind};
+use glac_types::{Error, ErrorCode};
+
+/// The longest message that is passed on from a guest.
+const LONGEST_FAULT: usize = 4096;
+
+/// The host's own disk has no room.
+#[derive(Debug, thiserror::Error)]
+#[error("the host's disk is full; delete sandboxes or images, or have the operator free space")]
+pub struct HostDiskFull;
+
+impl From<HostDiskFull> for Error {
+    fn from(full: HostDiskFull) -> Self {
+        Self::new(ErrorCode::DiskFull, full.to_string())
+    }
+}
+
+/// A fault of the platform's. Its details name the host's paths, so they go to the log alone.
+pub fn internal(error: impl Into<anyhow::Error>) -> Error {
+    let error = error.into();
+    if is_disk_full(&error) {
+        return HostDiskFull.into();
+    }
+    tracing::error!("{error:#}");
+    Error::new(ErrorCode::Internal, "the server failed; its log has the cause")
+}
+
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    use io::ErrorKind::{QuotaExceeded, StorageFull};
+    error.chain().any(|cause| {
+        cause.is::<HostDiskFull>()
+            || cause.downcast_ref().is_some_and(glac_disk::Error::is_disk_full)
+            || matches!(
+                cause.downcast_ref().map(io::Error::kind),
+                Some(StorageFull | QuotaExceeded)
+            )
+    })
+}
+
+pub fn deleted() -> Error {
+    Error::not_found("the sandbox has been deleted")
+}
+
+pub fn from_guest(error: CallError) -> Error {
+    match error {
+        CallError::Fault(fault) => from_fault(fault),
+        CallError::Closed => Error::new(
+            ErrorCode::CommandLost,
+            "the sandbox stopped during this call; the next call boots it from its disk",
+        ),
+        CallError::TooLarge => Error::new(ErrorCode::TooLarge, error.to_string()),
+        CallError::Garbage => Error::new(ErrorCode::Internal, format!("{error}; restart it")),
+    }
+}
+
+fn from_fault(Fault { kind, mut message }: Fault) -> Error {
+    message.truncate(message.floor_char_boundary(LONGEST_FAULT));
+    let (code, field) = match kind {
+        FaultKind::NotFound => (ErrorCode::NotFound, None),
+        FaultKind::PermissionDenied => (ErrorCode::PermissionDenied, None),
+        FaultKind::DiskFull => (ErrorCode::DiskFull, None),
+        FaultKind::BadUser => (ErrorCode::InvalidField, Some("user")),
+        FaultKind::BadCwd => (ErrorCode::InvalidField, Some("cwd")),
+        FaultKind::Invalid => (ErrorCode::InvalidField, None),
+        FaultKind::Exhausted => (ErrorCode::NoCapacity, None),
+        FaultKind::Other => (ErrorCode::Internal, None),
+    };
+    Error { field: field.map(Into::into), ..Error::new(code, message) }
+}

@@ -1,0 +1,235 @@
+//! The work behind each [`Job`], apart from starting, which is in [`super::start`].
+//!
+//! The server can die between any two lines. What it leaves is always one of these, and
+//! [`Jobs::recover`] reads it in this order:
+//!
+//! | In the instance's folder | Meaning |
+//! |---|---|
+//! | `saved/` | The capture counts. A VM beside it has not run since, and is destroyed |
+//! | `run/ready`, and the VMM lives | It is running, or paused in the middle of a save or a wake |
+//! | a failure in the record | It has failed |
+//! | no image in the record, or a run that is not ready | It was starting, and starts again |
+//! | anything else | Only its disk is left |
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use glac_disk::Disks;
+use glac_protocol::message::Shutdown;
+use glac_types::{Error, FailureCode, SandboxId};
+use glac_vmm::{Purpose, Vm};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::lifecycle::{Job, Phase, Why};
+use super::{Failure, InstanceSpec, Status};
+use crate::commands::Commands;
+use crate::error::internal;
+use crate::guest::{Guest, PATIENCE};
+use crate::host::Shared;
+use crate::images::RootImage;
+use crate::layout::{InstanceDir, Run, modules_in};
+use crate::stored;
+
+/// How long past its grace a guest that is being deleted may take to say that it has stopped.
+const PATIENCE_BEFORE_REMOVAL: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub struct Jobs {
+    pub host: Arc<Shared>,
+    pub id: SandboxId,
+    pub dir: InstanceDir,
+    pub spec: Arc<Mutex<InstanceSpec>>,
+    pub commands: Arc<Commands>,
+    pub status: watch::Sender<Status>,
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Running(Guest),
+    OnDisk,
+    Failed(Failure),
+    Postponed(Phase, Error),
+    Gone,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    /// Set once the instance has a disk, which from then on is never replaced.
+    pub image: Option<Arc<RootImage>>,
+    pub failure: Option<Failure>,
+}
+
+impl Jobs {
+    pub async fn run(
+        self: Arc<Self>,
+        job: Job,
+        guest: Option<Guest>,
+        interrupt: CancellationToken,
+    ) -> Outcome {
+        match job {
+            Job::Recover => self.recover(&interrupt).await.unwrap_or_else(|error| {
+                let message = internal(error.context(self.id.clone())).message;
+                Outcome::Failed(Failure { code: FailureCode::BootFailed, message })
+            }),
+            Job::Start => self.start(&interrupt).await,
+            Job::Wake { or_boot } => self.wake(or_boot).await,
+            Job::Stop(why) => self.stop(why, guest).await,
+            Job::Remove => match self.remove().await {
+                Ok(()) => Outcome::Gone,
+                Err(error) => Outcome::Postponed(Phase::OnDisk, internal(error)),
+            },
+        }
+    }
+
+    pub fn record(&self) -> anyhow::Result<Record> {
+        Ok(stored::read(&self.dir.record())?.unwrap_or_default())
+    }
+
+    async fn recover(&self, interrupt: &CancellationToken) -> anyhow::Result<Outcome> {
+        let Record { image, failure } = self.record()?;
+        let run = self.dir.run();
+        let was_starting = image.is_none() || (run.0.exists() && !run.ready().exists());
+        self.status.send_modify(|status| status.image = image);
+
+        if let Some(vm) = adopt(&self.host.disks, &self.id, &self.dir).await? {
+            let guest = self.host.guest(vm);
+            // If this fails the VMM is on its way out, which its owner will notice.
+            let _ = guest.resume().await;
+            return Ok(Outcome::Running(guest));
+        }
+        if self.dir.saved().exists() {
+            // It was running when the host was shut down, and carries on.
+            return Ok(self.wake(false).await);
+        }
+        self.commands.lose_all();
+        Ok(match failure {
+            Some(failure) => Outcome::Failed(failure),
+            None if was_starting => {
+                self.status.send_modify(|status| status.recovered = true);
+                self.start(interrupt).await
+            }
+            None => Outcome::OnDisk,
+        })
+    }
+
+    async fn wake(&self, or_boot: bool) -> Outcome {
+        let (run, saved) = (self.dir.run(), self.dir.saved());
+        let loadable = glac_vmm::Capture::open(&saved).and_then(|it| self.host.vmm.check(&it));
+        let give_up_on_failure = or_boot || loadable.is_err();
+        let woken = async {
+            loadable?;
+            run.destroy().await?;
+            let limits = self.spec.lock().limits;
+            let guest = self.host.restore(&run, self.id.as_str(), limits, &saved).await?;
+            mark_ready(&self.host.disks, &self.id, &run)?;
+            // From its first instruction on, the disk no longer matches the capture.
+            stored::rename(&saved, &run.stale_capture()).await?;
+            guest.resume().await?;
+            stored::remove_tree(&run.stale_capture()).await?;
+            anyhow::Ok(guest)
+        };
+        match woken.await.with_context(|| format!("waking {}", self.id)) {
+            Ok(guest) => Outcome::Running(guest),
+            Err(error) if give_up_on_failure || !saved.exists() => {
+                tracing::warn!("{error:#}; it will boot from its disk");
+                self.stop(Why::Died, None).await
+            }
+            Err(error) => {
+                self.clear_run().await;
+                Outcome::Postponed(Phase::Saved, internal(error))
+            }
+        }
+    }
+
+    async fn stop(&self, why: Why, guest: Option<Guest>) -> Outcome {
+        self.commands.doom_all();
+        if let Some(mut guest) = guest.filter(|_| why != Why::Died) {
+            let image_signal = self.status.borrow().stop_signal();
+            let stop = self.spec.lock().stop.effective(image_signal);
+            let flush = why == Why::Restart;
+            let patience = Duration::from_millis(stop.grace_ms)
+                + if flush { PATIENCE } else { PATIENCE_BEFORE_REMOVAL };
+            let call = Shutdown { signal: stop.signal.number(), grace_ms: stop.grace_ms, flush };
+            match guest.ask(call, patience).await {
+                Ok(()) if flush => self.commands.drained().await,
+                Ok(()) => {}
+                Err(error) => tracing::warn!(sandbox = %self.id, "stopping by force: {error:#}"),
+            }
+        }
+        self.commands.lose_all();
+        self.clear_run().await;
+        Outcome::OnDisk
+    }
+
+    /// A failure here is met again, and reported, by whichever job comes next.
+    pub async fn clear_run(&self) {
+        if let Err(error) = self.dir.run().destroy().await {
+            tracing::error!(sandbox = %self.id, "{error:#}");
+        }
+    }
+
+    async fn remove(&self) -> anyhow::Result<()> {
+        self.commands.lose_all();
+        self.dir.run().destroy().await?;
+        self.host.disks.remove_disk(self.id.as_str()).await?;
+        stored::remove_tree(&self.dir.0).await?;
+        self.host.garbage.notify_one();
+        Ok(())
+    }
+}
+
+/// Notes that the guest is this instance, and which mount of the disk server its disk is on.
+pub fn mark_ready(disks: &Disks, id: &SandboxId, run: &Run) -> std::io::Result<()> {
+    fs_err::write(run.ready(), mount_of(disks, id)?)
+}
+
+fn mount_of(disks: &Disks, id: &SandboxId) -> std::io::Result<String> {
+    Ok(fs_err::metadata(disks.path(id.as_str()))?.dev().to_string())
+}
+
+/// The instance's VM, if it is one that can carry on. Any other is destroyed.
+pub async fn adopt(disks: &Disks, id: &SandboxId, dir: &InstanceDir) -> anyhow::Result<Option<Vm>> {
+    let run = dir.run();
+    // While a VMM holds a dead mount open, no new mount can have its device number.
+    let has_its_disk = |noted| mount_of(disks, id).is_ok_and(|now| now == noted);
+    let ready = stored::if_present(fs_err::read_to_string(run.ready()))?;
+    if ready.is_some_and(has_its_disk) && !dir.saved().exists() {
+        match Vm::adopt(&run.vm()).await {
+            Ok(Some(vm)) => {
+                stored::remove_tree(&run.stale_capture()).await?;
+                return Ok(Some(vm));
+            }
+            Ok(None) => {}
+            Err(error) => tracing::warn!(sandbox = %id, "its VMM cannot be adopted: {error:#}"),
+        }
+    }
+    run.destroy().await?;
+    Ok(None)
+}
+
+/// Saves a VM's memory and ends it. If that fails, it goes on running.
+pub async fn save(disks: &Disks, id: &SandboxId, dir: &InstanceDir, vm: &Vm) -> anyhow::Result<()> {
+    let run = dir.run();
+    let draft = run.stale_capture();
+    let saved = async {
+        vm.pause().await?;
+        disks.flush(id.as_str()).await?;
+        fs_err::create_dir(&draft)?;
+        fs_err::hard_link(modules_in(&run.0), modules_in(&draft))?;
+        vm.capture(&draft, Purpose::Save).await?;
+        anyhow::Ok(stored::rename(&draft, &dir.saved()).await?)
+    };
+    if let Err(error) = saved.await {
+        // The rename may have happened, and only its flush have failed.
+        stored::remove_tree(&dir.saved()).await?;
+        stored::remove_tree(&draft).await?;
+        vm.resume().await?;
+        return Err(error);
+    }
+    run.destroy().await
+}

@@ -1,0 +1,160 @@
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+
+use super::*;
+
+/// An owner whose jobs end however the test says.
+struct World {
+    lifecycle: Lifecycle<usize>,
+    job: Option<Job>,
+    has_guest: bool,
+    jobs: Vec<Job>,
+    asked: Vec<Request>,
+    answers: BTreeMap<usize, Result<(), Refusal>>,
+}
+
+impl World {
+    fn new() -> Self {
+        let (lifecycle, effects) = Lifecycle::new();
+        let (jobs, asked, answers) = Default::default();
+        let mut world = Self { lifecycle, job: None, has_guest: false, jobs, asked, answers };
+        world.apply(effects);
+        world
+    }
+
+    fn in_phase(phase: Phase) -> Self {
+        let mut world = Self::new();
+        world.end_job(Event::Finished(phase));
+        world.jobs.clear();
+        world
+    }
+
+    fn ask(&mut self, request: Request) {
+        self.asked.push(request);
+        let effects = self.lifecycle.request(request, self.asked.len() - 1);
+        self.apply(effects);
+    }
+
+    fn end_job(&mut self, event: Event) {
+        self.job = None;
+        self.has_guest = matches!(event, Event::Finished(Phase::Running));
+        let effects = self.lifecycle.event(event);
+        self.apply(effects);
+    }
+
+    fn drain(&mut self) {
+        while let Some(job) = self.job {
+            assert!(self.jobs.len() < 500, "it never comes to rest");
+            self.end_job(outcomes(job)[0]);
+        }
+    }
+
+    fn apply(&mut self, effects: Vec<Effect<usize>>) {
+        let doomed = self.asked.contains(&Request::Remove);
+        for effect in effects {
+            let (waiter, answer) = match effect {
+                Effect::Begin(job) => {
+                    assert_eq!(self.job.replace(job), None, "two jobs at once");
+                    assert_eq!(std::mem::take(&mut self.has_guest), matches!(job, Job::Stop(_)));
+                    assert!(!doomed || matches!(job, Job::Stop(_) | Job::Remove), "came back");
+                    assert!(doomed || job != Job::Remove, "removed unasked");
+                    self.jobs.push(job);
+                    continue;
+                }
+                Effect::Interrupt => {
+                    assert!(doomed && self.job.is_some());
+                    continue;
+                }
+                Effect::Grant(waiter) if self.asked[waiter] == Request::Remove => {
+                    assert_eq!(self.lifecycle.phase(), Phase::Gone);
+                    (waiter, Ok(()))
+                }
+                Effect::Grant(waiter) => {
+                    assert!(self.has_guest && !doomed);
+                    (waiter, Ok(()))
+                }
+                Effect::Refuse(waiter, refusal) => (waiter, Err(refusal)),
+            };
+            assert_eq!(self.answers.insert(waiter, answer), None, "answered twice");
+        }
+    }
+}
+
+/// The ways that a job can end, success first.
+fn outcomes(job: Job) -> &'static [Event] {
+    use {Event::*, Phase::*};
+    match job {
+        Job::Recover => &[Finished(Running), Finished(OnDisk), Finished(Failed), Postponed(Saved)],
+        Job::Start => &[Finished(Running), Finished(Failed), Postponed(OnDisk)],
+        Job::Wake { .. } => &[Finished(Running), Finished(OnDisk), Postponed(Saved)],
+        Job::Stop(_) => &[Finished(OnDisk)],
+        Job::Remove => &[Finished(Gone), Postponed(OnDisk)],
+    }
+}
+
+#[test]
+fn a_restart_of_a_saved_instance_wakes_it_to_stop_it_in_good_order() {
+    let mut world = World::in_phase(Phase::Saved);
+    world.ask(Request::Restart);
+    world.drain();
+    assert_eq!(world.jobs, [Job::Wake { or_boot: true }, Job::Stop(Why::Restart), Job::Start]);
+    assert_eq!(world.answers[&0], Ok(()));
+}
+
+#[test]
+fn a_failed_instance_refuses_calls_until_a_restart_succeeds() {
+    let mut world = World::in_phase(Phase::Failed);
+    for request in [Request::Use, Request::Restart, Request::Use] {
+        world.ask(request);
+    }
+    world.drain();
+    assert_eq!(
+        world.answers.into_values().collect::<Vec<_>>(),
+        [Err(Refusal::Failed), Ok(()), Ok(())]
+    );
+}
+
+#[test]
+fn a_failed_wake_refuses_its_callers_and_can_be_tried_again() {
+    let mut world = World::in_phase(Phase::Saved);
+    world.ask(Request::Use);
+    world.end_job(Event::Postponed(Phase::Saved));
+    assert_eq!((world.job, world.answers[&0]), (None, Err(Refusal::Postponed)));
+    world.ask(Request::Use);
+    world.drain();
+    assert_eq!(world.answers[&1], Ok(()));
+}
+
+#[test]
+fn removal_interrupts_a_start_and_turns_its_callers_away_at_once() {
+    let (mut lifecycle, _) = Lifecycle::new();
+    assert_eq!(lifecycle.request(Request::Use, 0), []);
+    let effects = lifecycle.request(Request::Remove, 1);
+    assert_eq!(effects, [Effect::Refuse(0, Refusal::Deleted), Effect::Interrupt]);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(2000))]
+
+    #[test]
+    fn every_request_is_answered_once_whatever_happens(
+        steps in proptest::collection::vec((0..20u8, any::<usize>()), 0..40),
+    ) {
+        let mut world = World::new();
+        for (step, choice) in steps {
+            match (step, world.job) {
+                (0, _) => world.ask(Request::Remove),
+                (1..=3, _) => world.ask(Request::Restart),
+                (4..=9, _) => world.ask(Request::Use),
+                (_, Some(job)) => world.end_job(outcomes(job)[choice % outcomes(job).len()]),
+                (_, None) => {
+                    let effects = world.lifecycle.event(Event::GuestDied);
+                    world.apply(effects);
+                }
+            }
+        }
+        world.drain();
+        prop_assert_eq!(world.answers.len(), world.asked.len());
+    }
+}

@@ -1,0 +1,142 @@
+//! Where a host keeps things.
+//!
+//! ```text
+//! disks/                  the chunk store and its server
+//! kernel/                 the initramfs and modules disk that new boots use
+//! layers/PROJECT/         pulled layers
+//! scratch/                images being unpacked; emptied at each start
+//! templates/ID/           a capture, its modules disk and template.json
+//! templates/ID.building/  one that is not finished
+//! instances/ID/
+//!     record.json         its image, once it has a disk; why it failed, if it did
+//!     commands/           records and output
+//!     run/                exists while a VM may: the VMM's own folder, and `ready`
+//!     saved/              a capture that matches the disk
+//! ```
+//!
+//! Each folder is made before the process or disk that belongs to it, and removed after. So the
+//! folders are a complete list of what a crash can leave behind.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use glac_types::{ProjectId, SandboxId};
+
+use crate::error::HostDiskFull;
+
+/// Below this much free space nothing new is started, and paused guests stay so.
+const ROOM_BYTES: u64 = 64 << 20;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Layout(PathBuf);
+
+impl Layout {
+    pub fn create(root: &Path) -> io::Result<Self> {
+        let layout = Self(root.into());
+        for dir in [layout.disks(), layout.kernel(), layout.templates(), layout.instances()] {
+            fs_err::create_dir_all(dir)?;
+        }
+        Ok(layout)
+    }
+
+    pub fn disks(&self) -> PathBuf {
+        self.0.join("disks")
+    }
+
+    pub fn kernel(&self) -> PathBuf {
+        self.0.join("kernel")
+    }
+
+    pub fn layers(&self, project: &ProjectId) -> PathBuf {
+        self.0.join("layers").join(project.as_str())
+    }
+
+    pub fn projects_with_layers(&self) -> io::Result<Vec<ProjectId>> {
+        let names = crate::stored::if_present(names_in(&self.0.join("layers")))?;
+        Ok(names.into_iter().flatten().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
+    pub fn templates(&self) -> PathBuf {
+        self.0.join("templates")
+    }
+
+    pub fn instances(&self) -> PathBuf {
+        self.0.join("instances")
+    }
+
+    pub fn instance_ids(&self) -> io::Result<Vec<SandboxId>> {
+        Ok(names_in(&self.instances())?.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    pub fn instance(&self, id: &SandboxId) -> InstanceDir {
+        InstanceDir(self.instances().join(id.as_str()))
+    }
+
+    pub fn check_room(&self) -> Result<(), HostDiskFull> {
+        let free = rustix::fs::statvfs(&self.0).map(|space| space.f_bavail * space.f_frsize);
+        if free.is_ok_and(|free| free < ROOM_BYTES) { Err(HostDiskFull) } else { Ok(()) }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct InstanceDir(pub PathBuf);
+
+impl InstanceDir {
+    pub fn record(&self) -> PathBuf {
+        self.0.join("record.json")
+    }
+
+    pub fn commands(&self) -> PathBuf {
+        self.0.join("commands")
+    }
+
+    pub fn run(&self) -> Run {
+        Run(self.0.join("run"))
+    }
+
+    pub fn saved(&self) -> PathBuf {
+        self.0.join("saved")
+    }
+}
+
+/// One run of a VM, from its start to its stop.
+#[derive(Debug, Clone)]
+pub(crate) struct Run(pub PathBuf);
+
+impl Run {
+    pub fn vm(&self) -> PathBuf {
+        self.0.join("vm")
+    }
+
+    /// Written once the guest is this instance and may have been used. Until then it is expendable.
+    pub fn ready(&self) -> PathBuf {
+        self.0.join("ready")
+    }
+
+    /// A capture that does not count: it is unfinished, or the guest has moved on from it.
+    pub fn stale_capture(&self) -> PathBuf {
+        self.0.join("capture")
+    }
+
+    /// Ends the VM as a power cut would, if there is one, and removes the run.
+    pub async fn destroy(&self) -> anyhow::Result<()> {
+        glac_vmm::Vm::destroy(&self.vm()).await?;
+        Ok(crate::stored::remove_tree(&self.0).await?)
+    }
+}
+
+/// A link to the disk of kernel modules, in a run or a capture. A guest needs the one that it
+/// booted with for as long as its memory lasts.
+pub(crate) fn modules_in(dir: &Path) -> PathBuf {
+    dir.join("modules")
+}
+
+/// The names in a folder.
+pub(crate) fn names_in(dir: &Path) -> io::Result<Vec<String>> {
+    let name = |entry: fs_err::DirEntry| entry.file_name().to_string_lossy().into_owned();
+    fs_err::read_dir(dir)?.map(|entry| entry.map(name)).collect()
+}

@@ -1,0 +1,46 @@
+//! Leaving a machine with nothing of a host's running on it.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use glac_disk::{Disks, Launcher};
+
+use crate::instance::{adopt, save};
+use crate::layout::Layout;
+use crate::templates::end_builds;
+
+/// Saves every instance in the host folder `dir`, then ends the disk server, and says how many it
+/// saved. No server may be using the folder.
+///
+/// If an instance cannot be saved it goes on running, and so does the disk server.
+pub async fn shut_down(
+    dir: &Path,
+    disk_server: Launcher,
+    on_progress: impl Fn(usize, usize),
+) -> anyhow::Result<usize> {
+    let layout = Layout::create(dir)?;
+    end_builds(&layout.templates()).await?;
+
+    let mut running = layout.instance_ids()?;
+    running.retain(|id| layout.instance(id).run().0.exists());
+    let (mut saved, mut failures) = (0, Vec::new());
+    if !running.is_empty() {
+        let disks = Disks::open(&layout.disks(), disk_server).await?;
+        for (done, id) in running.iter().enumerate() {
+            on_progress(done, running.len());
+            let dir = layout.instance(id);
+            let Some(vm) = adopt(&disks, id, &dir).await? else { continue };
+            match save(&disks, id, &dir, &vm).await {
+                Ok(()) => saved += 1,
+                Err(error) => failures.push(format!("{id}: {error:#}")),
+            }
+        }
+    }
+    ensure!(
+        failures.is_empty(),
+        "these could not be saved and are still running; mend the cause and try again:\n{}",
+        failures.join("\n")
+    );
+    Disks::shutdown(&layout.disks()).await.context("ending the disk server")?;
+    Ok(saved)
+}

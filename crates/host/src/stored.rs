@@ -1,0 +1,104 @@
+//! Small files that must survive a crash.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The version of every JSON file in a host's folder.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    value: T,
+}
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(&Versioned { format: FORMAT, value }).expect("records are plain data")
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> anyhow::Result<T> {
+    #[derive(Deserialize)]
+    struct Anything {}
+
+    let format = serde_json::from_slice::<Versioned<Anything>>(bytes)?.format;
+    ensure!(format == FORMAT, "it has format {format}, and this build of Glac reads {FORMAT}");
+    Ok(serde_json::from_slice::<Versioned<T>>(bytes)?.value)
+}
+
+pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
+    let bytes = if_present(fs_err::read(path))?;
+    bytes.map(|bytes| decode(&bytes)).transpose().with_context(|| path.display().to_string())
+}
+
+/// Replaces a file in one step, durably.
+pub async fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    let (draft, bytes) = (path.with_extension("draft"), encode(value));
+    let path = path.to_owned();
+    blocking(move || {
+        let mut file = fs_err::File::create(&draft)?;
+        file.write_all(&bytes)?;
+        file.sync_all()?;
+        rename_and_sync(&draft, &path)
+    })
+    .await
+}
+
+/// Renames durably.
+pub async fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let (from, to) = (from.to_owned(), to.to_owned());
+    blocking(move || rename_and_sync(&from, &to)).await
+}
+
+/// Makes the names in a folder durable.
+pub async fn sync_dir(dir: &Path) -> io::Result<()> {
+    let dir = fs_err::File::open(dir)?;
+    blocking(move || dir.sync_all()).await
+}
+
+fn rename_and_sync(from: &Path, to: &Path) -> io::Result<()> {
+    fs_err::rename(from, to)?;
+    let mut parents = vec![from.parent(), to.parent()];
+    parents.dedup();
+    parents.into_iter().flatten().try_for_each(|dir| fs_err::File::open(dir)?.sync_all())
+}
+
+/// Removes a folder that may not exist.
+pub async fn remove_tree(path: &Path) -> io::Result<()> {
+    if !path.try_exists()? {
+        return Ok(());
+    }
+    let path = path.to_owned();
+    blocking(move || fs_err::remove_dir_all(path)).await
+}
+
+/// Turns "no such file" into `None`.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+async fn blocking(work: impl FnOnce() -> io::Result<()> + Send + 'static) -> io::Result<()> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_of_a_later_format_is_refused_by_its_number() {
+        #[derive(Debug, Deserialize)]
+        struct Record {
+            _needed: u32,
+        }
+        let error = decode::<Record>(br#"{"format": 2, "renamed": 1}"#).unwrap_err();
+        assert!(error.to_string().contains("format 2"), "{error}");
+    }
+}

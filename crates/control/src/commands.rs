@@ -1,0 +1,165 @@
+//! Commands and files: finding the sandbox and working out the environment. The host does the rest.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use glac_host::{Command, CommandSpec, Files, Instance};
+use glac_types::{
+    CommandRequest, Error, ExecId, ExecList, PageQuery, ProjectId, RunOnce, RunResult,
+};
+use tokio::sync::oneshot;
+
+use crate::creation::{idempotency, key_reused};
+use crate::store::{Life, SandboxRow};
+use crate::{Caller, Control, page};
+
+impl Control {
+    /// Starts a command, first waiting for the sandbox to run.
+    pub async fn start_command(
+        &self,
+        caller: &Caller,
+        sandbox: &str,
+        request: CommandRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<Arc<Command>, Error> {
+        let (row, instance) = self.find(caller, sandbox).await?;
+        self.start_in(&row, &instance, request, idempotency_key).await
+    }
+
+    /// Runs a command in a sandbox of its own, which goes when this ends or is dropped.
+    pub async fn run_once(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: RunOnce,
+        idempotency_key: Option<String>,
+    ) -> Result<RunResult, Error> {
+        let idempotency = idempotency_key.clone().map(|key| idempotency(key, &request));
+        let (mut answer, answered) = oneshot::channel();
+        let (control, caller) = (self.clone(), caller.clone());
+        tokio::spawn(async move {
+            let created =
+                control.clone().create(caller, request.sandbox, Life::ForRequest, idempotency);
+            let (row, instance) = match created.await {
+                Ok(created) => created,
+                Err(error) => return drop(answer.send(Err(error))),
+            };
+            let run = async {
+                let (encoding, key) = (request.command.encoding, idempotency_key.as_deref());
+                control
+                    .start_in(&row, &instance, request.command, key)
+                    .await?
+                    .result(encoding)
+                    .await
+            };
+            let result = tokio::select! {
+                result = run => Some(result),
+                () = answer.closed() => None,
+            };
+            if let Err(error) = control.delete(row).await {
+                tracing::warn!("deleting the sandbox of a request: {error}");
+            }
+            drop(result.map(|result| answer.send(result)));
+        });
+        answered.await.map_err(glac_host::internal)?
+    }
+
+    /// A command, for reading. This wakes nothing.
+    pub async fn command(
+        &self,
+        caller: &Caller,
+        sandbox: &str,
+        id: &str,
+    ) -> Result<Arc<Command>, Error> {
+        find_command(&self.find(caller, sandbox).await?.1, id)
+    }
+
+    /// A command to feed, signal or wait for: if it has not ended, its guest is running.
+    pub async fn live_command(
+        &self,
+        caller: &Caller,
+        sandbox: &str,
+        id: &str,
+    ) -> Result<Arc<Command>, Error> {
+        let (_, instance) = self.find(caller, sandbox).await?;
+        let command = find_command(&instance, id)?;
+        if command.is_running() {
+            instance.running().await?;
+        }
+        Ok(command)
+    }
+
+    pub async fn list_commands(
+        &self,
+        caller: &Caller,
+        sandbox: &str,
+        page: PageQuery,
+    ) -> Result<ExecList, Error> {
+        let after: u64 = page::position(page.cursor.as_deref(), |cursor| cursor.parse().ok())?;
+        let mut commands = self.find(caller, sandbox).await?.1.commands();
+        commands.retain(|command| command.number() > after);
+        let next_cursor = page::cut(&mut commands, page.size(), |last| last.number().to_string());
+        Ok(ExecList {
+            execs: commands.iter().map(|command| command.describe()).collect(),
+            next_cursor,
+        })
+    }
+
+    /// A sandbox's files, once it runs, with the rights of `user`.
+    pub async fn files(
+        &self,
+        caller: &Caller,
+        sandbox: &str,
+        user: Option<String>,
+    ) -> Result<Files, Error> {
+        Ok(self.find(caller, sandbox).await?.1.running().await?.files(user))
+    }
+
+    /// Each variable with the current value of the secret that it names.
+    pub(crate) async fn secret_values(
+        &self,
+        project: &ProjectId,
+        secret_env: &BTreeMap<String, String>,
+    ) -> Result<BTreeMap<String, String>, Error> {
+        let mut values = BTreeMap::new();
+        for (variable, name) in secret_env {
+            let value = self.secret(project, &format!("secret_env.{variable}"), name).await?;
+            values.insert(variable.clone(), value);
+        }
+        Ok(values)
+    }
+
+    async fn start_in(
+        &self,
+        row: &SandboxRow,
+        instance: &Instance,
+        mut request: CommandRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<Arc<Command>, Error> {
+        // A retry gets the same id, and the host never starts one id twice.
+        let id = idempotency_key.map_or_else(ExecId::random, |key| {
+            ExecId::from_digest(blake3::hash(format!("{} {key}", row.id).as_bytes()).as_bytes())
+        });
+        let line = request.command.clone();
+        let command = match instance.command(&id) {
+            Some(command) => command.started().await?,
+            None => {
+                // Secrets are read only now, since the wait may be as long as a pull.
+                let running = instance.running().await?;
+                let mut env = row.settings.env.clone();
+                env.extend(self.secret_values(&row.project, &row.settings.secret_env).await?);
+                env.append(&mut request.env);
+                request.env = env;
+                running.start_command(CommandSpec { id, request }).await?
+            }
+        };
+        if command.describe().command == line { Ok(command) } else { Err(key_reused()) }
+    }
+}
+
+fn find_command(instance: &Instance, id: &str) -> Result<Arc<Command>, Error> {
+    id.parse().ok().and_then(|id| instance.command(&id)).ok_or_else(|| {
+        Error::not_found(format!(
+            "there is no command {id:?}; only the last 256 ended ones are kept"
+        ))
+    })
+}

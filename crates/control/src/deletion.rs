@@ -1,0 +1,108 @@
+//! Deleting sandboxes, when asked and when they expire.
+//!
+//! The row is marked first, which is the moment of deletion as far as any caller can tell. It is
+//! removed last, so whatever a crash interrupts in between is finished by the reaper.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use glac_types::{Error, Timestamp};
+use rustix::fs::FallocateFlags;
+
+use crate::store::{self, SandboxRow, now};
+use crate::{Caller, Control, to_the_end};
+
+/// How often a removal that failed is tried again.
+const RETRY_EVERY: Duration = Duration::from_secs(60);
+
+const IDEMPOTENCY_KEYS_LAST: Duration = Duration::from_secs(24 * 3600);
+
+impl Control {
+    /// Answers once nothing is left of it.
+    pub async fn delete_sandbox(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<(), Error> {
+        let (row, _) = self.find(caller, id).await?;
+        to_the_end(self.clone().delete(row)).await
+    }
+
+    pub(crate) async fn delete(self: Arc<Self>, row: SandboxRow) -> Result<(), Error> {
+        self.reserve.with(|| self.store.mark_deleted(&row.id)).await?;
+        self.remove(row).await
+    }
+
+    async fn remove(self: Arc<Self>, row: SandboxRow) -> Result<(), Error> {
+        if self.instance(&row.id).await.is_some() {
+            self.host.remove(&row.id, row.settings.stop).await?;
+        }
+        self.store.forget_sandbox(&row.id).await?;
+        self.reserve.adjust();
+        Ok(())
+    }
+
+    /// Deletes what has expired and finishes deletions, for ever.
+    pub(crate) async fn reap(self: Arc<Self>) {
+        loop {
+            let pause = self.reap_once().await.unwrap_or_else(|error| {
+                tracing::error!("deleting expired sandboxes: {:#}", anyhow::Error::from(error));
+                Duration::from_secs(5)
+            });
+            let _ = tokio::time::timeout(pause, self.expiry_changed.notified()).await;
+        }
+    }
+
+    /// Says how long there is until the next thing to do.
+    async fn reap_once(self: &Arc<Self>) -> store::Result<Duration> {
+        self.reserve.with(|| self.store.mark_expired(now())).await?;
+        for row in self.store.deleted_sandboxes().await? {
+            // Each has its own grace to wait out. Removing one twice at once does no harm.
+            tokio::spawn(self.clone().remove(row));
+        }
+        self.store.forget_keys(now() - IDEMPOTENCY_KEYS_LAST).await?;
+        let until = |at: Timestamp| at.duration_since(now()).try_into().unwrap_or_default();
+        Ok(self.store.next_expiry().await?.map_or(RETRY_EVERY, until).min(RETRY_EVERY))
+    }
+}
+
+/// Disk space set aside, because the way out of a full disk is a deletion, and that must be
+/// written down before it frees anything.
+#[derive(Debug)]
+pub struct Reserve(PathBuf);
+
+impl Reserve {
+    const BYTES: u64 = 8 << 20;
+
+    pub fn new(file: PathBuf) -> Self {
+        Self(file)
+    }
+
+    /// Sets the space aside if there is plenty, and gives it up if there is none.
+    pub fn adjust(&self) {
+        let Some(Ok(space)) = self.0.parent().map(rustix::fs::statvfs) else { return };
+        let free = space.f_bavail * space.f_frsize;
+        if free < Self::BYTES / 8 {
+            self.release();
+        } else if free > 4 * Self::BYTES
+            && let Ok(file) = std::fs::File::create_new(&self.0)
+        {
+            let _ = rustix::fs::fallocate(file, FallocateFlags::empty(), 0, Self::BYTES);
+        }
+    }
+
+    /// Makes a write, with the reserve if it needs it.
+    pub async fn with<F>(&self, write: impl Fn() -> F) -> store::Result<()>
+    where
+        F: Future<Output = store::Result<()>>,
+    {
+        match write().await {
+            Err(error) if error.is_disk_full() => {
+                self.release();
+                write().await
+            }
+            written => written,
+        }
+    }
+
+    fn release(&self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+}

@@ -1,0 +1,167 @@
+//! What an image's name means to a project.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::Stream;
+use glac_host::{ImageSource as Source, OnProgress, Reference, RootImage, is_platform_name};
+use glac_types::{
+    Error, ErrorCode, Image, ImageList, ImageSource, PageQuery, ProjectId, PullImage,
+};
+
+use crate::store::{ImageRow, now};
+use crate::{Caller, Control, page};
+
+impl Control {
+    pub async fn list_images(&self, caller: &Caller, page: PageQuery) -> Result<ImageList, Error> {
+        let mut images = self.host.platform_images()?;
+        images.extend(self.store.images(&caller.project).await?.iter().map(describe));
+        images.retain(|image| page.cursor.as_ref().is_none_or(|after| image.name > *after));
+        images.sort_by(|a, b| a.name.cmp(&b.name));
+        let next_cursor = page::cut(&mut images, page.size(), |image| image.name.clone());
+        Ok(ImageList { images, next_cursor })
+    }
+
+    pub async fn get_image(&self, caller: &Caller, name: &str) -> Result<Image, Error> {
+        match self.host.platform_images()?.into_iter().find(|image| image.name == name) {
+            Some(image) => Ok(image),
+            None => self.find_image(&caller.project, name).await.map(|row| describe(&row)),
+        }
+    }
+
+    /// Checks the request. The future that it gives does the pull, and dropping that cancels it.
+    pub async fn pull_image(
+        self: &Arc<Self>,
+        caller: &Caller,
+        PullImage { image: name, image_pull_secret }: PullImage,
+        on_progress: OnProgress,
+    ) -> Result<impl Future<Output = Result<Image, Error>> + use<>, Error> {
+        let source =
+            self.image_source(&caller.project, &name, image_pull_secret.as_deref()).await?;
+        let (control, caller) = (self.clone(), caller.clone());
+        Ok(async move {
+            let project = &caller.project;
+            if let Source::Registry { reference, credentials, .. } = source {
+                // Without the cached copy to fall back on: whoever pulls wants the registry's word.
+                let source = Source::Registry { reference, credentials, cached: None };
+                let image = control.host.fetch_image(project, &source, &on_progress).await?;
+                control.name_image(project, &name, ImageSource::Pulled, image).await?;
+            }
+            control.get_image(&caller, &name).await
+        })
+    }
+
+    pub async fn import_image(
+        &self,
+        caller: &Caller,
+        name: &str,
+        archive: impl Stream<Item = io::Result<Bytes>> + Send + Unpin,
+    ) -> Result<Image, Error> {
+        if is_platform_name(name) {
+            return Err(Error::invalid_field("name", "names under glac/ are the platform's own"));
+        }
+        name.parse::<Reference>()
+            .map_err(|error| Error::invalid_field("name", error.to_string()))?;
+        let image = self.host.import_image(&caller.project, archive).await?;
+        self.name_image(&caller.project, name, ImageSource::Imported, image).await?;
+        self.get_image(caller, name).await
+    }
+
+    /// Sandboxes that have started from it are not affected.
+    pub async fn delete_image(&self, caller: &Caller, name: &str) -> Result<(), Error> {
+        if is_platform_name(name) {
+            let message = "platform images belong to the host, and cannot be deleted here";
+            return Err(Error::new(ErrorCode::Forbidden, message));
+        }
+        let _naming = self.naming_images.lock().await;
+        let row = self.find_image(&caller.project, name).await?;
+        self.reserve.with(|| self.store.delete_image(&row.project, &row.reference)).await?;
+        self.release_image(&row).await
+    }
+
+    /// Where a sandbox of this image would come from.
+    pub(crate) async fn image_source(
+        &self,
+        project: &ProjectId,
+        name: &str,
+        pull_secret: Option<&str>,
+    ) -> Result<Source, Error> {
+        const FIELD: &str = "image_pull_secret";
+        let credentials = match pull_secret {
+            None => None,
+            Some(secret) => {
+                Some(self.secret(project, FIELD, secret).await?.parse().map_err(|_| {
+                    Error::invalid_field(FIELD, format!("{secret:?} must hold username:password"))
+                })?)
+            }
+        };
+        if is_platform_name(name) {
+            return self.host.platform_source(name);
+        }
+        let reference = parse(name)?;
+        Ok(match self.store.image(project, &reference.to_string()).await? {
+            Some(row) if row.source == ImageSource::Imported || reference.is_pinned() => {
+                Source::Local(row.image)
+            }
+            row => Source::Registry { reference, credentials, cached: row.map(|row| row.image) },
+        })
+    }
+
+    /// Makes a name mean this image, and clears away what it meant before.
+    pub(crate) async fn name_image(
+        &self,
+        project: &ProjectId,
+        name: &str,
+        source: ImageSource,
+        image: RootImage,
+    ) -> Result<(), Error> {
+        let reference = parse(name)?.to_string();
+        let _naming = self.naming_images.lock().await;
+        let old = self.store.image(project, &reference).await?;
+        // A pull never replaces an import, which may be the only copy.
+        let stays = |old: &ImageRow| old.image == image || old.source == ImageSource::Imported;
+        if source == ImageSource::Pulled && old.as_ref().is_some_and(stays) {
+            return Ok(());
+        }
+        let (project, name) = (project.clone(), name.to_owned());
+        let row = ImageRow { project, reference, name, source, image, created_at: now() };
+        self.store.put_image(&row).await?;
+        match old {
+            Some(old) => self.release_image(&old).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn release_image(&self, old: &ImageRow) -> Result<(), Error> {
+        let rows = self.store.images(&old.project).await?;
+        let remaining: Vec<_> = rows.into_iter().map(|row| row.image).collect();
+        if remaining.iter().any(|image| image.digest == old.image.digest) {
+            return Ok(());
+        }
+        self.host.remove_image(&old.project, &old.image, &remaining).await
+    }
+
+    async fn find_image(&self, project: &ProjectId, name: &str) -> Result<ImageRow, Error> {
+        let missing =
+            || Error::not_found(format!("there is no image {name:?}; see `glac images list`"));
+        let reference = parse(name).map_err(|_| missing())?;
+        self.store.image(project, &reference.to_string()).await?.ok_or_else(missing)
+    }
+}
+
+fn parse(name: &str) -> Result<Reference, Error> {
+    let invalid =
+        |error| Error::new(ErrorCode::InvalidImage, format!("{error}")).with_field("image");
+    name.parse().map_err(invalid)
+}
+
+fn describe(row: &ImageRow) -> Image {
+    Image {
+        name: row.name.clone(),
+        digest: row.image.digest.clone(),
+        source: row.source,
+        size_bytes: row.image.size_bytes,
+        created_at: row.created_at,
+    }
+}

@@ -1,0 +1,110 @@
+//! Reading and changing sandboxes.
+
+use glac_host::Instance;
+use glac_types::{
+    CreateSandbox, Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus,
+    UpdateSandbox,
+};
+
+use crate::store::{SandboxRow, Updated};
+use crate::view::{describe, spec};
+use crate::{Caller, Control, page};
+
+impl Control {
+    /// With `wait`, answers once it is no longer starting.
+    pub async fn get_sandbox(
+        &self,
+        caller: &Caller,
+        id: &str,
+        wait: bool,
+    ) -> Result<Sandbox, Error> {
+        let (row, instance) = self.find(caller, id).await?;
+        let status = instance.wait_for(|now| !wait || now.status != SandboxStatus::Starting).await;
+        Ok(describe(row, status.ok_or_else(|| no_such_sandbox(id))?))
+    }
+
+    pub async fn list_sandboxes(
+        &self,
+        caller: &Caller,
+        query: SandboxQuery,
+    ) -> Result<SandboxList, Error> {
+        let size = query.page().size();
+        let mut after = page::position(query.cursor.as_deref(), |cursor| {
+            let (time, id) = cursor.split_once('.')?;
+            Some((time.parse().ok()?, id.to_owned()))
+        })?;
+        let mut sandboxes = Vec::new();
+        while sandboxes.len() <= size {
+            let rows = self.store.sandboxes(&caller.project, &after, size.max(100) + 1).await?;
+            let Some(last) = rows.last() else { break };
+            after = (last.created_at.as_microsecond(), last.id.to_string());
+            let found = rows.into_iter().filter_map(|row| {
+                let status = self.host.instance(&row.id)?.status();
+                query.matches(status.status, &row.settings.metadata).then(|| describe(row, status))
+            });
+            sandboxes.extend(found);
+        }
+        let cursor = |last: &Sandbox| format!("{}.{}", last.created_at.as_microsecond(), last.id);
+        let next_cursor = page::cut(&mut sandboxes, size, cursor);
+        Ok(SandboxList { sandboxes, next_cursor })
+    }
+
+    pub async fn update_sandbox(
+        &self,
+        caller: &Caller,
+        id: &str,
+        update: UpdateSandbox,
+    ) -> Result<Sandbox, Error> {
+        if let Some(secret_env) = update.secret_env.value() {
+            self.secret_values(&caller.project, secret_env).await?;
+        }
+        let (mut row, instance) = self.find(caller, id).await?;
+        loop {
+            row.settings = update.clone().applied_to(&row.settings)?;
+            match self.store.update_sandbox(&row).await? {
+                Updated::Yes => break,
+                Updated::NameTaken => return Err(name_taken(&row.settings)),
+                Updated::Stale => row = self.find(caller, row.id.as_str()).await?.0,
+            }
+        }
+        self.expiry_changed.notify_one();
+        Ok(describe(row, instance.status()))
+    }
+
+    /// Answers once it has booted again.
+    pub async fn restart_sandbox(&self, caller: &Caller, id: &str) -> Result<Sandbox, Error> {
+        let (row, instance) = self.find(caller, id).await?;
+        instance.restart(spec(&row, self.source_for(&row).await)).await?;
+        Ok(describe(row, instance.status()))
+    }
+
+    pub(crate) async fn find(
+        &self,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<(SandboxRow, Instance), Error> {
+        let row = self.store.sandbox(&caller.project, id).await?;
+        let row = row.ok_or_else(|| no_such_sandbox(id))?;
+        let instance = self.instance(&row.id).await.ok_or_else(|| no_such_sandbox(id))?;
+        Ok((row, instance))
+    }
+
+    /// The instance of a sandbox whose row has been read. `None` if it has been removed since.
+    pub(crate) async fn instance(&self, id: &SandboxId) -> Option<Instance> {
+        if self.host.instance(id).is_none() {
+            // Its row may be so new that its creator has not launched it yet.
+            drop(self.launching.write().await);
+        }
+        self.host.instance(id)
+    }
+}
+
+pub(crate) fn no_such_sandbox(id: &str) -> Error {
+    Error::not_found(format!("there is no sandbox {id:?}; see `glac sandboxes list`"))
+}
+
+pub(crate) fn name_taken(settings: &CreateSandbox) -> Error {
+    let name = settings.name.as_deref().unwrap_or_default();
+    let message = format!("a sandbox is named {name:?} already; choose another name, or delete it");
+    Error::new(ErrorCode::NameTaken, message).with_field("name")
+}

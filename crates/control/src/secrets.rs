@@ -1,0 +1,120 @@
+//! Secrets, encrypted at rest.
+//!
+//! A stored value is `1:` and then, in hexadecimal, a random nonce and the AES-256-GCM ciphertext.
+//! Its project and name are authenticated with it, so it cannot be moved to another row.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use glac_host::internal;
+use glac_types::{Error, PageQuery, ProjectId, Secret, SecretList, random_bytes, validate_name};
+
+use crate::keys::write_private;
+use crate::{Caller, Control, page};
+
+const FORMAT: &str = "1:";
+
+impl Control {
+    pub async fn put_secret(
+        &self,
+        caller: &Caller,
+        name: &str,
+        value: &str,
+    ) -> Result<Secret, Error> {
+        validate_name("name", name)?;
+        let sealed = self.vault.seal(&caller.project, name, value).map_err(internal)?;
+        Ok(self.store.put_secret(&caller.project, name, &sealed).await?)
+    }
+
+    pub async fn list_secrets(
+        &self,
+        caller: &Caller,
+        page: PageQuery,
+    ) -> Result<SecretList, Error> {
+        let after = page.cursor.as_deref().unwrap_or_default();
+        let mut secrets = self.store.secrets(&caller.project, after, page.size() + 1).await?;
+        let next_cursor = page::cut(&mut secrets, page.size(), |secret| secret.name.clone());
+        Ok(SecretList { secrets, next_cursor })
+    }
+
+    pub async fn delete_secret(&self, caller: &Caller, name: &str) -> Result<(), Error> {
+        let found = self.store.delete_secret(&caller.project, name).await?;
+        found.then_some(()).ok_or_else(|| Error::not_found(format!("there is no secret {name:?}")))
+    }
+
+    /// The current value of the secret that a request's `field` names.
+    pub(crate) async fn secret(
+        &self,
+        project: &ProjectId,
+        field: &str,
+        name: &str,
+    ) -> Result<String, Error> {
+        let sealed = self.store.sealed_secret(project, name).await?.ok_or_else(|| {
+            let message = format!("there is no secret {name:?}; make it with `glac secrets set`");
+            Error::invalid_field(field, message)
+        })?;
+        self.vault.unseal(project, name, &sealed).map_err(internal)
+    }
+}
+
+#[derive(Debug)]
+pub struct Vault(RandomizedNonceKey);
+
+impl Vault {
+    /// Makes a key if there is none, unless there are secrets that needed the old one.
+    pub fn open(file: &Path, has_secrets: bool) -> anyhow::Result<Self> {
+        let path = file.display();
+        if !file.exists() {
+            ensure!(!has_secrets, "{path} is missing, and the stored secrets need it; put it back");
+            write_private(file, &random_bytes())?;
+        }
+        let key = RandomizedNonceKey::new(&AES_256_GCM, &fs_err::read(file)?);
+        Ok(Self(key.with_context(|| format!("{path} is not a key of 32 bytes"))?))
+    }
+
+    fn seal(&self, project: &ProjectId, name: &str, value: &str) -> anyhow::Result<String> {
+        let mut bytes = value.as_bytes().to_vec();
+        let nonce = self.0.seal_in_place_append_tag(place(project, name), &mut bytes)?;
+        Ok(format!("{FORMAT}{}{}", hex::encode(nonce.as_ref()), hex::encode(bytes)))
+    }
+
+    fn unseal(&self, project: &ProjectId, name: &str, sealed: &str) -> anyhow::Result<String> {
+        let open = || {
+            let mut bytes = hex::decode(sealed.strip_prefix(FORMAT)?).ok()?;
+            let (nonce, bytes) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+            let value = self.0.open_in_place(Nonce::from(&*nonce), place(project, name), bytes);
+            String::from_utf8(value.ok()?.to_vec()).ok()
+        };
+        open().with_context(|| format!("the secret {name} of {project} does not fit secrets.key"))
+    }
+}
+
+fn place(project: &ProjectId, name: &str) -> Aad<String> {
+    Aad::from(format!("{project}/{name}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sealed_value_opens_only_in_its_own_place_and_with_its_own_key() {
+        let dir = tempfile::tempdir().unwrap();
+        let vault = |name| Vault::open(&dir.path().join(name), false).unwrap();
+        let project = ProjectId::random();
+        let sealed = vault("key").seal(&project, "token", "hunter2").unwrap();
+        assert!(!sealed.contains(&hex::encode("hunter2")));
+        assert_eq!(vault("key").unseal(&project, "token", &sealed).unwrap(), "hunter2");
+        assert!(vault("key").unseal(&project, "other", &sealed).is_err());
+        assert!(vault("key").unseal(&ProjectId::random(), "token", &sealed).is_err());
+        assert!(vault("new").unseal(&project, "token", &sealed).is_err());
+    }
+
+    #[test]
+    fn a_lost_key_is_not_quietly_replaced_while_secrets_need_it() {
+        let dir = tempfile::tempdir().unwrap();
+        assert!(Vault::open(&dir.path().join("key"), true).is_err());
+        assert!(!dir.path().join("key").exists());
+    }
+}

@@ -1,0 +1,118 @@
+//! The database. Its SQL keeps to what SQLite and PostgreSQL both understand.
+
+mod images;
+mod projects;
+mod sandboxes;
+mod secrets;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::Path;
+
+use anyhow::Context;
+use glac_types::{Error, Timestamp};
+pub use images::ImageRow;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+pub use sandboxes::{Idempotency, Inserted, Life, SandboxRow, Updated};
+use sqlx::any::{AnyPoolOptions, AnyRow};
+use sqlx::migrate::{Migration, MigrationType, Migrator};
+use sqlx::{AnyPool, Executor, Row, SqlSafeStr};
+
+/// Applied in order, once each. One that has been released never changes.
+const MIGRATIONS: [(&str, &str); 1] =
+    [("initial", include_str!("../../migrations/0001_initial.sql"))];
+
+const SQLITE_FULL: &str = "13";
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the database failed")]
+pub struct StoreError(#[from] sqlx::Error);
+
+impl StoreError {
+    pub fn is_disk_full(&self) -> bool {
+        self.0
+            .as_database_error()
+            .and_then(|error| error.code())
+            .is_some_and(|it| it == SQLITE_FULL)
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        if error.is_disk_full() {
+            glac_host::internal(io::Error::from(io::ErrorKind::StorageFull))
+        } else {
+            glac_host::internal(error)
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Store {
+    readers: AnyPool,
+    /// SQLite has one writer at a time. Queueing for it here is quicker than its sleeping retries.
+    writer: AnyPool,
+}
+
+impl Store {
+    pub async fn open_sqlite(path: &Path) -> anyhow::Result<Self> {
+        sqlx::any::install_default_drivers();
+        // The name goes in the URL's path, with every byte escaped that could mean something there.
+        let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        let url = format!("sqlite:{name}?mode=rwc");
+        let pool = |size| {
+            let options = AnyPoolOptions::new().max_connections(size).test_before_acquire(false);
+            let options = options.idle_timeout(None).max_lifetime(None);
+            let options = options.after_connect(|connection, _| {
+                let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+                Box::pin(async move { connection.execute(pragmas).await.map(drop) })
+            });
+            options.connect(&url)
+        };
+        let opening = || format!("opening the database {}", path.display());
+        let writer = pool(1).await.with_context(opening)?;
+        migrate(&writer).await.with_context(opening)?;
+        Ok(Self { readers: pool(4).await.with_context(opening)?, writer })
+    }
+}
+
+async fn migrate(pool: &AnyPool) -> anyhow::Result<()> {
+    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+        Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+    });
+    match Migrator::with_migrations(migrations.collect()).run(pool).await {
+        Err(sqlx::migrate::MigrateError::VersionMissing(version)) => anyhow::bail!(
+            "a later Glac has brought it to version {version}, and this one knows {}",
+            MIGRATIONS.len()
+        ),
+        migrated => Ok(migrated?),
+    }
+}
+
+/// Reads a text column through `parse`.
+fn parsed<T, E>(
+    row: &AnyRow,
+    column: &str,
+    parse: impl Fn(&str) -> std::result::Result<T, E>,
+) -> Result<T>
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    Ok(parse(&row.try_get::<String, _>(column)?).map_err(sqlx::Error::decode)?)
+}
+
+fn time(row: &AnyRow, column: &str) -> Result<Timestamp> {
+    Ok(Timestamp::from_microsecond(row.try_get(column)?).map_err(sqlx::Error::decode)?)
+}
+
+fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("stored values are plain data")
+}
+
+/// The present, to the precision that is stored.
+pub fn now() -> Timestamp {
+    Timestamp::from_microsecond(Timestamp::now().as_microsecond()).expect("it is in range")
+}

@@ -1,0 +1,57 @@
+//! Projects and their keys.
+
+use glac_types::ProjectId;
+use sqlx::{Row, query};
+
+use super::{Result, Store, now, parsed};
+use crate::Caller;
+use crate::keys::Plan;
+
+impl Store {
+    /// The project of this name in the first account, made if there is none.
+    pub async fn ensure_project(&self, name: &str) -> Result<ProjectId> {
+        query("INSERT INTO projects VALUES ($1, $2, 'default', $3) ON CONFLICT (name) DO NOTHING")
+            .bind(ProjectId::random().to_string())
+            .bind(name)
+            .bind(now().as_microsecond())
+            .execute(&self.writer)
+            .await?;
+        let row = query("SELECT id FROM projects WHERE name = $1").bind(name);
+        parsed(&row.fetch_one(&self.writer).await?, "id", str::parse)
+    }
+
+    /// Makes this the one operator key.
+    pub async fn set_operator_key(&self, project: &ProjectId, hash: &str) -> Result<()> {
+        let mut transaction = self.writer.begin().await?;
+        query("DELETE FROM api_keys WHERE role = 'operator' AND hash <> $1")
+            .bind(hash)
+            .execute(&mut *transaction)
+            .await?;
+        query("INSERT INTO api_keys VALUES ($1, $2, 'operator', $3) ON CONFLICT (hash) DO NOTHING")
+            .bind(hash)
+            .bind(project.as_str())
+            .bind(now().as_microsecond())
+            .execute(&mut *transaction)
+            .await?;
+        Ok(transaction.commit().await?)
+    }
+
+    pub async fn key_holder(&self, hash: &str) -> Result<Option<Caller>> {
+        let row = query(
+            "SELECT api_keys.project, accounts.plan, max_vcpus, max_memory_bytes FROM api_keys
+             JOIN projects ON projects.id = api_keys.project
+             JOIN accounts ON accounts.name = projects.account
+             JOIN plans ON plans.name = accounts.plan
+             WHERE hash = $1",
+        );
+        let Some(row) = row.bind(hash).fetch_optional(&self.readers).await? else {
+            return Ok(None);
+        };
+        let plan = Plan {
+            name: row.try_get("plan")?,
+            max_vcpus: row.try_get::<i64, _>("max_vcpus")? as u32,
+            max_memory_bytes: row.try_get::<i64, _>("max_memory_bytes")? as u64,
+        };
+        Ok(Some(Caller { project: parsed(&row, "project", str::parse)?, plan }))
+    }
+}

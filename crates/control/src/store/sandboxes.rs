@@ -1,0 +1,221 @@
+//! Sandboxes: what was asked for. How each one is doing is its host's to say.
+
+use glac_types::{CreateSandbox, ProjectId, SandboxId, Timestamp};
+use sqlx::any::AnyRow;
+use sqlx::{Row, query, query_scalar};
+
+use super::{Result, Store, json, parsed, time};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct SandboxRow {
+    pub id: SandboxId,
+    pub project: ProjectId,
+    /// Counts changes. An update names the one that it replaces.
+    pub generation: i64,
+    /// With `image` and all of `limits` filled in.
+    pub settings: CreateSandbox,
+    pub created_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Life {
+    Kept,
+    /// For one request, and so no longer than this server.
+    ForRequest,
+}
+
+#[derive(Debug, Clone)]
+pub struct Idempotency {
+    pub key: String,
+    pub request_hash: String,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Inserted {
+    Yes,
+    NameTaken,
+    /// Its idempotency key has been used.
+    KeyTaken,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Updated {
+    Yes,
+    NameTaken,
+    /// It has been changed or deleted since it was read.
+    Stale,
+}
+
+macro_rules! mark_deleted {
+    ($condition:literal) => {
+        concat!(
+            "UPDATE sandboxes
+             SET life = 'deleted', name = NULL, expires_at = NULL, generation = generation + 1
+             WHERE ",
+            $condition
+        )
+    };
+}
+
+impl Store {
+    pub async fn insert_sandbox(
+        &self,
+        row: &SandboxRow,
+        life: Life,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<Inserted> {
+        let mut transaction = self.writer.begin().await?;
+        if let Some(Idempotency { key, request_hash }) = idempotency {
+            let note = query(
+                "INSERT INTO idempotency_keys VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+            )
+            .bind(row.project.as_str())
+            .bind(key)
+            .bind(request_hash)
+            .bind(row.id.as_str())
+            .bind(row.created_at.as_microsecond());
+            if note.execute(&mut *transaction).await?.rows_affected() == 0 {
+                return Ok(Inserted::KeyTaken);
+            }
+        }
+        let insert = query(
+            "INSERT INTO sandboxes VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
+        )
+        .bind(row.id.as_str())
+        .bind(row.project.as_str())
+        .bind(row.settings.name.as_deref())
+        .bind(if life == Life::Kept { "kept" } else { "for_request" })
+        .bind(row.generation)
+        .bind(json(&row.settings))
+        .bind(row.created_at.as_microsecond())
+        .bind(row.settings.expires_at.map(Timestamp::as_microsecond));
+        if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
+            return Ok(Inserted::NameTaken);
+        }
+        transaction.commit().await?;
+        Ok(Inserted::Yes)
+    }
+
+    /// The hash of the request that used this key, and what it made.
+    pub async fn used_key(
+        &self,
+        project: &ProjectId,
+        key: &str,
+    ) -> Result<Option<(String, String)>> {
+        let find =
+            "SELECT request_hash, made FROM idempotency_keys WHERE project = $1 AND key = $2";
+        let find = sqlx::query_as(find).bind(project.as_str()).bind(key);
+        Ok(find.fetch_optional(&self.readers).await?)
+    }
+
+    pub async fn forget_keys(&self, before: Timestamp) -> Result<()> {
+        let delete = query("DELETE FROM idempotency_keys WHERE created_at < $1");
+        delete.bind(before.as_microsecond()).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    pub async fn sandbox(
+        &self,
+        project: &ProjectId,
+        id_or_name: &str,
+    ) -> Result<Option<SandboxRow>> {
+        let find = if id_or_name.parse::<SandboxId>().is_ok() {
+            "SELECT * FROM sandboxes WHERE project = $1 AND id = $2 AND life <> 'deleted'"
+        } else {
+            "SELECT * FROM sandboxes WHERE project = $1 AND name = $2"
+        };
+        let find = query(find).bind(project.as_str()).bind(id_or_name);
+        find.fetch_optional(&self.readers).await?.as_ref().map(sandbox).transpose()
+    }
+
+    /// In order of creation, from after the one with this time and id.
+    pub async fn sandboxes(
+        &self,
+        project: &ProjectId,
+        after: &(i64, String),
+        most: usize,
+    ) -> Result<Vec<SandboxRow>> {
+        let list = query(
+            "SELECT * FROM sandboxes
+             WHERE project = $1 AND (created_at, id) > ($2, $3) AND life <> 'deleted'
+             ORDER BY created_at, id LIMIT $4",
+        );
+        let list = list.bind(project.as_str()).bind(after.0).bind(&after.1).bind(most as i64);
+        list.fetch_all(&self.readers).await?.iter().map(sandbox).collect()
+    }
+
+    /// Deleted ones too.
+    pub async fn all_sandboxes(&self) -> Result<Vec<SandboxRow>> {
+        query("SELECT * FROM sandboxes")
+            .fetch_all(&self.readers)
+            .await?
+            .iter()
+            .map(sandbox)
+            .collect()
+    }
+
+    /// Replaces the settings of the generation in `row`.
+    pub async fn update_sandbox(&self, row: &SandboxRow) -> Result<Updated> {
+        let update = query(
+            "UPDATE sandboxes SET name = $1, settings = $2, expires_at = $3, generation = $4 + 1
+             WHERE id = $5 AND generation = $4",
+        )
+        .bind(row.settings.name.as_deref())
+        .bind(json(&row.settings))
+        .bind(row.settings.expires_at.map(Timestamp::as_microsecond))
+        .bind(row.generation)
+        .bind(row.id.as_str());
+        match update.execute(&self.writer).await {
+            Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
+                Ok(Updated::NameTaken)
+            }
+            done => Ok(if done?.rows_affected() == 0 { Updated::Stale } else { Updated::Yes }),
+        }
+    }
+
+    /// Hides it for good and frees its name.
+    pub async fn mark_deleted(&self, id: &SandboxId) -> Result<()> {
+        query(mark_deleted!("id = $1")).bind(id.as_str()).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    pub async fn mark_expired(&self, now: Timestamp) -> Result<()> {
+        let mark = query(mark_deleted!("expires_at <= $1")).bind(now.as_microsecond());
+        mark.execute(&self.writer).await?;
+        Ok(())
+    }
+
+    pub async fn mark_requests_ended(&self) -> Result<()> {
+        query(mark_deleted!("life = 'for_request'")).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    pub async fn deleted_sandboxes(&self) -> Result<Vec<SandboxRow>> {
+        let list = query("SELECT * FROM sandboxes WHERE life = 'deleted'");
+        list.fetch_all(&self.readers).await?.iter().map(sandbox).collect()
+    }
+
+    /// Removes the row of a deleted sandbox, once nothing else is left of it.
+    pub async fn forget_sandbox(&self, id: &SandboxId) -> Result<()> {
+        let delete = query("DELETE FROM sandboxes WHERE id = $1 AND life = 'deleted'");
+        delete.bind(id.as_str()).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    pub async fn next_expiry(&self) -> Result<Option<Timestamp>> {
+        let first =
+            "SELECT expires_at FROM sandboxes WHERE expires_at IS NOT NULL ORDER BY 1 LIMIT 1";
+        let micros: Option<i64> = query_scalar(first).fetch_optional(&self.readers).await?;
+        Ok(micros.and_then(|micros| Timestamp::from_microsecond(micros).ok()))
+    }
+}
+
+fn sandbox(row: &AnyRow) -> Result<SandboxRow> {
+    Ok(SandboxRow {
+        id: parsed(row, "id", str::parse)?,
+        project: parsed(row, "project", str::parse)?,
+        generation: row.try_get("generation")?,
+        settings: parsed(row, "settings", |text| serde_json::from_str(text))?,
+        created_at: time(row, "created_at")?,
+    })
+}

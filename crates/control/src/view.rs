@@ -1,0 +1,64 @@
+//! A sandbox's row, as its host and its user see it.
+
+use glac_host::{BASE_IMAGE, ImageSource as Source, InstanceSpec, Status};
+use glac_types::{CreateSandbox, Limits, Sandbox};
+
+use crate::store::SandboxRow;
+
+pub fn image(settings: &CreateSandbox) -> &str {
+    settings.image.as_deref().unwrap_or(BASE_IMAGE)
+}
+
+pub fn spec(row: &SandboxRow, image: Source) -> InstanceSpec {
+    InstanceSpec {
+        id: row.id.clone(),
+        project: row.project.clone(),
+        image,
+        limits: limits(&row.settings),
+        hostname: hostname(row),
+        runtime: row.settings.runtime.clone(),
+        stop: row.settings.stop,
+    }
+}
+
+fn limits(CreateSandbox { limits, .. }: &CreateSandbox) -> Limits {
+    Limits {
+        vcpus: limits.vcpus.unwrap_or_default(),
+        memory_bytes: limits.memory_bytes.unwrap_or_default(),
+        disk_bytes: limits.disk_bytes.unwrap_or_default(),
+    }
+}
+
+fn hostname(row: &SandboxRow) -> String {
+    row.settings.hostname.clone().unwrap_or_else(|| row.id.to_string())
+}
+
+pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
+    Sandbox {
+        hostname: hostname(&row),
+        image: image(&row.settings).into(),
+        limits: limits(&row.settings),
+        stop: row.settings.stop.effective(status.stop_signal()),
+        id: row.id,
+        created_at: row.created_at,
+        name: row.settings.name,
+        image_pull_secret: row.settings.image_pull_secret,
+        env: row.settings.env,
+        secret_env: row.settings.secret_env,
+        metadata: row.settings.metadata,
+        runtime: row.settings.runtime,
+        expires_at: row.settings.expires_at,
+        status: status.status,
+        image_digest: status.image.map(|image| image.digest.clone()),
+        progress: status.progress,
+        sleep_tier: status.sleep_tier,
+        failure_code: status.failure.as_ref().map(|failure| failure.code),
+        failure: status.failure.map(|failure| failure.message),
+        awake_because: None,
+        awake_connections: 0,
+        project_address: None,
+        ipv6_address: None,
+        region: None,
+        host: None,
+    }
+}

@@ -3,6 +3,7 @@
 
 mod cgroup;
 mod command;
+mod crowd;
 mod input;
 mod launch;
 mod overflow;
@@ -16,7 +17,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use glac_protocol::message::{Exit, Fault, FaultKind, MAX_LIVE_COMMANDS, Spawn};
+use glac_protocol::message::{Exit, Fault, FaultKind, Spawn};
 use parking_lot::Mutex;
 use rustix::process::{Signal, WaitStatus};
 use tokio::sync::oneshot;
@@ -34,10 +35,6 @@ use crate::machine::settings::Limits;
 use crate::port::Presence;
 use crate::reaper::Reaper;
 
-/// With more commands than this running, new ones get small pipes. Full pipes of the usual size
-/// would, for the most commands allowed, fill the smallest guest.
-const CROWD: usize = 64;
-
 pub struct Commands {
     table: Mutex<Table>,
     cgroups: Cgroups,
@@ -51,6 +48,8 @@ pub struct Commands {
 struct Table {
     known: BTreeMap<String, Arc<Command>>,
     live: usize,
+    /// There has been a crowd since the table was last empty.
+    crowded: bool,
     defaults: Defaults,
     stopping: bool,
     abandoned: bool,
@@ -105,6 +104,9 @@ impl Commands {
             return Err(invalid(format_args!("the command {id} has not ended")));
         }
         table.known.remove(id);
+        if table.known.is_empty() && std::mem::take(&mut table.crowded) {
+            crowd::tidy_up();
+        }
         Ok(())
     }
 
@@ -128,16 +130,13 @@ impl Commands {
         if table.stopping {
             return Err(fault(FaultKind::Other, "the sandbox is stopping"));
         }
-        if table.live >= MAX_LIVE_COMMANDS {
-            let message =
-                format!("{MAX_LIVE_COMMANDS} commands are running already; end one first");
-            return Err(fault(FaultKind::Exhausted, message));
-        }
+        let crowded = crowd::admit(table.live)?;
+        table.crowded |= crowded;
 
         let user = Accounts::load().user(call.user.as_deref())?;
         let stdio = match call.tty {
             Some(size) => Stdio::terminal(size, &user).context("cannot open a terminal")?,
-            None => Stdio::pipes(call.open_stdin, &self.null, &user, table.live >= CROWD)
+            None => Stdio::pipes(call.open_stdin, &self.null, &user, crowded)
                 .context("cannot make the command's pipes")?,
         };
         let plan = Plan::new(&call, user, &table.defaults)?;

@@ -111,7 +111,9 @@ fn mount_kernel_file_systems() -> Result<(), Fault> {
     mount_at(CGROUP_ROOT, "cgroup2", DATA_ONLY, c"nsdelegate")?;
     let devices = MountFlags::NOSUID | MountFlags::NOEXEC;
     mount_at("/dev/pts", "devpts", devices, c"gid=5,mode=620,ptmxmode=666")?;
-    mount_at("/dev/shm", "tmpfs", DATA_ONLY, c"mode=1777,size=64m")?;
+    // Docker's size, unless that could fill the guest: no kill frees what a tmpfs holds.
+    let roomy = rustix::system::sysinfo().totalram >= 192 << 20;
+    mount_at("/dev/shm", "tmpfs", DATA_ONLY, if roomy { c"size=64m" } else { c"size=25%" })?;
     mount_at("/dev/mqueue", "mqueue", DATA_ONLY, c"")?;
     for (link, target) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
         symlink(format!("/proc/self/fd{target}"), format!("/dev/{link}"))

@@ -209,13 +209,25 @@ async fn a_registry_that_is_down_or_failing_is_unreachable() {
     }
 }
 
-#[tokio::test]
-async fn a_dropped_pull_leaves_no_partial_file_and_blocks_no_other() {
-    let registry = with_layer(|layer, count| {
+/// A registry that goes silent partway through the first layer, once.
+async fn stalling_once() -> Registry {
+    with_layer(|layer, count| {
         let start = stream::iter([std::io::Result::Ok(layer[..10].to_vec())]);
         (count == 0).then(|| Body::from_stream(start.chain(stream::pending())).into_response())
     })
-    .await;
+    .await
+}
+
+#[tokio::test]
+async fn a_stalled_download_is_given_up_and_tried_again() {
+    let registry = stalling_once().await;
+    Host::new().pull(&registry.reference(), None).await.unwrap();
+    assert_eq!(registry.seen(&image().layers[0]).len(), 2);
+}
+
+#[tokio::test]
+async fn a_dropped_pull_leaves_no_partial_file_and_blocks_no_other() {
+    let registry = stalling_once().await;
     let host = Host::new();
     let remote = resolve(&registry.reference().parse().unwrap(), None).await.unwrap();
     let stuck =

@@ -1,1 +1,133 @@
-//! The client commands of the glac program.
+//! The client commands of the `glac` program.
+//!
+//! Results go to standard output; progress and errors go to standard error. `run`, `exec` and
+//! `shell` exit with their command's code, and with 125 when something else failed.
+
+mod attach;
+mod copy;
+mod env_file;
+mod escape;
+mod exec;
+mod flags;
+mod images;
+mod login;
+mod progress;
+mod run;
+mod sandboxes;
+mod secrets;
+mod show;
+mod signals;
+mod stdio;
+mod terminal;
+mod values;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub use clap_complete::Shell;
+pub use show::report;
+pub use values::parse_size;
+
+/// What `run`, `exec` and `shell` exit with when the failure is not their command's.
+const OWN_FAILURE: u8 = 125;
+
+/// What a shell reports for a program that SIGPIPE ended.
+const READER_GONE: u8 = 141;
+
+/// A command that calls a server.
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Run a command in a new sandbox, then delete the sandbox
+    Run(Box<run::Run>),
+    /// Create sandboxes, run commands in them and copy files
+    #[command(subcommand, alias = "sandbox")]
+    Sandboxes(Box<sandboxes::Sandboxes>),
+    /// List, pull, import and delete images
+    #[command(subcommand, alias = "image")]
+    Images(images::Images),
+    /// Keep values that commands and pulls need, and that no answer shows
+    #[command(subcommand, alias = "secret")]
+    Secrets(secrets::Secrets),
+    /// Remember a server and its API key
+    Login(login::Login),
+}
+
+/// Carries out a command, and reports its failure.
+pub async fn run(command: Command) -> ExitCode {
+    let passes_code_on = match &command {
+        Command::Run(_) => true,
+        Command::Sandboxes(command) => command.passes_code_on(),
+        Command::Images(_) | Command::Secrets(_) | Command::Login(_) => false,
+    };
+    let result = match command {
+        Command::Run(command) => command.run().await,
+        Command::Sandboxes(command) => command.run().await,
+        Command::Images(command) => command.run().await,
+        Command::Secrets(command) => command.run().await,
+        Command::Login(command) => command.run().await.map(|()| 0),
+    };
+    ExitCode::from(match result {
+        Ok(code) => code,
+        Err(error) if stdio::is_reader_gone(&error) => READER_GONE,
+        Err(error) => {
+            report(&error);
+            if passes_code_on { OWN_FAILURE } else { 1 }
+        }
+    })
+}
+
+/// Prints what clap has to say about this process's arguments, and gives the code to exit with.
+///
+/// clap's own 2 could be taken for the code of the command given to `run`, `exec` or `shell`.
+pub fn usage_error(error: &clap::Error) -> ExitCode {
+    // If this cannot be printed, there is nowhere to say so either.
+    let _ = error.print();
+    let args: Vec<OsString> = std::env::args_os().skip(1).take(2).collect();
+    let words: Vec<_> = args.iter().filter_map(|arg| arg.to_str()).collect();
+    ExitCode::from(match words[..] {
+        _ if !error.use_stderr() => 0,
+        ["run", ..] | ["sandboxes" | "sandbox", "exec" | "shell"] => OWN_FAILURE,
+        _ => 2,
+    })
+}
+
+/// Prints the completion script for the whole program.
+pub fn completions(shell: Shell, program: &mut clap::Command) -> io::Result<()> {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, program, "glac", &mut script);
+    io::stdout().write_all(&script)
+}
+
+#[cfg(test)]
+mod testing {
+    use clap::{CommandFactory, Parser};
+
+    #[derive(Debug, Parser)]
+    pub struct Program {
+        #[command(subcommand)]
+        pub command: super::Command,
+    }
+
+    /// A program whose arguments are only `T`.
+    #[derive(Debug, Parser)]
+    struct Only<T: clap::Args> {
+        #[command(flatten)]
+        args: T,
+    }
+
+    pub fn parse<T: clap::Args>(words: &[&str]) -> T {
+        Only::try_parse_from(["glac"].iter().chain(words)).unwrap().args
+    }
+
+    pub fn property_config() -> proptest::test_runner::Config {
+        let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+        proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+    }
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        Program::command().debug_assert();
+    }
+}

@@ -1,1 +1,27 @@
-//! A client for Glac's HTTP API.
+//! A typed, asynchronous client for Glac's HTTP API.
+//!
+//! Wherever a method takes `sandbox`, a name works as well as an id. A call is repeated after a
+//! retryable error, and after a broken connection if repeating it cannot do its work twice.
+//! Output and terminals carry on from their position, so they outlast a restart of the server.
+
+mod commands;
+mod error;
+mod files;
+mod images;
+mod lines;
+mod output;
+mod retry;
+mod sandboxes;
+mod secrets;
+mod settings;
+mod terminal;
+mod transport;
+mod upload;
+
+pub use error::{Error, Result};
+pub use files::Download;
+pub use output::{Output, OutputReader};
+pub use settings::Settings;
+pub use terminal::Terminal;
+pub use transport::Client;
+pub use upload::Upload;

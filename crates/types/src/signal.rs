@@ -36,6 +36,7 @@ impl Signal {
     pub const HUP: Self = Self(1);
     pub const INT: Self = Self(2);
     pub const KILL: Self = Self(9);
+    pub const PIPE: Self = Self(13);
     pub const TERM: Self = Self(15);
 
     pub fn from_number(number: i32) -> Option<Self> {

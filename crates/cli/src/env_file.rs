@@ -1,0 +1,120 @@
+//! `.env` files, as Compose and the dotenv libraries read them.
+//!
+//! A line is `NAME=VALUE`, perhaps after `export`, or `NAME` alone for the value that it has here.
+//! A `#` at the start of a line or after a space begins a comment. A quoted value may span lines;
+//! within double quotes `\n`, `\r`, `\t`, `\"`, `\$` and `\\` are escapes. `$NAME` is not expanded.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+pub(crate) fn read(path: &Path) -> Result<Vec<(String, String)>> {
+    let text = String::from_utf8(fs_err::read(path)?).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| anyhow!("{} is not UTF-8; save it as UTF-8", path.display()))?;
+    parse(&text, |name| std::env::var(name).ok()).with_context(|| path.display().to_string())
+}
+
+fn parse(text: &str, inherit: impl Fn(&str) -> Option<String>) -> Result<Vec<(String, String)>> {
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let mut lines = text.split(['\n', '\r']).zip(1..);
+    let mut variables = Vec::new();
+    while let Some((line, number)) = lines.next() {
+        let line = line.trim_start();
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let (name, value) = line.split_once('=').map_or((line, None), |(n, v)| (n, Some(v)));
+        let name = name.trim();
+        let name = name.strip_prefix("export ").or(name.strip_prefix("export\t")).unwrap_or(name);
+        let name = name.trim_start();
+        // The line is not quoted in the error, since it may hold a secret.
+        let is_name = |c: char| c.is_alphanumeric() || "_.-".contains(c);
+        ensure!(!name.is_empty() && name.chars().all(is_name), "line {number}: write NAME=VALUE");
+        let value = match value {
+            Some(value) => Some(
+                read_value(value, &mut lines.by_ref().map(|(line, _)| line))
+                    .with_context(|| format!("line {number}"))?,
+            ),
+            None => inherit(name),
+        };
+        variables.extend(value.map(|value| (name.to_owned(), value)));
+    }
+    Ok(variables)
+}
+
+fn read_value<'a>(text: &'a str, more: &mut impl Iterator<Item = &'a str>) -> Result<String> {
+    let mut chars = text.trim_start().chars();
+    let Some(quote @ ('"' | '\'')) = chars.next() else {
+        let comment = text.match_indices('#').find(|(at, _)| text[..*at].ends_with([' ', '\t']));
+        return Ok(text[..comment.map_or(text.len(), |(at, _)| at)].trim().to_owned());
+    };
+    let mut value = String::new();
+    loop {
+        match chars.next() {
+            Some(c) if c == quote => break,
+            Some('\\') if quote == '"' => {
+                let escaped = match chars.clone().next() {
+                    Some('n') => Some('\n'),
+                    Some('r') => Some('\r'),
+                    Some('t') => Some('\t'),
+                    next => next.filter(|c| "\"$\\".contains(*c)),
+                };
+                if escaped.is_some() {
+                    chars.next();
+                }
+                value.push(escaped.unwrap_or('\\'));
+            }
+            Some(c) => value.push(c),
+            None => {
+                let Some(line) = more.next() else { bail!("the opening {quote} is never closed") };
+                value.push('\n');
+                chars = line.chars();
+            }
+        }
+    }
+    let rest = chars.as_str().trim_start();
+    ensure!(
+        rest.is_empty() || rest.starts_with('#'),
+        "text follows the closing {quote}; put the whole value in one pair of quotes"
+    );
+    Ok(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn values(text: &str) -> Result<Vec<String>> {
+        let variables = parse(text, |name| (name == "HERE").then(|| "local".into()))?;
+        Ok(variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect())
+    }
+
+    #[test]
+    fn a_file_is_read_as_people_write_it() {
+        let text = "\u{feff}# note\r\n\r\n  export A = 1 # one\r\nB=x#y=z\nC='$a \\n # b'\n\
+                    D=\"two\r\nlines\\t\\\"C:\\x\" # note\nE=\nHERE\nABSENT\rF=é ";
+        let expected =
+            ["A=1", "B=x#y=z", "C=$a \\n # b", "D=two\nlines\t\"C:\\x", "E=", "HERE=local", "F=é"];
+        assert_eq!(values(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_bad_line_is_named_by_its_number_and_not_shown() {
+        for text in ["A=1\nB: hunter2", "A=1\nB='hunter2\nC=3", "A=1\nB=\"a\"hunter2", "A=1\n=x"] {
+            let message = format!("{:#}", values(text).unwrap_err());
+            assert!(message.starts_with("line 2: ") && !message.contains("hunter2"), "{message}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::property_config())]
+
+        #[test]
+        fn any_value_survives_double_quotes(value in "[a-z\\\\\"'#=$ \n\té]{0,20}") {
+            let quoted = value.replace('\\', "\\\\").replace('"', "\\\"");
+            prop_assert_eq!(values(&format!("A=\"{quoted}\"\n")).unwrap(), [format!("A={value}")]);
+        }
+    }
+}

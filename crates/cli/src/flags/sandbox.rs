@@ -1,0 +1,212 @@
+//! The flags for a sandbox's fields.
+
+use std::net::IpAddr;
+
+use anyhow::{Result, ensure};
+use glac_types::{Sandbox, Signal, Ulimit, UpdateSandbox};
+use serde_json::Value;
+
+use super::{CommonFlags, Draft, object};
+use crate::values::{self, Expiry, parse_size};
+
+/// The fields that can be changed later.
+#[derive(Debug, clap::Args)]
+struct ChangeableFlags {
+    /// A name that works wherever the id does: a-z, 0-9 and -
+    #[arg(long)]
+    name: Option<String>,
+    /// Set a variable to a secret's value
+    #[arg(long, value_name = "NAME=SECRET", value_parser = values::key_value)]
+    secret_env: Vec<(String, String)>,
+    /// Set a label
+    #[arg(short, long, visible_alias = "metadata", value_name = "KEY=VALUE")]
+    #[arg(value_parser = values::key_value)]
+    label: Vec<(String, String)>,
+    /// The size of the root disk, which is 8G
+    #[arg(long, alias = "disk-bytes", value_name = "SIZE", value_parser = parse_size)]
+    disk: Option<u64>,
+    /// What processes are sent before a restart or deletion [default: the image's, else TERM]
+    #[arg(long, value_name = "SIGNAL")]
+    stop_signal: Option<Signal>,
+    /// How long processes have to end before they are killed [default: 10000]
+    #[arg(long, alias = "grace-ms", value_name = "MS")]
+    stop_grace_ms: Option<u64>,
+    /// The same in seconds
+    #[arg(long, value_name = "SECONDS", conflicts_with = "stop_grace_ms")]
+    stop_timeout: Option<u32>,
+    /// When to delete it: a time, a span from now such as 90m, or never
+    #[arg(long, value_name = "WHEN", value_parser = values::expiry)]
+    expires_at: Option<Expiry>,
+}
+
+impl ChangeableFlags {
+    fn write(self, draft: &mut Draft) {
+        let timeout_ms = self.stop_timeout.map(|seconds| u64::from(seconds) * 1000);
+        draft.set("name", self.name);
+        draft.extend("secret_env", self.secret_env);
+        draft.extend("metadata", self.label);
+        draft.set("limits.disk_bytes", self.disk);
+        draft.set("stop.signal", self.stop_signal);
+        draft.set("stop.grace_ms", self.stop_grace_ms.or(timeout_ms));
+        draft.set("expires_at", self.expires_at.map(|Expiry(time)| time));
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Sandbox")]
+pub(crate) struct CreateFlags {
+    /// An OCI reference, or an imported image's name [default: glac/base]
+    #[arg(long)]
+    image: Option<String>,
+    /// A secret that holds USERNAME:PASSWORD for the image's registry
+    #[arg(long, value_name = "SECRET")]
+    image_pull_secret: Option<String>,
+    /// The number of virtual CPUs
+    #[arg(long, alias = "cpus", value_name = "N")]
+    vcpus: Option<u32>,
+    /// The memory, such as 512M or 2G
+    #[arg(short, long, alias = "memory-bytes", value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// The guest's host name [default: the id]
+    #[arg(long)]
+    hostname: Option<String>,
+    #[command(flatten)]
+    changeable: ChangeableFlags,
+    /// Limit a resource for each command, such as nofile=4096
+    #[arg(long, alias = "ulimits", value_name = "NAME=SOFT[:HARD]", value_parser = values::ulimit)]
+    ulimit: Vec<(String, Ulimit)>,
+    /// Set a kernel parameter
+    #[arg(long, alias = "sysctls", value_name = "NAME=VALUE", value_parser = values::key_value)]
+    sysctl: Vec<(String, String)>,
+    /// Mount a tmpfs
+    #[arg(long, value_name = "PATH[:OPTIONS]")]
+    tmpfs: Vec<String>,
+    /// Use this name server
+    #[arg(long, value_name = "ADDRESS")]
+    dns: Vec<IpAddr>,
+    /// The size of /dev/shm
+    #[arg(long, alias = "shm-size-bytes", value_name = "SIZE", value_parser = parse_size)]
+    shm_size: Option<u64>,
+}
+
+impl CreateFlags {
+    pub(crate) fn write(self, draft: &mut Draft) {
+        let mount = |text: &String| {
+            let (path, options) = text.split_once(':').unwrap_or((text, ""));
+            (path.to_owned(), options.to_owned())
+        };
+        draft.set("image", self.image);
+        draft.set("image_pull_secret", self.image_pull_secret);
+        draft.set("limits.vcpus", self.vcpus);
+        draft.set("limits.memory_bytes", self.memory);
+        draft.set("hostname", self.hostname);
+        draft.extend("runtime.ulimits", self.ulimit);
+        draft.extend("runtime.sysctls", self.sysctl);
+        draft.extend("runtime.tmpfs", self.tmpfs.iter().map(mount));
+        draft.set("runtime.dns", Some(self.dns).filter(|servers| !servers.is_empty()));
+        draft.set("runtime.shm_size_bytes", self.shm_size);
+        self.changeable.write(draft);
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct UpdateFlags {
+    #[command(flatten)]
+    common: CommonFlags,
+    #[command(flatten)]
+    changeable: ChangeableFlags,
+    /// Remove its name
+    #[arg(long, conflicts_with = "name")]
+    unset_name: bool,
+    /// Remove a variable
+    #[arg(long, value_name = "NAME")]
+    unset_env: Vec<String>,
+    /// Remove a variable that comes from a secret
+    #[arg(long, value_name = "NAME")]
+    unset_secret_env: Vec<String>,
+    /// Remove a label
+    #[arg(long, value_name = "KEY")]
+    unset_label: Vec<String>,
+}
+
+impl UpdateFlags {
+    /// The API replaces a map as a whole, while a flag changes one entry of what is there.
+    pub(crate) fn request(self, current: &Sandbox) -> Result<UpdateSandbox> {
+        let mut draft = self.common.file()?;
+        let variables = self.common.variables()?;
+        for (field, entries, set, unset) in [
+            ("env", &current.env, &variables, &self.unset_env),
+            (
+                "secret_env",
+                &current.secret_env,
+                &self.changeable.secret_env,
+                &self.unset_secret_env,
+            ),
+            ("metadata", &current.metadata, &self.changeable.label, &self.unset_label),
+        ] {
+            if !set.is_empty() || !unset.is_empty() {
+                draft.set(field, (!draft.has(field)).then_some(entries));
+                object(draft.slot(field)).retain(|key, _| !unset.contains(key));
+            }
+        }
+        draft.extend("env", variables);
+        draft.set("name", self.unset_name.then_some(Value::Null));
+        self.changeable.write(&mut draft);
+        ensure!(!draft.0.is_empty(), "nothing to change; see `glac sandboxes update --help`");
+        draft.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use glac_types::CreateSandbox;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::parse;
+
+    fn words(line: &str) -> Vec<&str> {
+        line.split_whitespace().collect()
+    }
+
+    #[test]
+    fn every_field_has_a_flag_which_overrides_the_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs_err::write(&file, r#"{"name": "old", "env": {"A": "0", "B": "2"}}"#).unwrap();
+        let common: CommonFlags = parse(&["--from", file.path().to_str().unwrap(), "-e", "A=1"]);
+        let flags: CreateFlags = parse(&words(
+            "--image i --image-pull-secret p --name web --secret-env S=s --label k=v --vcpus 2 \
+             --memory 512M --disk 8G --hostname h --stop-signal int --stop-timeout 3 \
+             --ulimit core=0:unlimited --sysctl vm.x=1 --tmpfs /t:size=1m --dns ::1 --shm-size 1K \
+             --expires-at 2999-01-01T00:00:00Z",
+        ));
+        let mut draft = common.draft().unwrap();
+        flags.write(&mut draft);
+        let expected = json!({
+            "image": "i", "image_pull_secret": "p", "name": "web", "env": {"A": "1", "B": "2"},
+            "secret_env": {"S": "s"}, "metadata": {"k": "v"}, "hostname": "h",
+            "limits": {"vcpus": 2, "memory_bytes": 512 << 20, "disk_bytes": 8u64 << 30},
+            "stop": {"signal": "SIGINT", "grace_ms": 3000},
+            "runtime": {
+                "ulimits": {"core": {"soft": 0, "hard": -1}}, "sysctls": {"vm.x": "1"},
+                "tmpfs": {"/t": "size=1m"}, "dns": ["::1"], "shm_size_bytes": 1024,
+            },
+            "expires_at": "2999-01-01T00:00:00Z",
+        });
+        assert_eq!(json!(draft.finish::<CreateSandbox>().unwrap()), expected);
+    }
+
+    #[test]
+    fn an_update_changes_only_the_entries_that_it_names() {
+        let current = json!({
+            "id": glac_types::SandboxId::random(), "status": "running", "image": "i",
+            "created_at": "2001-01-01T00:00:00Z", "hostname": "h", "awake_connections": 0,
+            "env": {"A": "1", "B": "2"}, "secret_env": {}, "metadata": {"k": "v"}, "runtime": {},
+            "limits": {"vcpus": 1, "memory_bytes": 1, "disk_bytes": 1},
+            "stop": {"signal": 15, "grace_ms": 1},
+        });
+        let flags: UpdateFlags = parse(&words("-e C=3 --unset-env A --expires-at never"));
+        let request = flags.request(&serde_json::from_value(current).unwrap()).unwrap();
+        assert_eq!(json!(request), json!({"env": {"B": "2", "C": "3"}, "expires_at": null}));
+    }
+}

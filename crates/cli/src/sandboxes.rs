@@ -1,0 +1,216 @@
+//! `glac sandboxes`.
+
+use std::future::pending;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures_util::{StreamExt, stream};
+use glac_client::Client;
+use glac_types::{Sandbox, SandboxStatus};
+
+use crate::flags::{CommonFlags, CreateFlags, UpdateFlags};
+use crate::progress::Stages;
+use crate::show::{self, Format};
+use crate::{copy, exec, values};
+
+const POLL_EVERY: Duration = Duration::from_millis(200);
+
+/// Each deletion may wait out its sandbox's grace period.
+const DELETIONS_AT_ONCE: usize = 8;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Sandboxes {
+    /// Create a sandbox, wait until it runs, and print its id
+    Create(Create),
+    /// List sandboxes
+    #[command(alias = "ls")]
+    List(List),
+    /// Show a sandbox
+    Get(One),
+    /// Change a sandbox's name, variables, labels, stopping or expiry
+    Update(Update),
+    /// Delete sandboxes, with all their data
+    #[command(alias = "rm")]
+    Delete(Delete),
+    /// Boot a sandbox again from its disk
+    Restart(One),
+    /// Run a command, and exit with its code
+    ///
+    /// One argument is a line for the shell; several are a program and its arguments. The first
+    /// Ctrl-C goes to the command, and the second leaves it running.
+    Exec(exec::Exec),
+    /// Open a terminal; Enter then ~. leaves it running
+    Shell(exec::Shell),
+    /// List a sandbox's commands and terminals
+    Execs(exec::Execs),
+    /// Print a command's output
+    Logs(exec::Logs),
+    /// Send a signal to a command
+    Kill(exec::Kill),
+    /// Copy files into or out of a sandbox
+    Cp(copy::Cp),
+}
+
+impl Sandboxes {
+    pub(crate) fn passes_code_on(&self) -> bool {
+        matches!(self, Self::Exec(_) | Self::Shell(_))
+    }
+
+    pub(crate) async fn run(self) -> Result<u8> {
+        let client = &Client::discover()?;
+        match self {
+            Self::Exec(command) => return command.run(client).await,
+            Self::Shell(command) => return command.run(client).await,
+            Self::Cp(command) => return command.run(client).await,
+            Self::Delete(command) => return Ok(command.run(client).await),
+            Self::Create(command) => command.run(client).await?,
+            Self::List(command) => command.run(client).await?,
+            Self::Update(command) => command.run(client).await?,
+            Self::Execs(command) => command.run(client).await?,
+            Self::Logs(command) => command.run(client).await?,
+            Self::Kill(command) => command.run(client).await?,
+            Self::Get(One { sandbox, format }) => {
+                format.print(&client.sandbox(&sandbox).await?, show::details)?;
+            }
+            Self::Restart(One { sandbox, format }) => {
+                let restarted = client.restart_sandbox(&sandbox).await?;
+                format.print(&until_started(client, restarted).await?, id)?;
+            }
+        }
+        Ok(0)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct One {
+    /// The sandbox's id or name
+    sandbox: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Create {
+    /// Print the id at once; calls made while it starts wait for it
+    #[arg(long)]
+    no_wait: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    common: CommonFlags,
+    #[command(flatten)]
+    flags: CreateFlags,
+}
+
+impl Create {
+    async fn run(self, client: &Client) -> Result<()> {
+        let mut draft = self.common.draft()?;
+        self.flags.write(&mut draft);
+        let mut sandbox = client.create_sandbox(&draft.finish()?).await?;
+        if !self.no_wait {
+            let id = sandbox.id.clone();
+            sandbox = until_started(client, sandbox).await.with_context(|| {
+                format!("{id} is not running; restart it, or delete it to free its name")
+            })?;
+        }
+        self.format.print(&sandbox, id)
+    }
+}
+
+/// Waits for a sandbox to start, showing its progress on a terminal.
+pub(crate) async fn until_started(client: &Client, mut sandbox: Sandbox) -> Result<Sandbox> {
+    if sandbox.status == SandboxStatus::Starting {
+        sandbox = tokio::select! {
+            started = client.wait_for_sandbox(sandbox.id.as_str()) => started?,
+            never = show_progress(client, &sandbox), if io::stderr().is_terminal() => never,
+        };
+    }
+    if sandbox.status == SandboxStatus::Failed {
+        let failure = sandbox.failure.unwrap_or_default();
+        bail!("the sandbox failed to start ({}): {failure}", show::word(sandbox.failure_code));
+    }
+    Ok(sandbox)
+}
+
+async fn show_progress<T>(client: &Client, sandbox: &Sandbox) -> T {
+    // Most starts are over by now, and never draw a bar.
+    tokio::time::sleep(POLL_EVERY).await;
+    let mut stages = Stages::new(&sandbox.image);
+    // A failure is reported by the call that waits.
+    while let Ok(now) = client.sandbox(sandbox.id.as_str()).await {
+        now.progress.inspect(|progress| stages.show(*progress));
+        tokio::time::sleep(POLL_EVERY).await;
+    }
+    pending().await
+}
+
+#[derive(Debug, clap::Args)]
+pub struct List {
+    /// Only those that are starting, running, sleeping or failed
+    #[arg(long, value_parser = values::status)]
+    status: Option<SandboxStatus>,
+    /// Only those with this label
+    #[arg(short, long, value_name = "KEY=VALUE", value_parser = values::key_value)]
+    label: Vec<(String, String)>,
+    /// Print only ids
+    #[arg(short, long, conflicts_with = "json")]
+    quiet: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl List {
+    async fn run(self, client: &Client) -> Result<()> {
+        let sandboxes = client.sandboxes(self.status, &self.label).await?;
+        if self.quiet {
+            return sandboxes.iter().try_for_each(|sandbox| show::line(&sandbox.id));
+        }
+        let header = ["ID", "NAME", "STATUS", "VCPUS", "MEMORY", "CREATED", "IMAGE"];
+        self.format.list("sandboxes", &sandboxes, header, |sandbox| {
+            [
+                id(sandbox),
+                show::word(&sandbox.name),
+                show::word(sandbox.status),
+                sandbox.limits.vcpus.to_string(),
+                show::size(sandbox.limits.memory_bytes),
+                show::ago(sandbox.created_at),
+                sandbox.image.clone(),
+            ]
+        })
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Update {
+    #[command(flatten)]
+    one: One,
+    #[command(flatten)]
+    flags: UpdateFlags,
+}
+
+impl Update {
+    async fn run(self, client: &Client) -> Result<()> {
+        let current = client.sandbox(&self.one.sandbox).await?;
+        let request = self.flags.request(&current)?;
+        self.one.format.print(&client.update_sandbox(current.id.as_str(), &request).await?, id)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Delete {
+    /// Their ids or names
+    #[arg(required = true, value_name = "SANDBOX")]
+    sandboxes: Vec<String>,
+}
+
+impl Delete {
+    async fn run(self, client: &Client) -> u8 {
+        let deletions = stream::iter(&self.sandboxes).map(|name| client.delete_sandbox(name));
+        show::each_failure(deletions.buffered(DELETIONS_AT_ONCE)).await
+    }
+}
+
+fn id(sandbox: &Sandbox) -> String {
+    sandbox.id.to_string()
+}

@@ -1,0 +1,108 @@
+//! The values of flags.
+
+use glac_types::{SandboxStatus, Timestamp, TtySize, Ulimit};
+use jiff::{Span, SpanRelativeTo};
+
+/// Reads a size such as `512M` or `1.5GiB`. As in Docker, K, M, G and T are powers of 1,024.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let size = || {
+        let lower = text.trim().to_ascii_lowercase();
+        let number = lower.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        let shift = match &lower[number.len()..] {
+            "" | "b" => 0,
+            "k" | "kb" | "ki" | "kib" => 10,
+            "m" | "mb" | "mi" | "mib" => 20,
+            "g" | "gb" | "gi" | "gib" => 30,
+            "t" | "tb" | "ti" | "tib" => 40,
+            _ => return None,
+        };
+        let number = number.trim_end();
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
+        let scale = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
+        u64::try_from((u128::from(digits) << shift) / scale).ok()
+    };
+    size().ok_or_else(|| "give a number of bytes, or a size such as 512M or 2G".into())
+}
+
+pub(crate) fn key_value(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("give KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+/// `NAME=VALUE`, or `NAME` alone for the value that it has here.
+pub(crate) fn variable(text: &str) -> Result<(String, String), String> {
+    key_value(text).or_else(|_| match std::env::var(text) {
+        Ok(value) => Ok((text.into(), value)),
+        Err(error) => Err(format!("{error}; give NAME=VALUE")),
+    })
+}
+
+pub(crate) fn ulimit(text: &str) -> Result<(String, Ulimit), String> {
+    let number = |text: &str| if text == "unlimited" { Some(-1) } else { text.parse().ok() };
+    let limit = || {
+        let (name, limits) = text.split_once('=')?;
+        let (soft, hard) = limits.split_once(':').unwrap_or((limits, limits));
+        Some((name.into(), Ulimit { soft: number(soft)?, hard: number(hard)? }))
+    };
+    limit().ok_or_else(|| "give NAME=SOFT or NAME=SOFT:HARD, such as nofile=4096".into())
+}
+
+pub(crate) fn tty_size(text: &str) -> Result<TtySize, String> {
+    let size = || {
+        let (cols, rows) = text.split_once('x')?;
+        Some(TtySize { cols: cols.parse().ok()?, rows: rows.parse().ok()? })
+    };
+    size().ok_or_else(|| "give COLSxROWS, such as 80x24".into())
+}
+
+pub(crate) fn status(text: &str) -> Result<SandboxStatus, String> {
+    serde_json::from_value(text.into()).map_err(|error| error.to_string())
+}
+
+/// A time, or `None` for never.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Expiry(pub Option<Timestamp>);
+
+pub(crate) fn expiry(text: &str) -> Result<Expiry, String> {
+    if text == "never" {
+        return Ok(Expiry(None));
+    }
+    let from_now = || {
+        let span: Span = text.parse().ok()?;
+        Timestamp::now()
+            .checked_add(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?)
+            .ok()
+    };
+    let time = text.parse().ok().or_else(from_now);
+    time.map(|time| Expiry(Some(time))).ok_or_else(|| {
+        "give a time such as 2030-01-31T12:00:00Z, a span from now such as 90m or 2d, or never"
+            .into()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_is_read_as_docker_reads_it() {
+        for (text, bytes) in
+            [("7", 7), ("512M", 512 << 20), ("512mb", 512 << 20), ("1.5 GiB", 3 << 29)]
+        {
+            assert_eq!(parse_size(text), Ok(bytes), "{text}");
+        }
+        for text in ["", "M", "-1", "1X", "1.2.3", "1,5G", "99999999999T"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_expiry_is_a_time_a_span_or_never() {
+        assert_eq!(expiry("never"), Ok(Expiry(None)));
+        assert_eq!(expiry("1970-01-01T01:00:00+01:00"), Ok(Expiry(Some(Timestamp::UNIX_EPOCH))));
+        let before = Timestamp::now();
+        assert!(expiry("2d").unwrap().0.unwrap().duration_since(before).as_hours() >= 48);
+        assert!(expiry("2030-01-31").is_err());
+    }
+}

@@ -1,0 +1,77 @@
+use bytes::Bytes;
+use glac_types::{
+    CommandRequest, Exec, ExecId, ExecList, KillRequest, RunOnce, RunResult, Signal, StdinQuery,
+    WaitQuery,
+};
+use reqwest::{Method, RequestBuilder};
+
+use crate::retry::Repeat;
+use crate::{Client, Result};
+
+impl Client {
+    /// Runs a command and waits for its end.
+    pub async fn run(&self, sandbox: &str, command: &CommandRequest) -> Result<RunResult> {
+        self.create(&["sandboxes", sandbox, "run"], command).await
+    }
+
+    /// Runs a command in a sandbox that lives only for this call.
+    pub async fn run_once(&self, run: &RunOnce) -> Result<RunResult> {
+        // The sandbox goes with a broken connection, and the record of what has run goes with it.
+        self.call(Repeat::IfRefused, self.request(Method::POST, &["run"])?.json(run)).await
+    }
+
+    /// Starts a command.
+    pub async fn start_exec(&self, sandbox: &str, command: &CommandRequest) -> Result<Exec> {
+        self.create(&["sandboxes", sandbox, "exec"], command).await
+    }
+
+    /// The commands that are running, and the ended ones that are still kept.
+    pub async fn execs(&self, sandbox: &str) -> Result<Vec<Exec>> {
+        let request = self.request(Method::GET, &["sandboxes", sandbox, "exec"])?;
+        self.list(request, |page: ExecList| (page.execs, page.next_cursor)).await
+    }
+
+    pub async fn exec(&self, sandbox: &str, exec: &ExecId) -> Result<Exec> {
+        self.call(Repeat::Harmless, self.exec_request(Method::GET, sandbox, exec, None)?).await
+    }
+
+    /// The command, once it has ended.
+    pub async fn wait_for_exec(&self, sandbox: &str, exec: &ExecId) -> Result<Exec> {
+        let request = self.exec_request(Method::GET, sandbox, exec, None)?;
+        self.call(Repeat::Harmless, request.query(&WaitQuery { wait: true })).await
+    }
+
+    /// Feeds a command, and returns once it has taken the data. `close` then ends its input.
+    ///
+    /// After [`crate::Error::Broken`] it is not known how much of the data the command has had.
+    pub async fn feed(
+        &self,
+        sandbox: &str,
+        exec: &ExecId,
+        data: impl Into<Bytes>,
+        close: bool,
+    ) -> Result<Exec> {
+        let data = data.into();
+        let repeat = if data.is_empty() { Repeat::Harmless } else { Repeat::IfUnsent };
+        let request = self.exec_request(Method::POST, sandbox, exec, Some("stdin"))?;
+        self.call(repeat, request.query(&StdinQuery { close }).body(data)).await
+    }
+
+    /// Signals a command's process group.
+    pub async fn kill(&self, sandbox: &str, exec: &ExecId, signal: Signal) -> Result<Exec> {
+        let request = self.exec_request(Method::POST, sandbox, exec, Some("kill"))?;
+        self.call(Repeat::IfRefused, request.json(&KillRequest { signal })).await
+    }
+
+    pub(crate) fn exec_request(
+        &self,
+        method: Method,
+        sandbox: &str,
+        exec: &ExecId,
+        action: Option<&str>,
+    ) -> Result<RequestBuilder> {
+        let mut segments = vec!["sandboxes", sandbox, "exec", exec.as_str()];
+        segments.extend(action);
+        self.request(method, &segments)
+    }
+}

@@ -1,0 +1,131 @@
+use std::ops::Range;
+
+use bytes::Bytes;
+use glac_types::{
+    DeleteFileQuery, Entry, EntryList, FileQuery, MakeDir, MakeSymlink, MoveFile, UpdateFile,
+    UserQuery, WriteFileQuery,
+};
+use reqwest::header::RANGE;
+use reqwest::{Method, RequestBuilder, Response};
+
+use crate::retry::Repeat;
+use crate::transport::{copy, next_chunk};
+use crate::{Client, Result, Upload};
+
+/// A file's content, on its way.
+#[derive(Debug)]
+pub struct Download {
+    size: Option<u64>,
+    response: Response,
+}
+
+impl Download {
+    /// How many bytes there are in all.
+    pub fn size(&self) -> Option<u64> {
+        self.size
+    }
+
+    /// The next bytes, or `None` after the last.
+    ///
+    /// A download that is cut short is an error. It is not resumed, since the file may have been
+    /// replaced meanwhile.
+    pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        next_chunk(&mut self.response).await
+    }
+}
+
+impl Client {
+    pub async fn read_file(&self, sandbox: &str, file: &FileQuery) -> Result<Download> {
+        self.download(self.files(Method::GET, sandbox, None)?.query(file)).await
+    }
+
+    /// Reads a part of a file. The range must not be empty.
+    pub async fn read_file_range(
+        &self,
+        sandbox: &str,
+        file: &FileQuery,
+        range: Range<u64>,
+    ) -> Result<Download> {
+        if range.is_empty() {
+            return Err(glac_types::Error::invalid_field("range", "is empty").into());
+        }
+        let range = format!("bytes={}-{}", range.start, range.end - 1);
+        self.download(self.files(Method::GET, sandbox, None)?.query(file).header(RANGE, range))
+            .await
+    }
+
+    pub async fn write_file(
+        &self,
+        sandbox: &str,
+        file: &WriteFileQuery,
+        content: Upload,
+    ) -> Result<Entry> {
+        self.upload(self.files(Method::PUT, sandbox, None)?.query(file), content).await
+    }
+
+    pub async fn update_file(
+        &self,
+        sandbox: &str,
+        file: &FileQuery,
+        update: &UpdateFile,
+    ) -> Result<Entry> {
+        let request = self.files(Method::PATCH, sandbox, None)?.query(file).json(update);
+        self.call(Repeat::Harmless, request).await
+    }
+
+    pub async fn delete_file(&self, sandbox: &str, file: &DeleteFileQuery) -> Result<()> {
+        self.delete(self.files(Method::DELETE, sandbox, None)?.query(file)).await
+    }
+
+    /// Describes the path itself, not what a symlink there points to.
+    pub async fn stat(&self, sandbox: &str, file: &FileQuery) -> Result<Entry> {
+        let request = self.files(Method::GET, sandbox, Some("stat"))?.query(file);
+        self.call(Repeat::Harmless, request).await
+    }
+
+    pub async fn list_dir(&self, sandbox: &str, folder: &FileQuery) -> Result<Vec<Entry>> {
+        let request = self.files(Method::GET, sandbox, Some("list"))?.query(folder);
+        self.call(Repeat::Harmless, request).await.map(|list: EntryList| list.entries)
+    }
+
+    pub async fn make_dir(&self, sandbox: &str, folder: &MakeDir) -> Result<Entry> {
+        let request = self.files(Method::POST, sandbox, Some("mkdir"))?.query(folder);
+        self.call(Repeat::Harmless, request).await
+    }
+
+    pub async fn make_symlink(
+        &self,
+        sandbox: &str,
+        link: &FileQuery,
+        target: &str,
+    ) -> Result<Entry> {
+        let request = self.files(Method::POST, sandbox, Some("symlink"))?.query(link);
+        self.call(Repeat::Harmless, request.json(&MakeSymlink { target: target.into() })).await
+    }
+
+    pub async fn move_file(
+        &self,
+        sandbox: &str,
+        paths: &MoveFile,
+        user: &UserQuery,
+    ) -> Result<Entry> {
+        let request = self.files(Method::POST, sandbox, Some("move"))?.query(user).json(paths);
+        self.call(Repeat::IfRefused, request).await
+    }
+
+    fn files(&self, method: Method, sandbox: &str, action: Option<&str>) -> Result<RequestBuilder> {
+        let mut segments = vec!["sandboxes", sandbox, "files"];
+        segments.extend(action);
+        self.request(method, &segments)
+    }
+
+    async fn download(&self, request: RequestBuilder) -> Result<Download> {
+        let mut retry = self.retry(Repeat::Harmless);
+        loop {
+            match self.send(copy(&request)).await {
+                Ok(response) => return Ok(Download { size: response.content_length(), response }),
+                Err(error) => retry.after(error).await?,
+            }
+        }
+    }
+}

@@ -79,6 +79,10 @@ async fn type_keys(typed: mpsc::Sender<Vec<u8>>, pass_end_on: bool) -> Result<()
             return Ok(());
         }
     }
+    if pass_end_on && escape != Escape::LineStart {
+        // A shell takes no end of file in the middle of a line.
+        let _ = typed.send(escape.filter(b"\n")).await;
+    }
     // A terminal's end of file is a key, which ends one read and is lost if the reader changes the
     // terminal's mode first, as a shell does. A pipe's end lasts, so the key is pressed again.
     while pass_end_on && typed.send(vec![END_OF_FILE]).await.is_ok() {

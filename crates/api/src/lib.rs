@@ -1,1 +1,49 @@
-//! Glac's HTTP API.
+//! Glac's HTTP API. It translates and authorises; the control plane decides.
+//!
+//! Each route is declared once, beside its handler, and that gives both the router and the OpenAPI
+//! document. A handler's doc comment is its description there.
+
+mod answer;
+mod extract;
+mod linger;
+mod openapi;
+mod range;
+mod routes;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{Method, Uri, header};
+use axum::routing::get;
+use glac_control::Control;
+use glac_types::{Error, ErrorCode};
+
+use crate::answer::Failure;
+
+type Shared = Arc<Control>;
+
+pub fn router(control: Arc<Control>) -> Router {
+    let document = bytes::Bytes::from(openapi_json());
+    let json = [(header::CONTENT_TYPE, "application/json")];
+    Router::from(routes::all())
+        .route("/openapi.json", get((json, document)))
+        .fallback(no_such_route)
+        .method_not_allowed_fallback(no_such_method)
+        .layer(axum::middleware::map_request(linger::wrap))
+        .with_state(control)
+}
+
+/// The OpenAPI document.
+pub fn openapi_json() -> String {
+    let document = openapi::complete(routes::all().into_openapi());
+    document.to_pretty_json().expect("the document is plain data") + "\n"
+}
+
+async fn no_such_route(uri: Uri) -> Failure {
+    Error::not_found(format!("there is no route {}; /openapi.json lists them", uri.path())).into()
+}
+
+async fn no_such_method(method: Method, uri: Uri) -> Failure {
+    let message = format!("{} does not take {method}; /openapi.json lists what does", uri.path());
+    Error::new(ErrorCode::MethodNotAllowed, message).into()
+}

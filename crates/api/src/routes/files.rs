@@ -1,0 +1,184 @@
+//! Files.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{RawQuery, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use glac_types::{
+    DeleteFileQuery, Entry, EntryList, Error, ErrorCode, FileQuery, MakeDir, MakeSymlink, MoveFile,
+    UpdateFile, UserQuery, WriteFileQuery,
+};
+use utoipa_axum::routes;
+
+use super::{InSandbox, Routes};
+use crate::Shared;
+use crate::answer::{Answer, Failure};
+use crate::extract::{Auth, Path, Query, SmallBody, Valid, stream};
+use crate::openapi::Binary;
+use crate::range::{Wanted, wanted};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(read_file, write_file, update_file, delete_file))
+        .routes(routes!(stat_file))
+        .routes(routes!(list_files))
+        .routes(routes!(make_dir))
+        .routes(routes!(make_symlink))
+        .routes(routes!(move_file))
+}
+
+/// Read a file
+#[utoipa::path(get, path = "/v1/sandboxes/{id}/files", tag = "files",
+    params(InSandbox, FileQuery,
+        ("Range" = Option<String>, Header, description = "One range, such as `bytes=0-99`.")),
+    responses(
+        (status = OK, body = inline(Binary), content_type = "application/octet-stream"),
+        (status = PARTIAL_CONTENT, body = inline(Binary), content_type = "application/octet-stream")))]
+async fn read_file(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    Query(FileQuery { path, user }): Query<FileQuery>,
+    headers: HeaderMap,
+) -> Answer<Response> {
+    let file = control.files(&caller, &id, user).await?.open(&path).await?;
+    let size = file.size();
+    let range = headers.get(header::RANGE).and_then(|range| range.to_str().ok());
+    let (status, part, content_range) = match wanted(range.unwrap_or_default(), size) {
+        Wanted::Whole => (StatusCode::OK, 0..size, None),
+        Wanted::Part(part) => {
+            let text = format!("bytes {}-{}/{size}", part.start, part.end - 1);
+            (StatusCode::PARTIAL_CONTENT, part, Some([(header::CONTENT_RANGE, text)]))
+        }
+        Wanted::Unsatisfiable => {
+            let message = format!("the range lies outside the file, which has {size} bytes");
+            let failure = Failure::from(Error::new(ErrorCode::RangeNotSatisfiable, message));
+            return Ok(
+                ([(header::CONTENT_RANGE, format!("bytes */{size}"))], failure).into_response()
+            );
+        }
+    };
+    let length = [(header::CONTENT_LENGTH, part.end - part.start)];
+    let kind = [
+        (header::CONTENT_TYPE, "application/octet-stream"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::ACCEPT_RANGES, "bytes"),
+    ];
+    Ok((status, length, kind, content_range, Body::from_stream(file.read(part))).into_response())
+}
+
+/// Write a file
+///
+/// Makes the folders above it. Without `offset` the file is replaced in one step, and a write that
+/// is cut short changes nothing. The data is on the disk when the answer comes.
+#[utoipa::path(put, path = "/v1/sandboxes/{id}/files", tag = "files",
+    params(InSandbox, WriteFileQuery),
+    request_body(content = inline(Binary), content_type = "application/octet-stream"),
+    responses((status = OK, body = Entry)))]
+async fn write_file(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    Query(WriteFileQuery { path, user, mode, offset }): Query<WriteFileQuery>,
+    body: Body,
+) -> Answer<Json<Entry>> {
+    let files = control.files(&caller, &id, user).await?;
+    Ok(Json(files.write(&path, mode, offset, stream(body)).await?))
+}
+
+/// Change a file's mode, size or time
+#[utoipa::path(patch, path = "/v1/sandboxes/{id}/files", tag = "files", params(InSandbox, FileQuery),
+    request_body = UpdateFile, responses((status = OK, body = Entry)))]
+async fn update_file(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    Query(FileQuery { path, user }): Query<FileQuery>,
+    Valid(update): Valid<UpdateFile>,
+) -> Answer<Json<Entry>> {
+    Ok(Json(control.files(&caller, &id, user).await?.update(&path, update).await?))
+}
+
+/// Remove a file or a folder
+#[utoipa::path(delete, path = "/v1/sandboxes/{id}/files", tag = "files",
+    params(InSandbox, DeleteFileQuery), responses((status = NO_CONTENT)))]
+async fn delete_file(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    Query(DeleteFileQuery { path, user, recursive }): Query<DeleteFileQuery>,
+) -> Answer<StatusCode> {
+    control.files(&caller, &id, user).await?.remove(&path, recursive).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Describe a path
+///
+/// A symlink is described itself, not followed.
+#[utoipa::path(get, path = "/v1/sandboxes/{id}/files/stat", tag = "files",
+    params(InSandbox, FileQuery), responses((status = OK, body = Entry)))]
+async fn stat_file(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    Query(FileQuery { path, user }): Query<FileQuery>,
+) -> Answer<Json<Entry>> {
+    Ok(Json(control.files(&caller, &id, user).await?.stat(&path).await?))
+}
+
+/// List a folder, by name
+#[utoipa::path(get, path = "/v1/sandboxes/{id}/files/list", tag = "files",
+    params(InSandbox, FileQuery), responses((status = OK, body = EntryList)))]
+async fn list_files(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    Query(FileQuery { path, user }): Query<FileQuery>,
+) -> Answer<Json<EntryList>> {
+    Ok(Json(EntryList { entries: control.files(&caller, &id, user).await?.list(&path).await? }))
+}
+
+/// Make a folder and those above it
+///
+/// The parameters may also be sent as a JSON body.
+#[utoipa::path(post, path = "/v1/sandboxes/{id}/files/mkdir", tag = "files",
+    params(InSandbox, MakeDir), request_body = Option<MakeDir>,
+    responses((status = OK, body = Entry)))]
+async fn make_dir(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    RawQuery(query): RawQuery,
+    SmallBody(body): SmallBody,
+) -> Answer<Json<Entry>> {
+    let MakeDir { path, user, mode } = MakeDir::parse(&query.unwrap_or_default(), &body)?;
+    Ok(Json(control.files(&caller, &id, user).await?.make_dir(&path, mode).await?))
+}
+
+/// Make a symlink
+#[utoipa::path(post, path = "/v1/sandboxes/{id}/files/symlink", tag = "files",
+    params(InSandbox, FileQuery), request_body = MakeSymlink,
+    responses((status = OK, body = Entry)))]
+async fn make_symlink(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    Query(FileQuery { path, user }): Query<FileQuery>,
+    Valid(MakeSymlink { target }): Valid<MakeSymlink>,
+) -> Answer<Json<Entry>> {
+    Ok(Json(control.files(&caller, &id, user).await?.make_symlink(&path, target).await?))
+}
+
+/// Move a file or a folder
+#[utoipa::path(post, path = "/v1/sandboxes/{id}/files/move", tag = "files",
+    params(InSandbox, UserQuery), request_body = MoveFile, responses((status = OK, body = Entry)))]
+async fn move_file(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    Query(UserQuery { user }): Query<UserQuery>,
+    Valid(MoveFile { from, to }): Valid<MoveFile>,
+) -> Answer<Json<Entry>> {
+    Ok(Json(control.files(&caller, &id, user).await?.rename(&from, to).await?))
+}

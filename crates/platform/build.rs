@@ -65,7 +65,8 @@ fn build_agent(out_dir: &Path) -> Result<PathBuf> {
     }
     let status = cargo
         .current_dir(&workspace)
-        .args(["build", "--locked", "--package", PACKAGE, "--profile", PROFILE])
+        .args(["rustc", "--locked", "--package", PACKAGE, "--lib", "--crate-type=bin"])
+        .args(["--profile", PROFILE])
         // Naming the target keeps the flags below off procedural macros, which cannot be static.
         .args(["--target", &triple])
         .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
@@ -74,5 +75,5 @@ fn build_agent(out_dir: &Path) -> Result<PathBuf> {
         .status()
         .context("cannot run cargo")?;
     ensure!(status.success(), "the guest agent did not build; {PREBUILT} can name a prebuilt one");
-    Ok(target_dir.join(triple).join(PROFILE).join(PACKAGE))
+    Ok(target_dir.join(triple).join(PROFILE).join(PACKAGE.replace('-', "_")))
 }

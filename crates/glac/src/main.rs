@@ -1,1 +1,112 @@
-fn main() {}
+//! The `glac` program: the server, the commands that look after a host, and the client.
+
+mod data_dir;
+mod detach;
+mod doctor;
+mod serve;
+mod settings;
+mod setup;
+mod shutdown;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::settings::{CacheOptions, DataOptions, ServeOptions};
+
+/// Run any OCI image in a microVM of its own.
+#[derive(Debug, Parser)]
+#[command(name = "glac", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Client(Box<glac_cli::Command>),
+    /// Prepare the guest kernel and the platform images (needs root)
+    Setup {
+        /// The platform images to build [default: glac/base]
+        images: Vec<String>,
+        #[command(flatten)]
+        options: CacheOptions,
+    },
+    /// Run the whole platform on this machine (needs root)
+    Serve(Box<ServeOptions>),
+    /// Check this host, and say how to mend what is missing
+    Doctor(Box<ServeOptions>),
+    /// Look after this machine's installation (needs root)
+    #[command(subcommand)]
+    Host(HostCommand),
+    /// Print the completion script for a shell
+    Completions { shell: glac_cli::Shell },
+    /// What the server runs as its own child processes.
+    #[command(subcommand, hide = true)]
+    Internal(Internal),
+}
+
+#[derive(Debug, Subcommand)]
+enum HostCommand {
+    /// Save every sandbox, then end the server and all that belongs to its data folder
+    Shutdown(DataOptions),
+}
+
+#[derive(Debug, Subcommand)]
+enum Internal {
+    DiskServer { dir: PathBuf },
+    Unpack,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return glac_cli::usage_error(&error),
+    };
+    run(cli.command).unwrap_or_else(|error| {
+        glac_cli::report(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Client(command) => return Ok(runtime()?.block_on(glac_cli::run(*command))),
+        Command::Doctor(options) => return Ok(doctor::run(&options.resolve()?)),
+        Command::Internal(Internal::DiskServer { dir }) => return Ok(glac_disk::server_main(&dir)),
+        Command::Internal(Internal::Unpack) => return Ok(glac_image::unpack_main()),
+        Command::Completions { shell } => glac_cli::completions(shell, &mut Cli::command())?,
+        Command::Setup { images, options } => {
+            require_root("setup")?;
+            setup::run(&options.resolve()?, &images)?;
+        }
+        Command::Serve(options) => {
+            let settings = options.resolve()?;
+            require_root("serve")?;
+            serve::run(settings)?;
+        }
+        Command::Host(HostCommand::Shutdown(options)) => {
+            require_root("host shutdown")?;
+            runtime()?.block_on(shutdown::run(&options.resolve()?))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+fn require_root(command: &str) -> anyhow::Result<()> {
+    ensure!(rustix::process::geteuid().is_root(), "`glac {command}` needs root; run it with sudo");
+    Ok(())
+}
+
+/// How the server starts the disk server, which must be found again by the program's own path.
+fn disk_server() -> std::io::Result<glac_disk::Launcher> {
+    let args = ["internal", "disk-server"].map(Into::into).into();
+    Ok(glac_disk::Launcher { program: std::env::current_exe()?, args })
+}

@@ -27,6 +27,20 @@ struct Group {
     members: &'static str,
 }
 
+/// Checks that the host has the controllers, and says which version of control groups they are on.
+pub fn check_cgroups() -> anyhow::Result<u8> {
+    let Ok(controllers) = std::fs::read_to_string(Path::new(MOUNT).join("cgroup.controllers"))
+    else {
+        let limits = Limits { memory_bytes: 0, cpus: 0, threads: 0 };
+        return separate("", limits, &fs_err::read_to_string("/proc/self/cgroup")?).map(|_| 1);
+    };
+    let has = |wanted: &&str| controllers.split_whitespace().any(|one| one == *wanted);
+    match ["cpu", "memory", "pids"].into_iter().find(|wanted| !has(wanted)) {
+        Some(missing) => anyhow::bail!("this host has no {missing} cgroups"),
+        None => Ok(2),
+    }
+}
+
 /// Makes the groups, after listing them in `record`, and opens the files to join them by.
 pub fn create(name: &str, limits: Limits, record: &Path) -> anyhow::Result<Vec<OwnedFd>> {
     let groups = if Path::new(MOUNT).join("cgroup.controllers").exists() {

@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 pub use accel::{Accel, AccelChoice};
 use anyhow::ensure;
 pub use capture::{Capture, Purpose};
+pub use cgroup::check_cgroups;
 pub use vm::{Condition, Vm};
 
 use crate::qemu::Qemu;

@@ -32,7 +32,9 @@ use crate::machine::{boot, modules, power};
 use crate::port::Port;
 use crate::reaper::{Reaper, Signals};
 
-fn main() -> ExitCode {
+/// The crate is declared as a library, so that `cargo install` finds one program in the repository.
+/// `glac-platform` compiles it as a program.
+pub fn main() -> ExitCode {
     if rustix::process::getpid().is_init() {
         let Err(fault) = run();
         log(&fault);

@@ -1,0 +1,95 @@
+//! A server's data folder, and the lock that gives it to one process at a time.
+//!
+//! | Name | Holds |
+//! |---|---|
+//! | `admin.key` | The operator's key |
+//! | `url` | Where the server listens, for local clients |
+//! | `lock` | Locked by whoever is using the folder, whose pid and descriptor it names |
+//! | `server.log` | The log of a detached server |
+//! | `control/` | The database, and the key to its secrets |
+//! | `host/` | Disks, templates and instances |
+
+use std::fs::TryLockError;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use rustix::process::Pid;
+
+#[derive(Debug)]
+pub struct DataDir(PathBuf);
+
+impl DataDir {
+    pub fn at(path: &Path) -> Self {
+        Self(path.into())
+    }
+
+    pub fn create(path: &Path) -> anyhow::Result<Self> {
+        fs_err::create_dir_all(path)?;
+        // VMMs and mounts are found again by path, so a folder must have just one.
+        let dir = Self(fs_err::canonicalize(path)?);
+        for private in [dir.control(), dir.host()] {
+            let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&private);
+            made.with_context(|| format!("creating {}", private.display()))?;
+        }
+        Ok(dir)
+    }
+
+    pub fn admin_key(&self) -> PathBuf {
+        self.0.join("admin.key")
+    }
+
+    pub fn url(&self) -> PathBuf {
+        self.0.join("url")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("server.log")
+    }
+
+    pub fn control(&self) -> PathBuf {
+        self.0.join("control")
+    }
+
+    pub fn host(&self) -> PathBuf {
+        self.0.join("host")
+    }
+
+    /// Takes the folder until the file is closed, waiting a while for its last user to let go.
+    pub fn lock(&self, patience: Duration) -> anyhow::Result<fs_err::File> {
+        let mut options = fs_err::File::options();
+        let mut file =
+            options.write(true).create(true).truncate(false).open(self.0.join("lock"))?;
+        let deadline = Instant::now() + patience;
+        loop {
+            match file.file().try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::Error(error)) => return Err(error).context("locking the folder"),
+                Err(TryLockError::WouldBlock) if Instant::now() > deadline => {
+                    let by = self.user().map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+                    bail!("another Glac process{by} is using {}; end it first", self.0.display());
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
+        // Over the old text and at a fixed width, so that this needs no room on a full disk.
+        file.write_all(
+            format!("{:<10} {:<10}\n", std::process::id(), file.as_raw_fd()).as_bytes(),
+        )?;
+        Ok(file)
+    }
+
+    /// The process that holds the lock.
+    pub fn user(&self) -> Option<Pid> {
+        let lock = self.0.join("lock");
+        let text = std::fs::read_to_string(&lock).ok()?;
+        let (pid, fd) = text.split_once(' ')?;
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        // The pid alone may have gone to another program since.
+        let held = identity(format!("/proc/{pid}/fd/{}", fd.trim()).as_ref())?;
+        Pid::from_raw(pid.parse().ok()?).filter(|_| Some(held) == identity(&lock))
+    }
+}

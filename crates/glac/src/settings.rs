@@ -1,0 +1,250 @@
+//! The server's settings. A flag comes first, then its `GLAC_*` variable, then the TOML file.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{self, Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::BoolishValueParser;
+use clap::{Args, ValueEnum};
+use glac_control::BaseSize;
+use glac_types::MIN_MEMORY_BYTES;
+use glac_vmm::AccelChoice;
+use serde::Deserialize;
+
+const DEFAULT_FILE: &str = "/etc/glac/glac.toml";
+
+#[derive(Debug, Args)]
+struct FileOption {
+    /// A TOML file of settings [default: /etc/glac/glac.toml, if it exists]
+    #[arg(long, env = "GLAC_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct CacheOptions {
+    #[command(flatten)]
+    file: FileOption,
+    /// Where the guest kernel and platform images are kept [default: /var/cache/glac]
+    #[arg(long, env = "GLAC_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct DataOptions {
+    #[command(flatten)]
+    file: FileOption,
+    /// The server's data folder [default: /var/lib/glac]
+    #[arg(long, env = "GLAC_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct ServeOptions {
+    #[command(flatten)]
+    file: FileOption,
+    #[command(flatten)]
+    options: Options,
+    /// This is the server that `--detach` started.
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+/// Each is a flag, a variable and a key in the file.
+#[derive(Debug, Default, Args, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Options {
+    /// Where sandboxes, images and the database are kept [default: /var/lib/glac]
+    #[arg(long, env = "GLAC_DATA_DIR", value_name = "DIR")]
+    #[serde(alias = "data-dir")]
+    data_dir: Option<PathBuf>,
+    /// Where the guest kernel and platform images are kept [default: /var/cache/glac]
+    #[arg(long, env = "GLAC_CACHE_DIR", value_name = "DIR")]
+    #[serde(alias = "cache-dir")]
+    cache_dir: Option<PathBuf>,
+    /// The API's address [default: 127.0.0.1:7070]
+    #[arg(long, env = "GLAC_LISTEN", value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The VMM that runs guests [default: auto]
+    #[arg(long, env = "GLAC_VMM")]
+    vmm: Option<VmmOption>,
+    /// Hardware virtualisation or emulation [default: auto]
+    #[arg(long, env = "GLAC_ACCEL")]
+    accel: Option<AccelOption>,
+    /// An uncompressed guest kernel to boot in place of the prepared one
+    #[arg(long, env = "GLAC_KERNEL", value_name = "FILE")]
+    kernel: Option<PathBuf>,
+    /// The size of a sandbox that asks for none [default: 2,1G; under emulation 1,512M]
+    #[arg(long, env = "GLAC_BASE_SIZE", value_name = "VCPUS,MEMORY")]
+    #[serde(alias = "base-size")]
+    base_size: Option<String>,
+    /// Run in the background, logging to server.log in the data folder
+    #[arg(long, env = "GLAC_DETACH", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    detach: Option<bool>,
+    /// The least important messages to log [default: info]
+    #[arg(long, env = "GLAC_LOG", value_name = "error|warn|info|debug")]
+    log: Option<String>,
+
+    // These are known so that they can be refused by name rather than ignored.
+    #[arg(long, env = "GLAC_DOMAIN", hide = true)]
+    domain: Option<Unsupported>,
+    #[arg(long, env = "GLAC_SSH_LISTEN", hide = true)]
+    #[serde(alias = "ssh-listen")]
+    ssh_listen: Option<Unsupported>,
+    #[arg(long, env = "GLAC_POOL_SIZE", hide = true)]
+    #[serde(alias = "pool-size")]
+    pool_size: Option<Unsupported>,
+    #[arg(long, env = "GLAC_SAVE_AFTER_SECONDS", hide = true)]
+    #[serde(alias = "save-after-seconds")]
+    save_after_seconds: Option<Unsupported>,
+    #[arg(long, env = "GLAC_PUBLIC_URL", hide = true)]
+    #[serde(alias = "public-url")]
+    public_url: Option<Unsupported>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum VmmOption {
+    Auto,
+    Qemu,
+    #[value(hide = true)]
+    Firecracker,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum AccelOption {
+    Auto,
+    Kvm,
+    Tcg,
+}
+
+/// Any value of an option whose feature does not exist yet.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(from = "serde::de::IgnoredAny")]
+struct Unsupported;
+
+impl From<serde::de::IgnoredAny> for Unsupported {
+    fn from(_: serde::de::IgnoredAny) -> Self {
+        Self
+    }
+}
+
+impl From<&str> for Unsupported {
+    fn from(_: &str) -> Self {
+        Self
+    }
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    pub data_dir: PathBuf,
+    pub cache_dir: PathBuf,
+    pub listen: SocketAddr,
+    pub accel: AccelChoice,
+    pub kernel: Option<PathBuf>,
+    pub base_size: Option<BaseSize>,
+    pub mode: Mode,
+    pub log: tracing::Level,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Foreground,
+    Detach,
+    Detached,
+}
+
+impl FileOption {
+    fn read(&self) -> anyhow::Result<Options> {
+        let default = Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists());
+        let Some(path) = self.config.as_deref().or(default) else { return Ok(Options::default()) };
+        let options = toml::from_str(&fs_err::read_to_string(path)?);
+        let mut options: Options =
+            options.with_context(|| format!("reading {}", path.display()))?;
+        // A file means the same from whichever folder Glac is run.
+        let paths = [&mut options.data_dir, &mut options.cache_dir, &mut options.kernel];
+        for relative in paths.into_iter().flatten() {
+            *relative = path.with_file_name("").join(&relative);
+        }
+        Ok(options)
+    }
+}
+
+impl CacheOptions {
+    pub fn resolve(self) -> anyhow::Result<PathBuf> {
+        cache_dir(self.cache_dir.or(self.file.read()?.cache_dir))
+    }
+}
+
+impl DataOptions {
+    pub fn resolve(self) -> anyhow::Result<PathBuf> {
+        data_dir(self.data_dir.or(self.file.read()?.data_dir))
+    }
+}
+
+impl ServeOptions {
+    pub fn resolve(self) -> anyhow::Result<Settings> {
+        let (given, file) = (self.options, self.file.read()?);
+        for (name, value) in [
+            ("domain", given.domain.or(file.domain)),
+            ("ssh-listen", given.ssh_listen.or(file.ssh_listen)),
+            ("pool-size", given.pool_size.or(file.pool_size)),
+            ("save-after-seconds", given.save_after_seconds.or(file.save_after_seconds)),
+            ("public-url", given.public_url.or(file.public_url)),
+        ] {
+            ensure!(value.is_none(), "the setting --{name} is not supported yet; leave it out");
+        }
+        if given.vmm.or(file.vmm) == Some(VmmOption::Firecracker) {
+            bail!("--vmm firecracker is not supported yet; use auto or qemu");
+        }
+
+        let listen = given.listen.or(file.listen).unwrap_or_else(|| "127.0.0.1:7070".into());
+        let address =
+            listen.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+        let log = given.log.or(file.log).unwrap_or_else(|| "info".into());
+        Ok(Settings {
+            data_dir: data_dir(given.data_dir.or(file.data_dir))?,
+            cache_dir: cache_dir(given.cache_dir.or(file.cache_dir))?,
+            listen: address.with_context(|| format!("--listen {listen:?} is not HOST:PORT"))?,
+            accel: match given.accel.or(file.accel) {
+                None | Some(AccelOption::Auto) => AccelChoice::Auto,
+                Some(AccelOption::Kvm) => AccelChoice::Kvm,
+                Some(AccelOption::Tcg) => AccelChoice::Tcg,
+            },
+            kernel: given.kernel.or(file.kernel),
+            base_size: given.base_size.or(file.base_size).as_deref().map(base_size).transpose()?,
+            mode: match (self.detached, given.detach.or(file.detach)) {
+                (true, _) => Mode::Detached,
+                (false, Some(true)) => Mode::Detach,
+                (false, _) => Mode::Foreground,
+            },
+            log: tracing::Level::from_str(&log).with_context(|| format!("--log {log:?}"))?,
+        })
+    }
+}
+
+fn data_dir(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    path::absolute(given.unwrap_or_else(|| "/var/lib/glac".into())).context("--data-dir")
+}
+
+fn cache_dir(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    path::absolute(given.unwrap_or_else(|| "/var/cache/glac".into())).context("--cache-dir")
+}
+
+fn base_size(text: &str) -> anyhow::Result<BaseSize> {
+    let parse = || {
+        let (vcpus, memory) = text.split_once([',', 'x', ':'])?;
+        let vcpus = vcpus.trim().parse().ok().filter(|vcpus| *vcpus > 0)?;
+        let memory_bytes = glac_cli::parse_size(memory.trim()).ok()?;
+        let fits = memory_bytes >= MIN_MEMORY_BYTES && memory_bytes.is_multiple_of(2 << 20);
+        fits.then_some(BaseSize { vcpus, memory_bytes })
+    };
+    parse().with_context(|| {
+        format!(
+            "--base-size {text:?} is not VCPUS,MEMORY such as 2,1G, with memory a multiple of 2 MiB \
+             and at least 128 MiB"
+        )
+    })
+}

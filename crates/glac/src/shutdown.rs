@@ -1,0 +1,43 @@
+//! `glac host shutdown`.
+//!
+//! It ends the server first and then does the saving itself, so that it works alike whether or
+//! not a server is running, and no call can wake what it has saved.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::ensure;
+use indicatif::{ProgressBar, ProgressStyle};
+use rustix::process::{Signal, kill_process};
+
+use crate::data_dir::DataDir;
+use crate::serve::start_logging;
+
+pub async fn run(path: &Path) -> anyhow::Result<()> {
+    let is_ours = DataDir::at(path).host().is_dir();
+    ensure!(is_ours, "{} is not a Glac data folder; name one with --data-dir", path.display());
+    let dir = DataDir::create(path)?;
+    if let Some(server) = dir.user() {
+        // It may have ended by itself since.
+        let _ = kill_process(server, Signal::TERM);
+    }
+    let _lock = dir.lock(Duration::from_secs(30))?;
+    start_logging(tracing::Level::WARN);
+
+    let style = ProgressStyle::with_template("Saving sandboxes {bar:30} {pos}/{len}")?;
+    let bar = ProgressBar::no_length().with_style(style);
+    let on_progress = |done, total| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    };
+    let saved = glac_host::shut_down(&dir.host(), crate::disk_server()?, on_progress).await;
+    bar.finish_and_clear();
+    match saved? {
+        0 => println!("Glac has stopped."),
+        1 => println!("Glac has stopped. The next `glac serve` carries on with 1 saved sandbox."),
+        n => {
+            println!("Glac has stopped. The next `glac serve` carries on with {n} saved sandboxes.")
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! Drives a real Glac server from tests, as a user would: by its program and by plain HTTP.
+//!
+//! It uses none of Glac's own types, so that a change to the API cannot go unnoticed by changing
+//! both ends at once. Tests run as root, after `glac setup`.
+
+#![allow(clippy::unwrap_used, reason = "test support fails by panicking")]
+
+mod http;
+mod image;
+mod sandbox;
+mod server;
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub use http::{Reply, SendRequest};
+pub use image::TestImage;
+pub use reqwest::Method;
+pub use sandbox::{Exec, Sandbox};
+pub use serde_json::{Value, json};
+pub use server::Server;
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Waits for a condition.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "it never happened that {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Runs a program on the host, which must succeed, and gives its output.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}

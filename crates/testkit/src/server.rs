@@ -1,0 +1,189 @@
+//! A server with a data folder of its own.
+
+use std::io::{BufRead, BufReader};
+use std::net::Ipv4Addr;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+use reqwest::Method;
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::Value;
+
+use crate::http::{Reply, SendRequest};
+use crate::{PATIENCE, Sandbox};
+
+/// Waits for its input to close, which even a killed test does, and then leaves nothing behind.
+const CLEAN_UP: &str = r#"read -r _
+[ -d "$2/host" ] && "$1/glac" host shutdown --data-dir "$2" >/dev/null
+mountpoint -q "$2" && umount "$2"
+rm -rf --one-file-system "$1""#;
+
+/// Dropping it ends all that it started and removes its folder.
+#[derive(Debug)]
+pub struct Server {
+    /// Holds the program, the log and the data folder.
+    pub root: PathBuf,
+    pub data_dir: PathBuf,
+    /// `HOST:PORT`, the same after a restart.
+    pub address: String,
+    http: Client,
+    process: Mutex<Option<Child>>,
+    cleaner: Mutex<Child>,
+}
+
+impl Server {
+    /// The server of all the tests in this program that do it no harm.
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Server> = OnceLock::new();
+        extern "C" fn clean_up() {
+            SHARED.get().inspect(|server| server.clean_up());
+        }
+        SHARED.get_or_init(|| {
+            // SAFETY: the function lives as long as the program, and takes no arguments.
+            unsafe { libc::atexit(clean_up) };
+            Self::started()
+        })
+    }
+
+    pub fn started() -> Self {
+        let server = Self::unstarted("data");
+        server.start(&[]);
+        server
+    }
+
+    /// Makes an empty data folder of this name. A test may mount a file system there.
+    pub fn unstarted(data_dir: &str) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        // An address of its own on loopback, so that no other socket can take its port meanwhile.
+        let [_, _, a, b] = std::process::id().to_be_bytes();
+        let count = COUNT.fetch_add(1, Ordering::Relaxed);
+        let address = format!("{}:{}", Ipv4Addr::new(127, 1, a, b), 7100 + count);
+
+        let root = tempfile::Builder::new().prefix("glac-test-").tempdir().unwrap().keep();
+        let data_dir = root.join(data_dir);
+        std::fs::create_dir_all(&data_dir).unwrap();
+        // Its own copy, which a test may replace and a rebuild cannot. `cp` makes it, because a
+        // descriptor open for writing here could leak to another test's child and block running it.
+        let built = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("glac");
+        crate::output_of(Command::new("cp").arg(built).arg(&root));
+        let mut cleaner = Command::new("sh");
+        cleaner.args(["-c", CLEAN_UP, "sh"]).arg(&root).arg(&data_dir).process_group(0);
+        let cleaner = Mutex::new(cleaner.stdin(Stdio::piped()).spawn().unwrap());
+
+        // Without kept connections, none is ever a killed server's.
+        let http = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
+        let http = http.timeout(PATIENCE).build().unwrap();
+        Self { root, data_dir, address, http, process: Mutex::new(None), cleaner }
+    }
+
+    /// Runs `glac serve` with these further arguments, and waits until it listens.
+    pub fn start(&self, args: &[&str]) {
+        let log = std::fs::File::options().append(true).create(true).open(self.log_path()).unwrap();
+        let mut command = self.glac(&["serve", "--listen", &self.address]);
+        let mut child = command.args(args).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let mut url = String::new();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut url).unwrap();
+        if let Some(mut ended) = self.process.lock().unwrap().replace(child) {
+            ended.wait().unwrap();
+        }
+        assert_eq!(url.trim(), self.url(), "{}", self.log());
+    }
+
+    /// Signals the server's process, and waits for its end.
+    pub fn end_with(&self, signal: i32) {
+        let mut child = self.process.lock().unwrap().take().unwrap();
+        // SAFETY: no memory is involved, and a child that has not been waited for keeps its pid.
+        assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
+        child.wait().unwrap();
+    }
+
+    pub fn kill_and_restart(&self) {
+        self.end_with(libc::SIGKILL);
+        self.start(&[]);
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.lock().unwrap().as_ref().unwrap().id()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn key(&self) -> String {
+        std::fs::read_to_string(self.data_dir.join("admin.key")).unwrap().trim().into()
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log_path()).unwrap_or_default()
+    }
+
+    pub fn program(&self) -> PathBuf {
+        self.root.join("glac")
+    }
+
+    /// The `glac` program, set to find this server and none of the machine's own settings.
+    pub fn glac(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(self.program());
+        let kept = ["PATH", "GLAC_CACHE_DIR"].map(|name| Some((name, std::env::var_os(name)?)));
+        command.args(args).env_clear().envs(kept.into_iter().flatten()).stdin(Stdio::null());
+        command.env("HOME", &self.root).env("GLAC_DATA_DIR", &self.data_dir);
+        command.env("GLAC_CONFIG", Path::new("/dev/null"));
+        command
+    }
+
+    /// A request without the key.
+    pub fn anonymous(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, self.url() + path)
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.anonymous(method, path).bearer_auth(self.key())
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Reply {
+        self.request(Method::GET, path).reply()
+    }
+
+    #[track_caller]
+    pub fn post(&self, path: &str, body: Value) -> Reply {
+        self.request(Method::POST, path).json(&body).reply()
+    }
+
+    #[track_caller]
+    pub fn delete(&self, path: &str) -> Reply {
+        self.request(Method::DELETE, path).reply()
+    }
+
+    /// Creates a sandbox, without waiting for it to run.
+    #[track_caller]
+    pub fn sandbox(&self, fields: Value) -> Sandbox<'_> {
+        let created = self.post("/v1/sandboxes", fields).expect(201);
+        Sandbox { server: self, id: created["id"].as_str().unwrap().into() }
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.root.join("log")
+    }
+
+    fn clean_up(&self) {
+        if let Some(mut child) = self.process.lock().ok().and_then(|mut child| child.take()) {
+            let _ = (child.kill(), child.wait());
+        }
+        // Waiting closes its input.
+        let _ = self.cleaner.lock().map(|mut cleaner| cleaner.wait());
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The server's log:\n{}", self.log());
+        }
+        self.clean_up();
+    }
+}

@@ -48,6 +48,14 @@ as_root() {
     sudo ${names:+"--preserve-env=$names"} -- "$@"
 }
 
+# Runs a command as root, in namespaces that keep its mounts and ports off the machine and give it
+# no route out. A proxy could not be reached from there, and would swallow requests for loopback.
+isolated() (
+    unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
+    as_root env PATH="$PATH" HOME="$HOME" unshare --net --mount -- \
+        sh -c 'ip link set lo up && exec "$@"' sh "$@"
+)
+
 apt_get() {
     as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
         apt-get -q -o DPkg::Lock::Timeout=300 "$@"

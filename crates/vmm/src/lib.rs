@@ -24,6 +24,7 @@ pub use accel::{Accel, AccelChoice};
 use anyhow::ensure;
 pub use capture::{Capture, Purpose};
 pub use cgroup::check_cgroups;
+pub use qemu::kernel_options;
 pub use vm::{Condition, Vm};
 
 use crate::qemu::Qemu;

@@ -66,7 +66,7 @@ impl Plan<'_> {
             Start::Boot(source) => {
                 args.add("-kernel", text(&source.kernel)?);
                 args.add("-initrd", text(&source.initramfs)?);
-                args.add("-append", self.kernel_options());
+                args.add("-append", kernel_options(self.accel));
             }
             Start::Incoming => args.add("-incoming", "defer"),
         }
@@ -147,14 +147,15 @@ impl Plan<'_> {
         }
         Ok(())
     }
+}
 
-    fn kernel_options(&self) -> String {
-        match self.accel {
-            Accel::Kvm => format!("{KERNEL_OPTIONS} clocksource=kvm-clock"),
-            Accel::Tcg { .. } => {
-                let khz = accel::tsc_khz();
-                format!("{KERNEL_OPTIONS} {EMULATED_KERNEL_OPTIONS} tsc_early_khz={khz}")
-            }
+/// The command line of a guest's kernel.
+pub fn kernel_options(accel: &Accel) -> String {
+    match accel {
+        Accel::Kvm => format!("{KERNEL_OPTIONS} clocksource=kvm-clock"),
+        Accel::Tcg { .. } => {
+            let khz = accel::tsc_khz();
+            format!("{KERNEL_OPTIONS} {EMULATED_KERNEL_OPTIONS} tsc_early_khz={khz}")
         }
     }
 }

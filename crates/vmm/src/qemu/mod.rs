@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
+pub use args::kernel_options;
 pub use monitor::Monitor;
 use rustix::rand::{GetRandomFlags, getrandom};
 

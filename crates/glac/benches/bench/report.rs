@@ -1,0 +1,54 @@
+//! Timing, and printing the results.
+
+use std::time::{Duration, Instant};
+
+pub struct Samples {
+    name: String,
+    /// In order.
+    times: Vec<Duration>,
+}
+
+impl Samples {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), times: Vec::new() }
+    }
+
+    pub fn add_if(&mut self, counts: bool, time: Duration) {
+        if counts {
+            self.times.insert(self.times.partition_point(|other| *other < time), time);
+        }
+    }
+
+    pub fn ratio_to(&self, baseline: &Self) -> f64 {
+        self.millis(50) / baseline.millis(50)
+    }
+
+    /// By the nearest rank.
+    fn millis(&self, percentile: usize) -> f64 {
+        self.times[(self.times.len() * percentile).div_ceil(100) - 1].as_secs_f64() * 1000.0
+    }
+}
+
+pub fn timed(work: impl FnOnce()) -> Duration {
+    let started = Instant::now();
+    work();
+    started.elapsed()
+}
+
+/// Each baseline's line ends with Glac's time as a multiple of it, at p50 and at p95.
+pub fn table(title: &str, glac: &Samples, baselines: &[Samples]) {
+    let line = |it: &Samples| {
+        let (name, count, p50, p95) = (&it.name, it.times.len(), it.millis(50), it.millis(95));
+        format!("  {name:<34}p50 {p50:>6.1} ms   p95 {p95:>6.1} ms   n={count:<4}")
+    };
+    println!("\n{title}\n{}", line(glac));
+    for baseline in baselines {
+        let (p50, p95) = (glac.ratio_to(baseline), glac.millis(95) / baseline.millis(95));
+        println!("{}{p50:>5.2} × {p95:>5.2} ×", line(baseline));
+    }
+}
+
+pub fn target(what: &str, value: f64, most: f64, unit: &str) {
+    let verdict = if value <= most { "met" } else { "MISSED" };
+    println!("  => {what}: {value:.2} {unit}, target {most} {unit}: {verdict}");
+}

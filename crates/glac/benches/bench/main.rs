@@ -124,12 +124,10 @@ fn idle(api: &Api, vmm: &Vmm) {
         api.run_true(&sandbox);
         sandbox
     };
-    drop(started());
     let servers = [vec![api.server.pid()], memory::disk_server(api.server)].concat();
     let mean = |pids: &[u32], count| {
         pids.iter().map(|pid| memory::private(*pid)).sum::<u64>() as f64 / MIB / count as f64
     };
-    let servers_before = mean(&servers, COUNT);
 
     let sandboxes: Vec<_> = (0..COUNT).map(|_| started()).collect();
     let bare = Bare::prepare(vmm.accel());
@@ -137,7 +135,7 @@ fn idle(api: &Api, vmm: &Vmm) {
     std::thread::sleep(SETTLE);
 
     let vmms: Vec<_> = sandboxes.iter().map(|sandbox| memory::vmm_of(&sandbox.id)).collect();
-    let (vmm, share) = (mean(&vmms, COUNT), (mean(&servers, COUNT) - servers_before).max(0.0));
+    let (vmm, share) = (mean(&vmms, COUNT), mean(&servers, COUNT));
     let floor = mean(&copies.iter().map(bare::Copy::pid).collect::<Vec<_>>(), copies.len());
     println!("\nPrivate host memory of an idle sandbox, with {COUNT} running");
     println!("  {:<34}{vmm:>7.1} MiB", "its VMM");

@@ -3,15 +3,20 @@
 use std::future::pending;
 
 use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
 use glac_client::{Client, Error, Output, OutputReader};
 use glac_types::{
-    CommandRequest, Encoding, ErrorCode, ExecId, ExecStatus, Exit, OutputQuery, RunResult, Signal,
-    Stream,
+    CommandRequest, Encoding, ErrorCode, ExecId, Exit, OutputQuery, RunResult, Signal, Stream,
 };
+use tokio::sync::watch;
 
 use crate::signals::{self, Signals};
 use crate::terminal::{self, Seat};
 use crate::{OWN_FAILURE, show, stdio};
+
+/// How far the output may run ahead of its reader before input is held back. It is well within
+/// what the server keeps, so a filter loses nothing to a slow reader.
+const MAX_UNREAD_BYTES: u64 = 4 << 20;
 
 /// A command to start and stay with.
 #[derive(Debug)]
@@ -52,12 +57,18 @@ impl Job {
             let seat = Seat { offset: 0, fixed_size, pass_end_on: true };
             return terminal::connect(to, seat, signals).await;
         }
+        let (read_to, reading) = watch::channel(0);
         let output = async {
-            if self.json { to.print_result(self.request.encoding).await } else { to.print().await }
+            if self.json {
+                // Nothing is read until the end, so the input must not wait for that.
+                drop(read_to);
+                return to.print_result(self.request.encoding).await;
+            }
+            to.print(|offset| _ = read_to.send(offset)).await
         };
         let input = async {
             if self.request.open_stdin {
-                to.feed().await?;
+                to.feed(self.request.stdin_bytes()?.len() as u64, reading).await?;
             }
             pending().await
         };
@@ -70,9 +81,9 @@ impl Job {
 }
 
 impl Attached<'_> {
-    async fn print(self) -> Result<Ending> {
+    async fn print(self, on_read: impl Fn(u64)) -> Result<Ending> {
         let query = OutputQuery { offset: 0, follow: true };
-        match print_output(self.client.output(self.sandbox, self.exec, query)?).await {
+        match print_output(self.client.output(self.sandbox, self.exec, query)?, on_read).await {
             Ok((exit, dropped)) => {
                 Ok(Ending::Exited { exit: exit.expect("a followed command has ended"), dropped })
             }
@@ -114,19 +125,23 @@ impl Attached<'_> {
     }
 
     /// Passes standard input on until it ends, or the command takes no more.
-    async fn feed(self) -> Result<()> {
+    async fn feed(self, mut offset: u64, mut reading: watch::Receiver<u64>) -> Result<()> {
         let mut input = stdio::read_stdin();
         loop {
             let mut chunks = Vec::new();
             let close = input.recv_many(&mut chunks, stdio::QUEUE).await == 0;
             let chunks: Result<Vec<_>, _> = chunks.into_iter().collect();
-            let data = chunks.context("cannot read standard input")?.concat();
-            match self.client.feed(self.sandbox, self.exec, data, close).await {
+            let data = Bytes::from(chunks.context("cannot read standard input")?.concat());
+            match self.client.feed(self.sandbox, self.exec, offset, data.clone(), close).await {
                 Ok(_) if close => return Ok(()),
-                Ok(_) => {}
+                Ok(exec) => {
+                    offset += data.len() as u64;
+                    let enough = exec.output_bytes.saturating_sub(MAX_UNREAD_BYTES);
+                    let _ = reading.wait_for(|read| *read >= enough).await;
+                }
                 Err(error) if takes_no_more(&error) => return Ok(()),
                 // A server that refuses the rest of a body may hang up before it is heard.
-                Err(Error::Broken(_)) if !self.takes_input().await => return Ok(()),
+                Err(Error::Broken(_)) if self.refuses(offset, &data).await => return Ok(()),
                 Err(error) => {
                     let context = format!("{} may have missed some of its input", self.exec);
                     return Err(anyhow!(error).context(context));
@@ -135,11 +150,11 @@ impl Attached<'_> {
         }
     }
 
-    async fn takes_input(self) -> bool {
-        match self.client.feed(self.sandbox, self.exec, Vec::new(), false).await {
-            Ok(exec) => exec.status == ExecStatus::Running,
-            Err(error) => !takes_no_more(&error),
-        }
+    /// Offers just the first byte, which is short enough for a refusal to be heard.
+    async fn refuses(self, offset: u64, data: &Bytes) -> bool {
+        let first = data.slice(..data.len().min(1));
+        let fed = self.client.feed(self.sandbox, self.exec, offset, first, false).await;
+        fed.is_err_and(|error| takes_no_more(&error))
     }
 
     /// Passes the first Ctrl-C on. Returns the signal on which to leave.
@@ -173,11 +188,15 @@ fn takes_no_more(error: &Error) -> bool {
 }
 
 /// Prints output, each stream to its own. Gives the exit and the number of bytes dropped.
-pub(crate) async fn print_output(mut reader: OutputReader) -> Result<(Option<Exit>, u64)> {
+pub(crate) async fn print_output(
+    mut reader: OutputReader,
+    on_read: impl Fn(u64),
+) -> Result<(Option<Exit>, u64)> {
     stdio::print(|screen| async move {
         while let Some(output) = reader.next().await? {
             // A send fails only when printing has, which is reported there.
             let _ = screen.send(output).await;
+            on_read(reader.offset());
         }
         Ok(reader.exit())
     })

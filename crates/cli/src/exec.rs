@@ -152,7 +152,7 @@ impl Logs {
         let query = OutputQuery { offset: self.offset, follow: self.follow };
         let mut reader = client.output(&self.sandbox, &self.id, query)?;
         if !self.format.json {
-            attach::note_dropped(attach::print_output(reader).await?.1);
+            attach::note_dropped(attach::print_output(reader, drop).await?.1);
             return Ok(());
         }
         let print = |line: OutputLine| show::line(serde_json::to_string(&line)?);

@@ -43,18 +43,18 @@ impl Client {
 
     /// Feeds a command, and returns once it has taken the data. `close` then ends its input.
     ///
-    /// After [`crate::Error::Broken`] it is not known how much of the data the command has had.
+    /// `offset` is the length of all the input before it, so that no byte arrives twice.
     pub async fn feed(
         &self,
         sandbox: &str,
         exec: &ExecId,
-        data: impl Into<Bytes>,
+        offset: u64,
+        data: Bytes,
         close: bool,
     ) -> Result<Exec> {
-        let data = data.into();
-        let repeat = if data.is_empty() { Repeat::Harmless } else { Repeat::IfUnsent };
+        let query = StdinQuery { close, offset: Some(offset) };
         let request = self.exec_request(Method::POST, sandbox, exec, Some("stdin"))?;
-        self.call(repeat, request.query(&StdinQuery { close }).body(data)).await
+        self.call(Repeat::Harmless, request.query(&query).body(data)).await
     }
 
     /// Signals a command's process group.

@@ -17,8 +17,6 @@ pub(crate) enum Repeat {
     Harmless,
     /// Its work twice, unless the server refused it.
     IfRefused,
-    /// Part of its work twice, even if the server refused it.
-    IfUnsent,
 }
 
 /// The attempts at one call, or at one stream.
@@ -62,11 +60,7 @@ impl Retry {
         let asked = match error {
             Error::Unreachable { .. } if self.server_seen => None,
             Error::Broken(_) if self.repeat == Repeat::Harmless => None,
-            Error::Api { error, retry_after }
-                if error.retryable && self.repeat != Repeat::IfUnsent =>
-            {
-                *retry_after
-            }
+            Error::Api { error, retry_after } if error.retryable => *retry_after,
             _ => return None,
         };
         self.server_seen = true;
@@ -104,7 +98,6 @@ mod tests {
         for (repeat, expected) in [
             (Repeat::Harmless, [true, true, true, false]),
             (Repeat::IfRefused, [true, true, false, false]),
-            (Repeat::IfUnsent, [true, false, false, false]),
         ] {
             let repeated = errors.each_ref().map(|error| {
                 Retry::new(repeat, PATIENCE, true).decide(error, Instant::now()).is_some()

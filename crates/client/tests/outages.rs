@@ -11,7 +11,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use futures_util::stream;
-use glac_client::{Client, Error, Output, Settings, Terminal, Upload};
+use glac_client::{Client, Output, Settings, Terminal, Upload};
 use glac_types::{
     CommandRequest, ErrorBody, ErrorCode, ExecId, OutputQuery, Stream, TtySize, WriteFileQuery,
 };
@@ -79,11 +79,11 @@ async fn every_attempt_to_start_one_command_has_one_idempotency_key() {
 }
 
 #[tokio::test]
-async fn input_that_may_have_arrived_is_not_sent_again() {
+async fn input_that_may_have_arrived_is_sent_again_at_the_same_position() {
     let (client, seen) = script([broken(), exec()]).await;
-    let result = client.feed("web", &ExecId::random(), "x", false).await;
-    assert!(matches!(result, Err(Error::Broken(_))));
-    assert_eq!(seen().len(), 1);
+    client.feed("web", &ExecId::random(), 7, "x".into(), false).await.unwrap();
+    assert_eq!(seen().len(), 2);
+    assert!(seen().iter().all(|seen| seen.uri.ends_with("offset=7") && seen.body == b"x"));
 }
 
 #[tokio::test]

@@ -237,13 +237,16 @@ impl Request for KillRequest {
     }
 }
 
-/// What to do after feeding a command.
+/// Where a body belongs in a command's input, and what to do after it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct StdinQuery {
     /// End the command's input after the body.
     pub close: bool,
+    /// The position of the body's first byte in all of the command's input, `stdin` included. What
+    /// the command has already had is skipped, so the call can be repeated. Default: the end.
+    pub offset: Option<u64>,
 }
 
 impl Query for StdinQuery {}

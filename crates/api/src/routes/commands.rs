@@ -141,11 +141,11 @@ async fn write_stdin(
     Auth(caller): Auth,
     State(control): State<Shared>,
     Path(at): Path<InCommand>,
-    Query(StdinQuery { close }): Query<StdinQuery>,
+    Query(StdinQuery { close, offset }): Query<StdinQuery>,
     body: Body,
 ) -> Answer<Json<Exec>> {
     let command = live(&control, &caller, &at).await?;
-    command.feed(stream(body), close).await?;
+    command.feed(offset, stream(body), close).await?;
     Ok(Json(command.describe()))
 }
 

@@ -99,7 +99,7 @@ async fn take_input(receiver: &mut SplitStream<WebSocket>, command: &Command) ->
     loop {
         // If these fail the command has ended or been lost, which its output will tell.
         let _ = match receiver.next().await?.ok()? {
-            Message::Binary(keys) => command.feed(stream::iter([Ok(keys)]), false).await,
+            Message::Binary(keys) => command.feed(None, stream::iter([Ok(keys)]), false).await,
             Message::Text(text) => match parse_request::<TtyControl>(text.as_bytes()) {
                 Ok(TtyControl { resize }) => command.resize(resize).await,
                 Err(error) => return Some(error),

@@ -4,7 +4,7 @@ use std::io;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use glac_protocol::message::Feed;
+use glac_protocol::message::{Fed, Feed};
 use glac_protocol::{CallError, Client};
 use glac_types::{Error, ErrorCode};
 use tokio::sync::OwnedMutexGuard;
@@ -17,17 +17,28 @@ const PIECE: usize = 64 << 10;
 
 impl Command {
     /// Feeds it `body`, as fast as it reads. With `close`, its input ends after that.
+    ///
+    /// `offset` places the body in the input, and what the command has had of it is skipped.
     pub async fn feed(
         &self,
+        offset: Option<u64>,
         mut body: impl Stream<Item = io::Result<Bytes>> + Unpin,
         close: bool,
     ) -> Result<(), Error> {
         let _turn = self.input.lock().await;
         let agent = self.agent().await;
-        let mut feeder = match &agent {
-            Some(agent) => agent.unless_stalled(Feeder::resume(self, &agent.client)).await?,
-            None => None,
-        };
+        let mut feeder = None;
+        if let Some(agent) = &agent {
+            let asking = Feeder { command: self, client: &agent.client, position: 0 };
+            if let Some(fed) = agent.unless_stalled(asking.call(None, Bytes::new(), false)).await? {
+                let position = offset.unwrap_or(fed.position);
+                if position > fed.position && !fed.closed {
+                    let remedy = format!("would leave a gap; send from {}", fed.position);
+                    return Err(Error::invalid_field("offset", remedy));
+                }
+                feeder = Some(Feeder { position, ..asking });
+            }
+        }
         while let Some(data) = body.next().await {
             let data = data.map_err(|error| {
                 Error::new(ErrorCode::InvalidField, format!("the input was cut short: {error}"))
@@ -70,19 +81,12 @@ struct Feeder<'a> {
     position: u64,
 }
 
-impl<'a> Feeder<'a> {
-    /// One that carries on from wherever the input has got to. `None` if it has ended.
-    async fn resume(command: &'a Command, client: &'a Client) -> Result<Option<Self>, CallError> {
-        let mut feeder = Self { command, client, position: 0 };
-        let position = feeder.send(None, Bytes::new(), false).await?;
-        Ok(position.map(|position| Self { position, ..feeder }))
-    }
-
+impl Feeder<'_> {
     /// Says whether the command took it all.
     async fn write(&mut self, mut data: Bytes) -> Result<bool, CallError> {
         while !data.is_empty() {
             let piece = data.slice(..data.len().min(PIECE));
-            let Some(reached) = self.send(Some(self.position), piece.clone(), false).await? else {
+            let Some(reached) = self.send(piece.clone(), false).await? else {
                 return Ok(false);
             };
             let taken = reached.saturating_sub(self.position).min(data.len() as u64) as usize;
@@ -90,31 +94,34 @@ impl<'a> Feeder<'a> {
             data = data.slice(taken..);
             if taken < piece.len() {
                 // Waits for room in the pipe.
-                self.send(Some(self.position), Bytes::new(), false).await?;
+                self.send(Bytes::new(), false).await?;
             }
         }
         Ok(true)
     }
 
     async fn close(&mut self) -> Result<(), CallError> {
-        self.send(Some(self.position), Bytes::new(), true).await.map(drop)
+        self.send(Bytes::new(), true).await.map(drop)
     }
 
     /// The position that the input has reached, or `None` if it takes no more.
-    async fn send(
-        &mut self,
+    async fn send(&self, data: Bytes, close: bool) -> Result<Option<u64>, CallError> {
+        let end = self.position.saturating_add(data.len() as u64);
+        let fed = self.call(Some(self.position), data, close).await?;
+        // A command may end the moment that it has read its last byte.
+        Ok(fed.filter(|fed| !fed.closed || fed.position >= end).map(|fed| fed.position))
+    }
+
+    /// `None` if the guest no longer knows the command.
+    async fn call(
+        &self,
         position: Option<u64>,
         data: Bytes,
         close: bool,
-    ) -> Result<Option<u64>, CallError> {
-        let offered_to = position.map(|at| at.saturating_add(data.len() as u64));
+    ) -> Result<Option<Fed>, CallError> {
         let feed = Feed { id: self.command.id().to_string(), position, close };
         match self.client.send(feed, data).await {
-            // A command may end the moment that it has read its last byte.
-            Ok((fed, _)) if fed.closed && offered_to.is_none_or(|end| fed.position < end) => {
-                Ok(None)
-            }
-            Ok((fed, _)) => Ok(Some(fed.position)),
+            Ok((fed, _)) => Ok(Some(fed)),
             Err(CallError::Fault(_)) => Ok(None),
             Err(error) => Err(error),
         }

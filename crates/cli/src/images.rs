@@ -58,8 +58,7 @@ pub struct Import {
 }
 
 impl Images {
-    pub(crate) async fn run(self) -> Result<u8> {
-        let client = Client::discover()?;
+    pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
             Self::List(List { format }) => {
                 let header = ["NAME", "DIGEST", "SOURCE", "SIZE", "CREATED"];
@@ -72,7 +71,7 @@ impl Images {
                 format.print(&image, summary)?;
             }
             Self::Import(Import { file, name, format }) => {
-                format.print(&import(&client, &file, &name).await?, summary)?;
+                format.print(&import(client, &file, &name).await?, summary)?;
             }
             Self::Delete { names } => {
                 let deletions = stream::iter(&names).then(|name| client.delete_image(name));

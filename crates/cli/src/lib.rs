@@ -10,6 +10,7 @@ mod escape;
 mod exec;
 mod flags;
 mod images;
+mod later;
 mod login;
 mod progress;
 mod run;
@@ -23,10 +24,12 @@ mod values;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Result;
 pub use clap_complete::Shell;
-pub use show::report;
+use glac_client::{Client, Error, Settings};
 pub use values::parse_size;
 
 /// What `run`, `exec` and `shell` exit with when the failure is not their command's.
@@ -53,36 +56,48 @@ pub enum Command {
     Login(login::Login),
 }
 
-/// Carries out a command, and reports its failure.
-pub async fn run(command: Command) -> ExitCode {
+/// Carries out a command, and reports its failure. `data_dir` finds the local server's folder.
+pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -> ExitCode {
     let passes_code_on = match &command {
         Command::Run(_) => true,
         Command::Sandboxes(command) => command.passes_code_on(),
         Command::Images(_) | Command::Secrets(_) | Command::Login(_) => false,
     };
-    let result = match command {
-        Command::Run(command) => command.run().await,
-        Command::Sandboxes(command) => command.run().await,
-        Command::Images(command) => command.run().await,
-        Command::Secrets(command) => command.run().await,
-        Command::Login(command) => command.run().await.map(|()| 0),
-    };
-    ExitCode::from(match result {
-        Ok(code) => code,
-        Err(error) if stdio::is_reader_gone(&error) => READER_GONE,
-        Err(error) => {
-            report(&error);
-            if passes_code_on { OWN_FAILURE } else { 1 }
+    let data_dir = || data_dir().map_err(|error| Error::Settings(format!("{error:#}")));
+    let client = || Client::new(Settings::discover(data_dir)?);
+    let work = async {
+        match command {
+            Command::Run(command) => command.run(&client()?).await,
+            Command::Sandboxes(command) => command.run(&client()?).await,
+            Command::Images(command) => command.run(&client()?).await,
+            Command::Secrets(command) => command.run(&client()?).await,
+            Command::Login(command) => command.run().await.map(|()| 0),
         }
-    })
+    };
+    match work.await {
+        Ok(code) => code.into(),
+        Err(error) => failure(&error, if passes_code_on { OWN_FAILURE } else { 1 }),
+    }
+}
+
+/// Reports an error and gives `code`, unless it is only that the reader of the output has gone.
+pub fn failure(error: &anyhow::Error, code: u8) -> ExitCode {
+    if stdio::is_reader_gone(error) {
+        return READER_GONE.into();
+    }
+    show::report(error);
+    code.into()
 }
 
 /// Prints what clap has to say about this process's arguments, and gives the code to exit with.
 ///
 /// clap's own 2 could be taken for the code of the command given to `run`, `exec` or `shell`.
 pub fn usage_error(error: &clap::Error) -> ExitCode {
-    // If this cannot be printed, there is nowhere to say so either.
-    let _ = error.print();
+    match later::refusal(error) {
+        Some(refusal) => show::note(refusal),
+        // If this cannot be printed, there is nowhere to say so either.
+        None => drop(error.print()),
+    }
     let args: Vec<OsString> = std::env::args_os().skip(1).take(2).collect();
     let words: Vec<_> = args.iter().filter_map(|arg| arg.to_str()).collect();
     ExitCode::from(match words[..] {

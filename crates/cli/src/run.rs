@@ -39,7 +39,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub(crate) async fn run(self) -> Result<u8> {
+    pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         let fixed_size = self.command.has_fixed_size();
         let mut draft = self.common.draft()?;
         self.sandbox.write(&mut draft);
@@ -49,23 +49,22 @@ impl Run {
         let leased = request.expires_at.is_none();
         request.expires_at.get_or_insert(Timestamp::now() + LEASE);
 
-        let client = Client::discover()?;
         let mut signals = Signals::catch()?;
         let mut creating = pin!(client.create_sandbox(&request));
         let sandbox = tokio::select! {
             sandbox = &mut creating => sandbox?,
             signal = signals.next() => {
                 if let Ok(Ok(sandbox)) = timeout(LAST_CALL, creating).await {
-                    delete(&client, &sandbox, &mut signals).await;
+                    delete(client, &sandbox, &mut signals).await;
                 }
                 return Ok(signals::exit_code(signal));
             }
         };
         let ending = tokio::select! {
-            ending = work(&client, &sandbox, &job, &mut signals) => ending,
-            never = renew(&client, &sandbox), if leased => never,
+            ending = work(client, &sandbox, &job, &mut signals) => ending,
+            never = renew(client, &sandbox), if leased => never,
         };
-        delete(&client, &sandbox, &mut signals).await;
+        delete(client, &sandbox, &mut signals).await;
         Ok(ending?.conclude())
     }
 }

@@ -57,8 +57,7 @@ impl Sandboxes {
         matches!(self, Self::Exec(_) | Self::Shell(_))
     }
 
-    pub(crate) async fn run(self) -> Result<u8> {
-        let client = &Client::discover()?;
+    pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
             Self::Exec(command) => return command.run(client).await,
             Self::Shell(command) => return command.run(client).await,

@@ -43,10 +43,9 @@ pub struct List {
 }
 
 impl Secrets {
-    pub(crate) async fn run(self) -> Result<u8> {
-        let client = Client::discover()?;
+    pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
-            Self::Set(command) => command.run(&client).await?,
+            Self::Set(command) => command.run(client).await?,
             Self::List(List { format }) => {
                 let header = ["NAME", "CREATED", "UPDATED"];
                 format.list("secrets", &client.secrets().await?, header, |secret| {

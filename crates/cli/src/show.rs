@@ -61,7 +61,7 @@ pub(crate) fn note(text: impl Display) {
 }
 
 /// Prints an error and its causes on standard error, each once.
-pub fn report(error: &anyhow::Error) {
+pub(crate) fn report(error: &anyhow::Error) {
     note(chain(error));
 }
 

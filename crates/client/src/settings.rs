@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:7070";
-const DEFAULT_DATA_DIR: &str = "/var/lib/glac";
 const LOGIN_VERSION: u32 = 1;
 
 /// A server and the key to it.
@@ -36,7 +35,6 @@ struct Sources {
     url: Option<String>,
     key: Option<String>,
     login: Option<PathBuf>,
-    data_dir: PathBuf,
 }
 
 impl Settings {
@@ -44,15 +42,15 @@ impl Settings {
         Self::with_key(parse_url(url)?, key)
     }
 
-    /// Finds the settings as every Glac client does.
-    pub fn discover() -> Result<Self> {
+    /// Finds the settings as every Glac client does. `data_dir` is asked for the local server's
+    /// folder only if the other sources do not suffice.
+    pub fn discover(data_dir: impl FnOnce() -> Result<PathBuf>) -> Result<Self> {
         Sources {
             url: variable("GLAC_API_URL"),
             key: variable("GLAC_API_KEY"),
             login: login_path(),
-            data_dir: variable("GLAC_DATA_DIR").unwrap_or(DEFAULT_DATA_DIR.into()).into(),
         }
-        .resolve()
+        .resolve(data_dir)
     }
 
     /// Keeps them for [`Self::discover`], in a file that only this user can read.
@@ -102,7 +100,7 @@ impl fmt::Debug for Settings {
 }
 
 impl Sources {
-    fn resolve(self) -> Result<Settings> {
+    fn resolve(self, data_dir: impl FnOnce() -> Result<PathBuf>) -> Result<Settings> {
         let given = self.url.as_deref().map(parse_url).transpose()?;
         if let (Some(url), Some(key)) = (&given, &self.key) {
             return Settings::with_key(url.clone(), key);
@@ -113,7 +111,8 @@ impl Sources {
             return Settings::with_key(login.url, self.key.as_ref().unwrap_or(&login.key));
         }
 
-        let local = self.local_url()?;
+        let data_dir = data_dir()?;
+        let local = Self::local_url(&data_dir)?;
         if let Some(url) = given.filter(|url| !is_alias(url, &local)) {
             return Err(Error::Settings(format!(
                 "there is no key for {url}; set GLAC_API_KEY, or run `glac login {url}`"
@@ -121,7 +120,7 @@ impl Sources {
         }
         let key = match self.key {
             Some(key) => key,
-            None => fs_err::read_to_string(self.data_dir.join("admin.key")).map_err(|error| {
+            None => fs_err::read_to_string(data_dir.join("admin.key")).map_err(|error| {
                 let remedy = match error.kind() {
                     io::ErrorKind::PermissionDenied => "use sudo",
                     _ => "start a server with `glac serve`",
@@ -151,8 +150,8 @@ impl Sources {
         }
     }
 
-    fn local_url(&self) -> Result<Url> {
-        let text = match fs_err::read_to_string(self.data_dir.join("url")) {
+    fn local_url(data_dir: &Path) -> Result<Url> {
+        let text = match fs_err::read_to_string(data_dir.join("url")) {
             Ok(text) => text,
             Err(error) => match error.kind() {
                 io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => DEFAULT_URL.into(),
@@ -218,9 +217,9 @@ mod tests {
             url: url.map(Into::into),
             key: key.map(Into::into),
             login: Some(dir.join("client.toml")),
-            data_dir: dir.into(),
         };
-        sources.resolve().ok().map(|settings| format!("{} {}", settings.url(), settings.key))
+        let settings = sources.resolve(|| Ok(dir.into()));
+        settings.ok().map(|settings| format!("{} {}", settings.url(), settings.key))
     }
 
     #[test]

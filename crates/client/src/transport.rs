@@ -53,11 +53,6 @@ impl Client {
         Ok(Self { http, settings, server_seen, patience: DEFAULT_PATIENCE })
     }
 
-    /// A client with the settings of [`Settings::discover`].
-    pub fn discover() -> Result<Self> {
-        Self::new(Settings::discover()?)
-    }
-
     /// Sets how long an outage is waited out. The default is 30 s; zero turns retries off.
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }

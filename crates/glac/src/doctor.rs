@@ -1,5 +1,6 @@
 //! `glac doctor`: what this host has, what it lacks, and how to mend that. It changes nothing.
 
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -21,7 +22,7 @@ enum Finding {
 
 use Finding::{Broken, Fine, Note};
 
-pub fn run(settings: &Settings) -> ExitCode {
+pub fn run(settings: &Settings) -> io::Result<ExitCode> {
     let cache = Cache::new(&settings.cache_dir);
     let vmm = Vmm::detect(settings.accel);
     let findings = [
@@ -47,9 +48,9 @@ pub fn run(settings: &Settings) -> ExitCode {
                 ("FAIL", text)
             }
         };
-        println!("{mark:<4}  {subject:<13}  {text}");
+        writeln!(io::stdout(), "{mark:<4}  {subject:<13}  {text}")?;
     }
-    code
+    Ok(code)
 }
 
 fn vmm_finding(vmm: &anyhow::Result<Vmm>) -> Finding {

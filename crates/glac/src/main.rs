@@ -66,16 +66,16 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return glac_cli::usage_error(&error),
     };
-    run(cli.command).unwrap_or_else(|error| {
-        glac_cli::report(&error);
-        ExitCode::FAILURE
-    })
+    run(cli.command).unwrap_or_else(|error| glac_cli::failure(&error, 1))
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Client(command) => return Ok(runtime()?.block_on(glac_cli::run(*command))),
-        Command::Doctor(options) => return Ok(doctor::run(&options.resolve()?)),
+        Command::Client(command) => {
+            let data_dir = || DataOptions::from_variables().resolve();
+            return Ok(runtime()?.block_on(glac_cli::run(*command, data_dir)));
+        }
+        Command::Doctor(options) => return Ok(doctor::run(&options.resolve()?)?),
         Command::Internal(Internal::DiskServer { dir }) => return Ok(glac_disk::server_main(&dir)),
         Command::Internal(Internal::Unpack) => return Ok(glac_image::unpack_main()),
         Command::Completions { shell } => glac_cli::completions(shell, &mut Cli::command())?,

@@ -179,8 +179,14 @@ impl CacheOptions {
 }
 
 impl DataOptions {
+    /// For the client commands, which have no flags for these.
+    pub fn from_variables() -> Self {
+        let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        Self { file: FileOption { config: path("GLAC_CONFIG") }, data_dir: path("GLAC_DATA_DIR") }
+    }
+
     pub fn resolve(self) -> anyhow::Result<PathBuf> {
-        data_dir(self.data_dir.or(self.file.read()?.data_dir))
+        data_dir(if self.data_dir.is_some() { self.data_dir } else { self.file.read()?.data_dir })
     }
 }
 

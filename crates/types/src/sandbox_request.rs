@@ -23,7 +23,7 @@ const MAX_GRACE_MS: u64 = 600_000;
 const MEMORY_STEP_BYTES: u64 = 2 << 20;
 
 /// Fields of features that this version lacks. They are refused by name, never ignored.
-const UNSUPPORTED: [&str; 19] = [
+pub const UNSUPPORTED_FIELDS: [&str; 19] = [
     "snapshot",
     "template",
     "start_command",
@@ -153,7 +153,7 @@ impl LimitsRequest {
 }
 
 pub(crate) fn refuse_unsupported(fields: &Fields) -> Result<(), Error> {
-    UNSUPPORTED.iter().try_for_each(|name| {
+    UNSUPPORTED_FIELDS.iter().try_for_each(|name| {
         require(!fields.contains_key(*name), name, || "is not supported yet; leave it out")
     })
 }

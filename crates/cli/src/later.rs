@@ -1,0 +1,32 @@
+//! Commands and flags whose features do not exist yet, so that they are not taken for typing errors.
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use glac_types::UNSUPPORTED_FIELDS;
+
+const COMMANDS: &str = "templates snapshots drives cubes project usage events hosts volumes \
+                        compose mcp e2b sleep snapshot fork url backup restore";
+
+/// What to say in place of clap's error, if that is about one of them.
+pub(crate) fn refusal(error: &clap::Error) -> Option<String> {
+    let word = |kind| match error.get(kind) {
+        Some(ContextValue::String(word)) => Some(word.as_str()),
+        _ => None,
+    };
+    match error.kind() {
+        ErrorKind::InvalidSubcommand => {
+            let command = word(ContextKind::InvalidSubcommand)?;
+            let known = COMMANDS.split(' ').any(|later| later == command);
+            known.then(|| format!("the command `{command}` is not supported yet"))
+        }
+        ErrorKind::UnknownArgument => {
+            let flag = word(ContextKind::InvalidArg)?;
+            let field = flag.strip_prefix("--")?.replace('-', "_");
+            // A flag that is given once for each entry is named in the singular.
+            let known = [format!("{field}s"), field]
+                .iter()
+                .any(|name| UNSUPPORTED_FIELDS.contains(&name.as_str()));
+            known.then(|| format!("{flag} is not supported yet; leave it out"))
+        }
+        _ => None,
+    }
+}

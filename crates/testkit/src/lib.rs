@@ -7,6 +7,8 @@
 
 mod http;
 mod image;
+mod process;
+mod registry;
 mod sandbox;
 mod server;
 
@@ -15,6 +17,8 @@ use std::time::{Duration, Instant};
 
 pub use http::{Reply, SendRequest};
 pub use image::TestImage;
+pub use process::Process;
+pub use registry::Registry;
 pub use reqwest::Method;
 pub use sandbox::{Exec, Sandbox};
 pub use serde_json::{Value, json};

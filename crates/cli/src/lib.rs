@@ -80,10 +80,13 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
     }
 }
 
-/// Reports an error and gives `code`, unless it is only that the reader of the output has gone.
+/// Reports an error and gives `code`, unless a signal or the end of the output's reader caused it.
 pub fn failure(error: &anyhow::Error, code: u8) -> ExitCode {
     if stdio::is_reader_gone(error) {
         return READER_GONE.into();
+    }
+    if let Some(signals::Interrupted(signal)) = error.downcast_ref() {
+        return signals::exit_code(*signal).into();
     }
     show::report(error);
     code.into()

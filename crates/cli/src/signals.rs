@@ -1,4 +1,4 @@
-use std::{io, mem, ptr};
+use std::{fmt, io, mem, ptr};
 
 use glac_types::Signal;
 use tokio::signal::unix::{self, SignalKind};
@@ -26,6 +26,16 @@ impl Signals {
             _ = self.terminate.recv() => Signal::TERM,
             Some(()) = async { self.hangup.as_mut()?.recv().await } => Signal::HUP,
         }
+    }
+}
+
+/// The failure of work that a signal cut short.
+#[derive(Debug)]
+pub(crate) struct Interrupted(pub Signal);
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "interrupted by {}", self.0)
     }
 }
 

@@ -16,7 +16,7 @@ use glac_types::Stream;
 use rustix::termios::{self, LocalModes, OptionalActions};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::signals::Signals;
+use crate::signals::{Interrupted, Signals};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -121,7 +121,7 @@ pub(crate) async fn read_secret(prompt: &str) -> Result<String> {
                 Some(chunk) => bytes.extend(chunk.context("cannot read standard input")?),
                 None => break,
             },
-            _ = signals.next() => anyhow::bail!("interrupted"),
+            signal = signals.next() => anyhow::bail!(Interrupted(signal)),
         }
     }
     let text =

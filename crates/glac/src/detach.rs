@@ -1,6 +1,6 @@
 //! `glac serve --detach`: the same command again, in a session of its own.
 
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
@@ -33,6 +33,5 @@ pub fn start(dir: &DataDir) -> anyhow::Result<()> {
         bail!("the server did not start:\n{}", said.trim_end());
     }
     eprintln!("The server runs as pid {}, and logs to {}.", server.id(), dir.log().display());
-    print!("{url}");
-    Ok(())
+    Ok(io::stdout().write_all(url.as_bytes())?)
 }

@@ -62,6 +62,13 @@ enum Internal {
 }
 
 fn main() -> ExitCode {
+    // Service managers and Compose set a variable that has no value to nothing.
+    for (name, value) in std::env::vars_os() {
+        if value.is_empty() && name.as_encoded_bytes().starts_with(b"GLAC_") {
+            // SAFETY: there is no other thread yet.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return glac_cli::usage_error(&error),

@@ -181,7 +181,7 @@ impl CacheOptions {
 impl DataOptions {
     /// For the client commands, which have no flags for these.
     pub fn from_variables() -> Self {
-        let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let path = |name| std::env::var_os(name).map(PathBuf::from);
         Self { file: FileOption { config: path("GLAC_CONFIG") }, data_dir: path("GLAC_DATA_DIR") }
     }
 

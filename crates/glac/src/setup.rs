@@ -1,6 +1,6 @@
 //! `glac setup`, and the part of it that `serve` needs.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,8 +12,11 @@ pub fn run(cache_dir: &Path, images: &[String]) -> anyhow::Result<()> {
     let images = if images.is_empty() { &[BASE_IMAGE] } else { &images[..] };
     let kernel = prepare(&Cache::new(cache_dir), images)?;
     let (release, images) = (kernel.release, images.join(", "));
-    println!("Linux {release} and {images} are ready in {}.", cache_dir.display());
-    Ok(())
+    Ok(writeln!(
+        io::stdout(),
+        "Linux {release} and {images} are ready in {}.",
+        cache_dir.display()
+    )?)
 }
 
 /// Prepares whatever of the kernel and `images` is missing.
@@ -29,7 +32,7 @@ pub fn prepare(cache: &Cache, images: &[&str]) -> anyhow::Result<Kernel> {
 
 /// Shows a spinner on a terminal, and a line for each step elsewhere.
 fn showing_steps<T>(subject: &str, work: impl FnOnce(&(dyn Fn(&str) + Sync)) -> T) -> T {
-    let spinner = std::io::stderr().is_terminal().then(ProgressBar::new_spinner);
+    let spinner = io::stderr().is_terminal().then(ProgressBar::new_spinner);
     let result = work(&|step| match &spinner {
         Some(spinner) => {
             spinner.set_message(format!("{subject}: {step}"));

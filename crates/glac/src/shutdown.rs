@@ -3,6 +3,7 @@
 //! It ends the server first and then does the saving itself, so that it works alike whether or
 //! not a server is running, and no call can wake what it has saved.
 
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -32,12 +33,10 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
     };
     let saved = glac_host::shut_down(&dir.host(), crate::disk_server()?, on_progress).await;
     bar.finish_and_clear();
-    match saved? {
-        0 => println!("Glac has stopped."),
-        1 => println!("Glac has stopped. The next `glac serve` carries on with 1 saved sandbox."),
-        n => {
-            println!("Glac has stopped. The next `glac serve` carries on with {n} saved sandboxes.")
-        }
-    }
-    Ok(())
+    let next = match saved? {
+        0 => String::new(),
+        1 => " The next `glac serve` carries on with 1 saved sandbox.".into(),
+        n => format!(" The next `glac serve` carries on with {n} saved sandboxes."),
+    };
+    Ok(writeln!(io::stdout(), "Glac has stopped.{next}")?)
 }

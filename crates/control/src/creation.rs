@@ -90,7 +90,9 @@ impl Control {
 
     /// Adds the image to the project's own if, and when, the instance pulls it.
     async fn note_pull(self: Arc<Self>, row: SandboxRow, instance: Instance) {
-        let Some(pulled) = instance.pulled().await else { return };
+        let Some(pulled) = instance.pulled().await else {
+            return self.trim_layers(&row.project).await;
+        };
         let name = image(&row.settings);
         if let Err(error) = self.name_image(&row.project, name, ImageSource::Pulled, pulled).await {
             tracing::warn!("noting the pull of {name}: {error}");

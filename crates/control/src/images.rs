@@ -45,8 +45,12 @@ impl Control {
             if let Source::Registry { reference, credentials, .. } = source {
                 // Without the cached copy to fall back on: whoever pulls wants the registry's word.
                 let source = Source::Registry { reference, credentials, cached: None };
-                let image = control.host.fetch_image(project, &source, &on_progress).await?;
-                control.name_image(project, &name, ImageSource::Pulled, image).await?;
+                let image = control.host.fetch_image(project, &source, &on_progress).await;
+                // After any other failure, the next attempt has use for what has come so far.
+                if image.as_ref().is_err_and(|error| error.code == ErrorCode::InvalidImage) {
+                    control.trim_layers(project).await;
+                }
+                control.name_image(project, &name, ImageSource::Pulled, image?).await?;
             }
             control.get_image(&caller, &name).await
         })
@@ -63,8 +67,11 @@ impl Control {
         }
         name.parse::<Reference>()
             .map_err(|error| Error::invalid_field("name", error.to_string()))?;
-        let image = self.host.import_image(&caller.project, archive).await?;
-        self.name_image(&caller.project, name, ImageSource::Imported, image).await?;
+        let image = self.host.import_image(&caller.project, archive).await;
+        if image.is_err() {
+            self.trim_layers(&caller.project).await;
+        }
+        self.name_image(&caller.project, name, ImageSource::Imported, image?).await?;
         self.get_image(caller, name).await
     }
 
@@ -140,6 +147,18 @@ impl Control {
             return Ok(());
         }
         self.host.remove_image(&old.project, &old.image, &remaining).await
+    }
+
+    /// Clears away the layers that were fetched for an image that never came to be.
+    pub(crate) async fn trim_layers(&self, project: &ProjectId) {
+        let trimmed = async {
+            let _naming = self.naming_images.lock().await;
+            let rows = self.store.images(project).await?;
+            self.host.trim_layers(project, rows.iter().map(|row| &row.image))
+        };
+        if let Err(error) = trimmed.await {
+            tracing::warn!("clearing away unused layers: {error}");
+        }
     }
 
     async fn find_image(&self, project: &ProjectId, name: &str) -> Result<ImageRow, Error> {

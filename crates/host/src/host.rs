@@ -171,6 +171,15 @@ impl Host {
         shared.garbage.notify_one();
         evicted.map_err(internal)
     }
+
+    /// Removes the project's layers that `kept` do not use.
+    pub fn trim_layers<'a>(
+        &self,
+        project: &ProjectId,
+        kept: impl Iterator<Item = &'a RootImage>,
+    ) -> Result<(), Error> {
+        self.shared.images.trim_layers(project, kept).map_err(internal)
+    }
 }
 
 async fn collect_garbage(shared: Arc<Shared>) {

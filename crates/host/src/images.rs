@@ -196,7 +196,7 @@ impl Images {
     }
 
     /// Does nothing beside a pull. Layers are only a cache, and the next start trims them too.
-    fn trim_layers<'a>(
+    pub fn trim_layers<'a>(
         &self,
         project: &ProjectId,
         kept: impl Iterator<Item = &'a RootImage>,

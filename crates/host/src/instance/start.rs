@@ -116,7 +116,7 @@ impl Jobs {
         }
         // This also brings back a disk server that has died.
         anyhow::ensure!(self.host.disks.has_disk(self.id.as_str()).await?, "its disk is missing");
-        let guest = self.host.boot(&run, self.id.as_str(), spec.limits).await?;
+        let guest = unless(interrupt, self.host.boot(&run, self.id.as_str(), spec.limits)).await?;
         make_own(guest, spec, interrupt).await
     }
 }

@@ -93,7 +93,7 @@ fn file(api: &Api, _: &Vmm) {
     let sandbox = api.create(json!({"limits": {"memory_bytes": 128 << 20}}));
     api.run_true(&sandbox);
     let path = format!("/v1/sandboxes/{}/files?path=/big", sandbox.id);
-    let (server, disk_server) = (api.server.pid(), memory::disk_server(api.server));
+    let (server, disk_server) = (api.server.pid(), api.server.disk_server().map(|it| it.pid));
     let before =
         [memory::reset_peak(server), disk_server.iter().map(|pid| memory::reset_peak(*pid)).sum()];
 
@@ -124,7 +124,7 @@ fn idle(api: &Api, vmm: &Vmm) {
         api.run_true(&sandbox);
         sandbox
     };
-    let servers = [vec![api.server.pid()], memory::disk_server(api.server)].concat();
+    let servers = [&[api.server.pid()][..], &api.server.disk_server().map(|it| it.pid)].concat();
     let mean = |pids: &[u32], count| {
         pids.iter().map(|pid| memory::private(*pid)).sum::<u64>() as f64 / MIB / count as f64
     };
@@ -134,7 +134,7 @@ fn idle(api: &Api, vmm: &Vmm) {
     let copies: Vec<_> = (0..5).map(|_| bare.restore_and_run_true()).collect();
     std::thread::sleep(SETTLE);
 
-    let vmms: Vec<_> = sandboxes.iter().map(|sandbox| memory::vmm_of(&sandbox.id)).collect();
+    let vmms: Vec<_> = sandboxes.iter().map(|sandbox| sandbox.vmm().pid).collect();
     let (vmm, share) = (mean(&vmms, COUNT), mean(&servers, COUNT));
     let floor = mean(&copies.iter().map(bare::Copy::pid).collect::<Vec<_>>(), copies.len());
     println!("\nPrivate host memory of an idle sandbox, with {COUNT} running");

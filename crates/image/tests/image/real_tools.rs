@@ -1,17 +1,16 @@
 //! Images made by `umoci`, moved by `skopeo` and served by `docker-registry`.
 
-use std::fs::File;
-use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use glac_image::{ErrorKind, Image, ImageConfig};
+use glac_testkit::Registry;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::support::images::{digest, gzip, zstd};
-use crate::support::{Host, assert_fails, sh, until};
+use crate::support::{Host, assert_fails, sh};
 
 const SKOPEO: &str = "skopeo --insecure-policy copy --quiet --dest-tls-verify=false";
 
@@ -46,62 +45,22 @@ async fn assert_is_the_layout(host: &Host, image: &Image) {
     assert_eq!(disk.names("/etc"), "new");
 }
 
-struct DockerRegistry {
-    process: Child,
-    address: String,
-}
-
-impl DockerRegistry {
-    /// `settings` are further keys of the `http` section, or further sections.
-    async fn start(host: &Host, settings: &str) -> Self {
-        let config = format!(
-            "version: 0.1\nstorage: {{filesystem: {{rootdirectory: store}}}}\n\
-             http:\n  addr: 127.0.0.1:0\n{settings}\n"
-        );
-        std::fs::write(host.path("registry.yml"), config).unwrap();
-        let log = File::create(host.path("registry.log")).unwrap();
-        let process = Command::new("docker-registry")
-            .args(["serve", "registry.yml"])
-            .current_dir(&host.dir)
-            .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn()
-            .unwrap();
-        let mut registry = Self { process, address: String::new() };
-        until("the registry listens", || {
-            let log = std::fs::read_to_string(host.path("registry.log")).unwrap();
-            let address =
-                log.split_once("listening on ").and_then(|(_, s)| s.split_once(['"', ',']));
-            address.map(|(address, _)| registry.address = address.into()).is_some()
-        })
-        .await;
-        registry
-    }
-
-    fn push(&self, host: &Host, options: &str, name: &str) -> String {
-        let reference = format!("{}/{name}", self.address);
-        sh(&host.dir, &format!("{SKOPEO} {options} oci:layout:1 docker://{reference}"));
-        reference
-    }
-}
-
-impl Drop for DockerRegistry {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
+fn push(host: &Host, registry: &Registry, options: &str, name: &str) -> String {
+    let reference = registry.reference(name);
+    sh(&host.dir, &format!("{SKOPEO} {options} oci:layout:1 docker://{reference}"));
+    reference
 }
 
 #[tokio::test]
 async fn an_open_registry_serves_each_format_by_tag_and_by_digest() {
     let host = host_with_layout();
-    let registry = DockerRegistry::start(&host, "").await;
+    let registry = Registry::open();
     for (options, name) in [
         ("--dest-compress-format zstd", "zstd"),
         ("--format oci", "oci"),
         ("--format v2s2", "a/b/docker"),
     ] {
-        let reference = registry.push(&host, &format!("--digestfile digest {options}"), name);
+        let reference = push(&host, &registry, &format!("--digestfile digest {options}"), name);
         let image = host.pull(&reference, None).await.unwrap();
         assert_eq!(image.digest, std::fs::read_to_string(host.path("digest")).unwrap());
         assert_is_the_layout(&host, &image).await;
@@ -118,14 +77,13 @@ async fn a_registry_with_a_password_and_tls_serves_only_the_right_login() {
     let host = host_with_layout();
     sh(
         &host.dir,
-        "htpasswd -Bbc users ann 'open:sesame'
-         openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
             -keyout key.pem -out cert.pem",
     );
-    let auth = "auth: {htpasswd: {realm: test, path: users}}";
-    for tls in ["", "  tls: {certificate: cert.pem, key: key.pem}"] {
-        let registry = DockerRegistry::start(&host, &format!("{tls}\n{auth}")).await;
-        let reference = registry.push(&host, "--dest-creds ann:open:sesame", "private");
+    let (certificate, key) = (host.path("cert.pem"), host.path("key.pem"));
+    for tls in ["", &format!("tls: {{certificate: {certificate:?}, key: {key:?}}}")] {
+        let registry = Registry::start(Some("ann:open:sesame"), tls);
+        let reference = push(&host, &registry, "--dest-creds ann:open:sesame", "private");
         assert_fails(
             host.pull(&reference, None).await,
             ErrorKind::Denied,
@@ -140,8 +98,8 @@ async fn a_registry_with_a_password_and_tls_serves_only_the_right_login() {
 #[tokio::test]
 async fn a_pull_carries_on_where_dropped_connections_left_it() {
     let host = host_with_layout();
-    let registry = DockerRegistry::start(&host, "").await;
-    registry.push(&host, "", "app");
+    let registry = Registry::open();
+    push(&host, &registry, "", "app");
 
     // The first connections die at once, and the rest after passing 100 kB.
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -1,0 +1,135 @@
+//! The host's disk: when it fills, and what is given back to it.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::process::Command;
+
+use glac_testkit::{Server, TestImage, eventually, json, output_of};
+
+use crate::leaks::{Baseline, bytes_used, delete_wholly};
+use crate::support::*;
+
+/// A server whose data folder is a small file system of its own.
+fn cramped_server() -> Server {
+    let server = Server::unstarted("data");
+    let mut mount = Command::new("mount");
+    output_of(mount.args(["-t", "tmpfs", "-o", "size=512m", "tmpfs"]).arg(&server.data_dir));
+    serve(&server);
+    import_small(&server);
+    server
+}
+
+/// Takes every byte that is free.
+fn fill(server: &Server) {
+    let mut options = File::options();
+    let mut file = options.create(true).append(true).open(server.data_dir.join("ballast")).unwrap();
+    let block = vec![0; MIB as usize];
+    let error = std::iter::repeat_with(|| file.write_all(&block)).find_map(Result::err).unwrap();
+    assert_eq!(error.kind(), ErrorKind::StorageFull);
+}
+
+fn free(server: &Server, bytes: u64) {
+    let file = File::options().write(true).open(server.data_dir.join("ballast")).unwrap();
+    file.set_len(file.metadata().unwrap().len().saturating_sub(bytes)).unwrap();
+}
+
+fn make_room(server: &Server) {
+    free(server, u64::MAX);
+}
+
+#[test]
+fn a_guest_that_fills_the_host_waits_for_room_and_loses_nothing() {
+    let server = cramped_server();
+    let sandbox = small(&server);
+    mark(&sandbox);
+    fill(&server);
+    free(&server, 40 * MIB);
+
+    let writer = sandbox.exec(json!({"command": write_data("/data", 48)}));
+    let error = writer.wait().expect_error(507, "disk_full");
+    assert!(error["message"].as_str().unwrap().contains("host's disk"), "{error}");
+    sandbox.post("/run", json!({"command": "true"})).expect_error(507, "disk_full");
+    sandbox.write("/mark", "refused").expect_error(507, "disk_full");
+    sandbox.post("/restart", json!({})).expect_error(507, "disk_full");
+
+    fill(&server);
+    crash_and_serve(&server);
+    writer.wait().expect_error(507, "disk_full");
+
+    make_room(&server);
+    eventually("the writer ends", || writer.get()["status"] != "running");
+    assert_eq!(writer.get()["exit_code"], 0);
+    assert_eq!(checksum_on_disk(&sandbox, "/data"), checksum_of_data(&sandbox, 48));
+    assert_carried_on(&sandbox);
+}
+
+#[test]
+fn a_full_host_refuses_new_things_and_deleting_makes_room() {
+    let server = cramped_server();
+    let (hoarder, bystander) = (small(&server), small(&server));
+    mark(&bystander);
+    hoarder.sh(&write_data("/hoard", 80));
+    let archive = fs::read(TestImage::empty().archive("oci-archive")).unwrap();
+    fill(&server);
+
+    server.post("/v1/sandboxes", json!({"image": "small"})).expect_error(507, "disk_full");
+    import(&server, "other", archive.clone()).expect_error(507, "disk_full");
+    assert_eq!(list(&server, "sandboxes").len(), 2);
+
+    delete_wholly(hoarder);
+    assert_eq!(small(&server).sh("echo ok"), "ok");
+    import(&server, "other", archive).expect(201);
+    eventually("it has room", || bystander.post("/run", json!({"command": "sync"})).status == 200);
+    assert_carried_on(&bystander);
+}
+
+#[test]
+fn a_shutdown_with_no_room_to_save_leaves_guests_running_and_can_be_repeated() {
+    let server = cramped_server();
+    let sandbox = small(&server);
+    mark(&sandbox);
+    let vmm = sandbox.vmm();
+    fill(&server);
+
+    let refused = server.glac(&["host", "shutdown"]).output().unwrap();
+    let said = String::from_utf8_lossy(&refused.stderr);
+    assert!(!refused.status.success() && said.contains(&sandbox.id), "{said}");
+    assert_eq!(sandbox.vmm(), vmm);
+
+    make_room(&server);
+    assert!(shut_down(&server).contains("1 saved sandbox"));
+    serve(&server);
+    assert_carried_on(&sandbox);
+}
+
+#[test]
+fn what_a_guest_deletes_is_given_back_to_the_host() {
+    let server = server();
+    let sandbox = small(&server);
+    let before = bytes_used(&server);
+
+    sandbox.sh(&write_data("/big", 256));
+    assert!(bytes_used(&server) >= before + 256 * MIB);
+
+    sandbox.sh("rm /big; sync");
+    eventually("the space is free", || bytes_used(&server) < before + 16 * MIB);
+}
+
+#[test]
+fn deleting_an_image_spares_its_sandboxes_and_the_last_of_them_takes_its_data_along() {
+    let server = empty_server();
+    let baseline = Baseline::of(&server);
+    import_small(&server);
+    let sandbox = small(&server);
+    mark(&sandbox);
+    let checksum = checksum_on_disk(&sandbox, "/bin/busybox");
+
+    server.delete("/v1/images/small").expect(204);
+    shut_down(&server);
+    serve(&server);
+    assert_carried_on(&sandbox);
+    assert_eq!(checksum_on_disk(&sandbox, "/bin/busybox"), checksum);
+
+    delete_wholly(sandbox);
+    baseline.assert_returns();
+}

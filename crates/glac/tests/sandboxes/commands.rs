@@ -66,6 +66,7 @@ fn input_ends_at_once_unless_it_is_kept_open() {
     assert_eq!(cat.feed("b", false).expect(200)["status"], "running");
     cat.feed("c", true).expect(200);
     assert_eq!(cat.output(), b"abc");
+    cat.feed("d", false).expect_error(409, "command_ended");
 }
 
 #[test]
@@ -136,7 +137,9 @@ fn a_sandbox_runs_1024_commands_at_once_and_refuses_the_next() {
     let sleep = json!({"command": ["/bin/sleep", "3600"]});
     let first = sandbox.exec(sleep.clone());
     in_parallel(1023, 8, |_| drop(sandbox.exec(sleep.clone())));
-    let refusal = sandbox.post("/exec", sleep).expect_error(429, "rate_limited");
+    let reply = sandbox.post("/exec", sleep);
+    let refusal = reply.expect_error(429, "rate_limited");
+    assert!(refusal["retryable"] == true && reply.headers.contains_key("retry-after"));
     assert!(refusal["message"].as_str().unwrap().contains("1024"), "{refusal}");
     kill(&first, json!({}));
     assert_eq!(sandbox.sh("echo ok"), "ok");
@@ -168,4 +171,15 @@ fn racing_retries_of_a_command_run_it_once() {
     in_parallel(8, 8, |_| assert_eq!(send("echo x >>/f; cat /f").expect(200)["stdout"], "x\n"));
     send("true").expect_error(400, "invalid_field");
     assert_eq!(sandbox.read("/f"), b"x\n");
+}
+
+#[test]
+fn a_retry_of_a_one_off_run_does_not_run_it_again() {
+    let send = || {
+        let request = Server::shared().request(Method::POST, "/v1/run");
+        let body = small_fields(json!({"command": "exit 3"}));
+        request.header("Idempotency-Key", "once").json(&body).reply()
+    };
+    assert_eq!(send().expect(200)["exit_code"], 3);
+    send().expect_error(404, "not_found");
 }

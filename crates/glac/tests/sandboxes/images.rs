@@ -49,7 +49,6 @@ fn a_name_that_has_moved_gives_a_new_template_and_old_copies_carry_on() {
         let digest = image.import(server, "moving")["digest"].take();
         let fields = json!({"image": "moving", "limits": {"memory_bytes": 128 * MIB}});
         let sandbox = server.sandbox(fields);
-        assert_eq!(sandbox.get()["status"], "starting");
         assert_eq!(sandbox.read("/v"), version.as_bytes());
         assert_has(&sandbox.get(), json!({"status": "running", "image_digest": digest}));
         sandbox

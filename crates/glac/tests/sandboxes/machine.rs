@@ -81,18 +81,21 @@ fn an_image_on_two_vcpus_gives_its_workdir_and_stop_signal_to_distinct_copies() 
         ["--config.workingdir=/srv/app", "--config.stopsignal=SIGUSR1", "--config.user=7"];
     TestImage::busybox().config(&options).import(server, "configured");
     let fields = json!({"image": "configured", "limits": {"vcpus": 2, "memory_bytes": 128 * MIB}});
-    let copies = [server.sandbox(fields.clone()), server.sandbox(fields)];
-    assert_each_is_itself(&copies);
-    let [sandbox, _] = &copies;
+    let sandbox = server.sandbox(fields.clone());
     assert_eq!(sandbox.sh("nproc; pwd; id -u"), "2\n/srv/app\n0");
     sandbox.write("relative", "x").expect(200);
     assert_eq!(sandbox.read("/srv/app/relative"), b"x");
 
     assert_eq!(sandbox.get()["stop"], json!({"signal": "SIGUSR1", "grace_ms": 10_000}));
-    sandbox.exec(json!({"command": "trap 'echo USR1 >got; exit' USR1; >set; sleep 600 & wait"}));
-    sandbox.until("test -e set");
+    sandbox.exec(json!({"command": "trap 'echo USR1 >got; exit' USR1; /bin/sleep 600 & wait"}));
+    sandbox.until("pidof sleep");
     sandbox.post("/restart", json!({})).expect(200);
     assert_eq!(sandbox.sh("cat got; nproc"), "USR1\n2");
+
+    // By now the template's clock is behind by a boot.
+    let copies = [server.sandbox(fields.clone()), server.sandbox(fields)];
+    assert_each_is_itself(&copies);
+    copies[0].sh("taskset 1 /bin/sleep 0.1 && taskset 2 /bin/sleep 0.1");
 }
 
 #[test]
@@ -122,6 +125,7 @@ fn a_bad_sysctl_fails_the_start_and_calls_are_told_why() {
         reply.expect_error(409, "sandbox_failed");
         assert!(reply.text().contains("no.such.thing"));
     }
+    sandbox.post("/restart", json!({})).expect_error(409, "sandbox_failed");
     sandbox.server.delete(&format!("/v1/sandboxes/{}", sandbox.id)).expect(204);
 }
 

@@ -60,3 +60,18 @@ fn ended_commands_keep_256_mib_in_all_and_the_oldest_go_first() {
     execs[0].request(Method::GET, "").reply().expect_error(404, "not_found");
     assert_has(&execs[1].lines(0, false).next().unwrap(), json!({"offset": 0, "stream": "stdout"}));
 }
+
+#[test]
+fn output_outlives_a_crash_and_reading_it_boots_nothing() {
+    let sandbox = small();
+    let command = "echo last words; read _; reboot -f";
+    let exec = sandbox.exec(json!({"command": command, "open_stdin": true}));
+    let mut followed = exec.lines(0, true);
+    let words = followed.next().unwrap();
+    // Its own answer races with the crash.
+    exec.feed("\n", false);
+    let end = followed.next().unwrap();
+    assert_eq!(end["error"]["code"], "command_lost");
+    assert_eq!(exec.lines(0, false).collect::<Vec<_>>(), [words, end]);
+    assert_eq!(sandbox.get()["status"], "sleeping");
+}

@@ -1,6 +1,7 @@
 //! Creating, finding, changing and deleting sandboxes.
 
 use std::collections::HashSet;
+use std::net::TcpListener;
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -146,8 +147,8 @@ fn a_sandbox_is_stopped_and_deleted_when_it_expires_and_no_sooner() {
     let born_expiring = Sandbox { server, id: created["id"].as_str().unwrap().into() };
     let running = small();
     let exec =
-        running.exec(json!({"command": "trap 'echo bye; exit' TERM; >/set; sleep 900 & wait"}));
-    running.until("test -e /set");
+        running.exec(json!({"command": "trap 'echo bye; exit' TERM; /bin/sleep 900 & wait"}));
+    running.until("pidof sleep");
     let lines = exec.lines(0, true);
     expiring(|fields| patch(&running, fields)).expect(200);
     assert_eq!(lines.flat_map(|line| Exec::data(&line)).collect::<Vec<_>>(), b"bye\n");
@@ -158,24 +159,29 @@ fn a_sandbox_is_stopped_and_deleted_when_it_expires_and_no_sooner() {
 }
 
 #[test]
-fn deletion_works_on_a_sandbox_that_is_starting_or_has_stopped() {
+fn deletion_works_in_every_state() {
     let server = Server::shared();
-    // A size of its own, so that it has a boot to wait for.
-    let mut fields = small_fields(json!({}));
-    fields["limits"]["memory_bytes"] = json!(130 * MIB);
-    let starting = server.sandbox(fields);
-    assert_eq!(starting.get()["status"], "starting");
+    let assert_deletes = |sandbox: &Sandbox| {
+        sandbox.request(Method::DELETE, "").reply().expect(204);
+        sandbox.request(Method::GET, "").reply().expect_error(404, "not_found");
+    };
+    let silent_registry = TcpListener::bind("127.0.0.1:0").unwrap();
+    let image = format!("{}/never", silent_registry.local_addr().unwrap());
+    let pulling = server.sandbox(json!({"image": image}));
+    assert_has(&pulling.get(), json!({"status": "starting", "image_digest": null}));
     std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| starting.post("/run", json!({"command": "true"})));
-        eventually("it boots", || starting.get()["progress"]["stage"] == "booting");
-        starting.request(Method::DELETE, "").reply().expect(204);
+        let waiting = scope.spawn(|| pulling.post("/run", json!({"command": "true"})));
+        let _unanswered = silent_registry.accept().unwrap();
+        assert_deletes(&pulling);
         waiting.join().unwrap().expect_error(404, "not_found");
     });
 
+    // A size of its own, so that it has a boot to wait for.
+    let mut fields = small_fields(json!({}));
+    fields["limits"]["memory_bytes"] = json!(130 * MIB);
+    assert_deletes(&server.sandbox(fields));
+
     let stopped = small();
     stopped.post("/run", json!({"command": "reboot -f"})).expect_error(409, "command_lost");
-    stopped.request(Method::DELETE, "").reply().expect(204);
-    for sandbox in [starting, stopped] {
-        sandbox.request(Method::GET, "").reply().expect_error(404, "not_found");
-    }
+    assert_deletes(&stopped);
 }

@@ -32,14 +32,16 @@ fn a_restart_signals_waits_kills_and_keeps_even_unsynced_writes() {
 }
 
 #[test]
-fn deletion_sends_sigterm_and_waits_only_until_processes_have_ended() {
+fn deletion_sends_sigterm_waits_only_until_processes_end_and_passes_on_their_last_words() {
     let sandbox = small_with(json!({"stop": {"grace_ms": 600_000}}));
-    let exec =
-        sandbox.exec(json!({"command": "trap 'echo bye; exit' TERM; echo set; sleep 900 & wait"}));
-    let mut lines = exec.lines(0, true);
-    assert_eq!(Exec::data(&lines.next().unwrap()), b"set\n");
+    let command =
+        "trap 'dd if=/dev/zero bs=1M count=8 2>&-; echo bye; exit' TERM; /bin/sleep 900 & wait";
+    let exec = sandbox.exec(json!({"command": command}));
+    sandbox.until("pidof sleep");
+    let lines = exec.lines(0, true);
     sandbox.request(Method::DELETE, "").reply().expect(204);
-    assert_eq!(Exec::data(&lines.next().unwrap()), b"bye\n");
+    let last_words: Vec<_> = lines.flat_map(|line| Exec::data(&line)).collect();
+    assert!(last_words.ends_with(b"bye\n"), "only {} bytes came", last_words.len());
     sandbox.request(Method::GET, "").reply().expect_error(404, "not_found");
 }
 

@@ -25,6 +25,7 @@ const BITS_AT: u64 = 4096;
 pub struct Log {
     /// Opened for each use: a thousand commands would otherwise hold a thousand descriptors.
     path: PathBuf,
+    pinned: Option<File>,
     size: Size,
     kept: Range<u64>,
 }
@@ -44,7 +45,12 @@ impl Log {
             File::open(&path).and_then(|it| it.read_exact_at(positions.as_flattened_mut(), 0));
         let [start, end] = positions.map(u64::from_le_bytes);
         let sound = read.is_ok() && start <= end && end - start <= size.kept;
-        Self { path, size, kept: if sound { start..end } else { 0..0 } }
+        Self { path, pinned: None, size, kept: if sound { start..end } else { 0..0 } }
+    }
+
+    /// Keeps it readable after its file has been removed.
+    pub fn pin(&mut self) {
+        self.pinned = self.for_reading().ok();
     }
 
     /// The positions that can be read.
@@ -78,7 +84,7 @@ impl Log {
     /// Up to `most` bytes from the kept position `offset`, cut where the stream changes.
     pub fn read(&self, offset: u64, most: usize) -> io::Result<Vec<(Stream, Vec<u8>)>> {
         let len = (self.kept.end - offset).min(most as u64) as usize;
-        let file = File::open(&self.path)?;
+        let file = self.for_reading()?;
         let mut data = vec![0; len];
         for (at, part) in self.data_spans(offset, len) {
             file.read_exact_at(&mut data[part], at)?;
@@ -95,6 +101,10 @@ impl Log {
             start = end;
         }
         Ok(runs)
+    }
+
+    fn for_reading(&self) -> io::Result<File> {
+        self.pinned.as_ref().map_or_else(|| File::open(&self.path), File::try_clone)
     }
 
     fn set_kept(&mut self, file: &File, kept: Range<u64>) -> io::Result<()> {

@@ -135,6 +135,13 @@ impl Commands {
         }
     }
 
+    /// Their folder is about to be removed. Whoever is reading one may still finish.
+    pub fn spare_readers(&self) {
+        let table = self.table.lock();
+        let in_use = table.ended.iter().filter(|command| Arc::strong_count(command) > 1);
+        in_use.for_each(|command| command.log.lock().pin());
+    }
+
     fn live(&self) -> Vec<Arc<Command>> {
         self.table.lock().live.values().cloned().collect()
     }

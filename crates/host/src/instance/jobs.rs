@@ -156,8 +156,7 @@ impl Jobs {
                 + if flush { PATIENCE } else { PATIENCE_BEFORE_REMOVAL };
             let call = Shutdown { signal: stop.signal.number(), grace_ms: stop.grace_ms, flush };
             match guest.ask(call, patience).await {
-                Ok(()) if flush => self.commands.drained().await,
-                Ok(()) => {}
+                Ok(()) => self.commands.drained().await,
                 Err(error) => tracing::warn!(sandbox = %self.id, "stopping by force: {error:#}"),
             }
         }
@@ -175,6 +174,7 @@ impl Jobs {
 
     async fn remove(&self) -> anyhow::Result<()> {
         self.commands.lose_all();
+        self.commands.spare_readers();
         self.dir.run().destroy().await?;
         self.host.disks.remove_disk(self.id.as_str()).await?;
         stored::remove_tree(&self.dir.0).await?;

@@ -80,6 +80,7 @@ impl Handler for Agent {
                 Answer::new(&())
             }
             Request::Resume(call) => Answer::new(&identity.resume(&call)?),
+            Request::Flush(_) => Answer::new(&files.flush().await?),
             Request::Shutdown(call) => Answer::new(&self.shut_down(call).await?),
 
             Request::Spawn(call) => Answer::new(&commands.spawn(call).await?),

@@ -9,7 +9,7 @@ use glac_types::{
 };
 use tokio::sync::oneshot;
 
-use crate::creation::{idempotency, key_reused};
+use crate::creation::{hash_of, idempotency, key_reused};
 use crate::store::{Life, SandboxRow};
 use crate::{Caller, Control, page};
 
@@ -139,7 +139,7 @@ impl Control {
         let id = idempotency_key.map_or_else(ExecId::random, |key| {
             ExecId::from_digest(blake3::hash(format!("{} {key}", row.id).as_bytes()).as_bytes())
         });
-        let line = request.command.clone();
+        let request_hash = idempotency_key.map(|_| hash_of(&request));
         let command = match instance.command(&id) {
             Some(command) => command.started().await?,
             None => {
@@ -149,10 +149,15 @@ impl Control {
                 env.extend(self.secret_values(&row.project, &row.settings.secret_env).await?);
                 env.append(&mut request.env);
                 request.env = env;
-                running.start_command(CommandSpec { id, request }).await?
+                let request_hash = request_hash.clone();
+                running.start_command(CommandSpec { id, request, request_hash }).await?
             }
         };
-        if command.describe().command == line { Ok(command) } else { Err(key_reused()) }
+        if command.request_hash() == request_hash.as_deref() {
+            Ok(command)
+        } else {
+            Err(key_reused())
+        }
     }
 }
 

@@ -121,8 +121,12 @@ impl Control {
 }
 
 pub(crate) fn idempotency(key: String, request: &impl serde::Serialize) -> Idempotency {
+    Idempotency { key, request_hash: hash_of(request) }
+}
+
+pub(crate) fn hash_of(request: &impl serde::Serialize) -> String {
     let request = serde_json::to_vec(request).expect("requests are plain data");
-    Idempotency { key, request_hash: blake3::hash(&request).to_hex().to_string() }
+    blake3::hash(&request).to_hex().to_string()
 }
 
 pub(crate) fn key_reused() -> Error {

@@ -11,7 +11,7 @@ use glac_types::{
 };
 
 use crate::store::{ImageRow, now};
-use crate::{Caller, Control, page};
+use crate::{Caller, Control, page, to_the_end};
 
 impl Control {
     pub async fn list_images(&self, caller: &Caller, page: PageQuery) -> Result<ImageList, Error> {
@@ -57,7 +57,7 @@ impl Control {
     }
 
     pub async fn import_image(
-        &self,
+        self: &Arc<Self>,
         caller: &Caller,
         name: &str,
         archive: impl Stream<Item = io::Result<Bytes>> + Send + Unpin,
@@ -76,15 +76,20 @@ impl Control {
     }
 
     /// Sandboxes that have started from it are not affected.
-    pub async fn delete_image(&self, caller: &Caller, name: &str) -> Result<(), Error> {
+    pub async fn delete_image(self: &Arc<Self>, caller: &Caller, name: &str) -> Result<(), Error> {
         if is_platform_name(name) {
             let message = "platform images belong to the host, and cannot be deleted here";
             return Err(Error::new(ErrorCode::Forbidden, message));
         }
-        let _naming = self.naming_images.lock().await;
-        let row = self.find_image(&caller.project, name).await?;
-        self.reserve.with(|| self.store.delete_image(&row.project, &row.reference)).await?;
-        self.release_image(&row).await
+        let (control, project, name) = (self.clone(), caller.project.clone(), name.to_owned());
+        to_the_end(async move {
+            let Self { naming_images, reserve, store, .. } = &*control;
+            let _naming = naming_images.lock().await;
+            let row = control.find_image(&project, &name).await?;
+            reserve.with(|| store.delete_image(&row.project, &row.reference)).await?;
+            control.release_image(&row).await
+        })
+        .await
     }
 
     /// Where a sandbox of this image would come from.
@@ -117,22 +122,30 @@ impl Control {
 
     /// Makes a name mean this image, and clears away what it meant before.
     pub(crate) async fn name_image(
-        &self,
+        self: &Arc<Self>,
         project: &ProjectId,
         name: &str,
         source: ImageSource,
         image: RootImage,
     ) -> Result<(), Error> {
-        let reference = parse(name)?.to_string();
+        let (project, reference) = (project.clone(), parse(name)?.to_string());
+        let row =
+            ImageRow { project, reference, name: name.into(), source, image, created_at: now() };
+        to_the_end(self.clone().put_image(row)).await
+    }
+
+    async fn put_image(self: Arc<Self>, row: ImageRow) -> Result<(), Error> {
         let _naming = self.naming_images.lock().await;
-        let old = self.store.image(project, &reference).await?;
+        let old = self.store.image(&row.project, &row.reference).await?;
         // A pull never replaces an import, which may be the only copy.
-        let stays = |old: &ImageRow| old.image == image || old.source == ImageSource::Imported;
-        if source == ImageSource::Pulled && old.as_ref().is_some_and(stays) {
+        let stays = |old: &ImageRow| old.image == row.image || old.source == ImageSource::Imported;
+        if row.source == ImageSource::Pulled && old.as_ref().is_some_and(stays) {
             return Ok(());
         }
-        let (project, name) = (project.clone(), name.to_owned());
-        let row = ImageRow { project, reference, name, source, image, created_at: now() };
+        if !self.host.has_image(&row.image).await? {
+            let message = "the same image was deleted meanwhile under another name; try again";
+            return Err(Error::new(ErrorCode::NoCapacity, message));
+        }
         self.store.put_image(&row).await?;
         match old {
             Some(old) => self.release_image(&old).await,

@@ -1,5 +1,7 @@
 //! Reading and changing sandboxes.
 
+use std::sync::Arc;
+
 use glac_host::Instance;
 use glac_types::{
     CreateSandbox, Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus,
@@ -8,7 +10,7 @@ use glac_types::{
 
 use crate::store::{SandboxRow, Updated};
 use crate::view::{describe, spec};
-use crate::{Caller, Control, page};
+use crate::{Caller, Control, page, to_the_end};
 
 impl Control {
     /// With `wait`, answers once it is no longer starting.
@@ -50,6 +52,16 @@ impl Control {
     }
 
     pub async fn update_sandbox(
+        self: &Arc<Self>,
+        caller: &Caller,
+        id: &str,
+        update: UpdateSandbox,
+    ) -> Result<Sandbox, Error> {
+        let (control, caller, id) = (self.clone(), caller.clone(), id.to_owned());
+        to_the_end(async move { control.update(&caller, &id, update).await }).await
+    }
+
+    async fn update(
         &self,
         caller: &Caller,
         id: &str,

@@ -14,6 +14,13 @@ const LONGEST_FAULT: usize = 4096;
 #[error("the host's disk is full; delete sandboxes or images, or have the operator free space")]
 pub struct HostDiskFull;
 
+impl HostDiskFull {
+    /// For a call that is given up on, though the guest has had it and will carry on.
+    pub fn meanwhile(self, consequence: impl std::fmt::Display) -> Error {
+        Error::new(ErrorCode::DiskFull, format!("{self}; {consequence} once there is room"))
+    }
+}
+
 impl From<HostDiskFull> for Error {
     fn from(full: HostDiskFull) -> Self {
         Self::new(ErrorCode::DiskFull, full.to_string())

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
-use glac_protocol::message::{Call, Resume};
+use glac_protocol::message::{Call, Flush, Resume};
 use glac_protocol::{CallError, Client, Link, LinkError};
 use glac_types::{Error, random_bytes};
 use glac_vmm::{Condition, Vm};
@@ -20,6 +20,11 @@ use crate::layout::Layout;
 /// How long an agent may take to answer, boot included. An emulated guest on a busy host is slow.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+/// How long a guest that has been standing still may keep others waiting while it finds its link.
+const PATIENCE_FOR_LINK: Duration = Duration::from_secs(5);
+
+const PATIENCE_FOR_FLUSH: Duration = Duration::from_secs(30);
+
 /// A guest whose link breaks this often within a minute is given up on.
 const MOST_BREAKS: usize = 5;
 
@@ -28,6 +33,8 @@ const MOST_BREAKS: usize = 5;
 pub struct Guest {
     pub vm: Arc<Vm>,
     agent: Client,
+    /// Whether the agent has answered a greeting yet.
+    linked: watch::Receiver<bool>,
     /// Each ends only when the guest can no longer be used, and says why.
     keepers: JoinSet<anyhow::Error>,
 }
@@ -37,7 +44,8 @@ impl Guest {
     pub fn new(vm: Vm, layout: &Layout, mut disks_lost: watch::Receiver<()>) -> Self {
         let (vm, agent) = (Arc::new(vm), Client::default());
         let mut keepers = JoinSet::new();
-        keepers.spawn(keep_linked(vm.clone(), agent.clone()));
+        let (set_linked, linked) = watch::channel(false);
+        keepers.spawn(keep_linked(vm.clone(), agent.clone(), set_linked));
         keepers.spawn(keep_running(vm.clone(), agent.clone(), layout.clone()));
         keepers.spawn(async move {
             if disks_lost.changed().await.is_err() {
@@ -45,7 +53,7 @@ impl Guest {
             }
             anyhow!("the disk server died")
         });
-        Self { vm, agent, keepers }
+        Self { vm, agent, linked, keepers }
     }
 
     pub fn agent(&self) -> Agent {
@@ -60,22 +68,45 @@ impl Guest {
         }
     }
 
-    /// Asks the agent, giving up if the guest ends, runs out of host disk or takes too long.
-    pub async fn ask(&mut self, call: impl Call, patience: Duration) -> anyhow::Result<()> {
+    pub async fn ask<C: Call>(&mut self, call: C, patience: Duration) -> anyhow::Result<C::Reply> {
+        let client = self.agent.clone();
+        self.attend(patience, async { Ok(client.call(call).await?) }).await
+    }
+
+    /// Waits for the agent, giving up if the guest ends, runs out of host disk or takes too long.
+    pub async fn attend<T>(
+        &mut self,
+        patience: Duration,
+        work: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
         let agent = self.agent();
         tokio::select! {
-            reply = timeout(patience, agent.client.call(call)) => match reply {
-                Ok(reply) => Ok(reply.map(drop)?),
-                Err(_) => Err(self.vm.explain(anyhow!("the guest's agent did not answer"))),
-            },
+            done = timeout(patience, work) => done.unwrap_or_else(|_| {
+                Err(self.vm.explain(anyhow!("the guest's agent did not answer")))
+            }),
             full = agent.stalled() => Err(full.into()),
             reason = self.ended() => Err(reason),
         }
     }
 
+    /// Has it write out what it has cached, in case its saved memory cannot be loaded one day.
+    /// A guest that will not, or not in time, is saved all the same.
+    pub async fn flush(&mut self) {
+        let _ = self.ask(Flush {}, PATIENCE_FOR_FLUSH).await;
+    }
+
     /// Lets a guest carry on that may have been paused, and has it put its clock right.
     pub async fn resume(&self) -> anyhow::Result<()> {
-        resume(&self.vm, &self.agent).await
+        self.vm.resume().await?;
+        let _ = timeout(PATIENCE_FOR_LINK, self.linked()).await;
+        set_clock(&self.agent);
+        Ok(())
+    }
+
+    /// Waits until a request would reach the agent at once, so that a time in it is still true.
+    pub fn linked(&self) -> impl Future<Output = ()> + use<> {
+        let mut linked = self.linked.clone();
+        async move { drop(linked.wait_for(|linked| *linked).await) }
     }
 }
 
@@ -115,12 +146,17 @@ impl Agent {
         tokio::select! {
             biased;
             reply = calls => reply.map_err(from_guest),
-            full = self.stalled() => Err(full.into()),
+            full = self.stalled() => Err(full.meanwhile("this call may yet take effect")),
         }
     }
 
     pub fn check_room(&self) -> Result<(), HostDiskFull> {
         if *self.condition.borrow() == Condition::DiskFull { Err(HostDiskFull) } else { Ok(()) }
+    }
+
+    /// Resolves when the guest is not paused for lack of host disk.
+    pub async fn unstalled(&self) {
+        let _ = self.condition.clone().wait_for(|now| *now != Condition::DiskFull).await;
     }
 
     /// Resolves when the guest is paused because the host's disk is full.
@@ -138,20 +174,21 @@ pub fn now() -> Resume {
     Resume { unix_nanos: since_epoch.as_nanos() as u64, entropy: random_bytes() }
 }
 
-async fn resume(vm: &Vm, agent: &Client) -> anyhow::Result<()> {
-    vm.resume().await?;
-    // Requests are taken in order, so later calls see the new time without waiting for this.
+/// Requests are taken in order, so later calls see the new time without waiting for this.
+fn set_clock(agent: &Client) {
     drop(agent.send(now(), Bytes::new()));
-    Ok(())
 }
 
 /// Connects to the agent, and again whenever the link breaks. No request is lost in between.
-async fn keep_linked(vm: Arc<Vm>, agent: Client) -> anyhow::Error {
+async fn keep_linked(vm: Arc<Vm>, agent: Client, linked: watch::Sender<bool>) -> anyhow::Error {
     let mut breaks = VecDeque::new();
     loop {
         let open = async { Link::open(&agent, vm.connect_agent().await?).await };
         let error = match timeout(PATIENCE, open).await {
-            Ok(Ok(link)) => link.run().await,
+            Ok(Ok(link)) => {
+                linked.send_replace(true);
+                link.run().await
+            }
             Ok(Err(error)) => error,
             Err(_) if *vm.condition().borrow() == Condition::DiskFull => continue,
             Err(_) => return anyhow!("the guest's agent did not answer"),
@@ -177,10 +214,11 @@ async fn keep_running(vm: Arc<Vm>, agent: Client, layout: Layout) -> anyhow::Err
             return anyhow!("the guest stopped");
         }
         sleep(Duration::from_millis(250)).await;
-        if layout.check_room().is_ok()
-            && let Err(error) = resume(&vm, &agent).await.context("after a full disk")
-        {
-            return error;
+        if layout.check_room().is_ok() {
+            match vm.resume().await.context("after a full disk") {
+                Ok(()) => set_clock(&agent),
+                Err(error) => return error,
+            }
         }
     }
 }

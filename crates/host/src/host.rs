@@ -157,6 +157,10 @@ impl Host {
         self.shared.images.import(project, archive).await
     }
 
+    pub async fn has_image(&self, image: &RootImage) -> Result<bool, Error> {
+        self.shared.disks.has_snapshot(&image.snapshot).await.map_err(internal)
+    }
+
     /// Removes an image and its templates, and the project's layers that `remaining` do not use.
     /// Instances that were made from it are not affected.
     pub async fn remove_image(

@@ -117,6 +117,11 @@ impl Run {
         self.0.join("ready")
     }
 
+    /// Written before the guest is told to stop for a restart, after which it is of no more use.
+    pub fn stopping(&self) -> PathBuf {
+        self.0.join("stopping")
+    }
+
     /// A capture that does not count: it is unfinished, or the guest has moved on from it.
     pub fn stale_capture(&self) -> PathBuf {
         self.0.join("capture")

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use glac_disk::{Disks, Launcher};
+use tokio::sync::watch;
 
+use crate::guest::Guest;
 use crate::instance::{adopt, save};
 use crate::layout::Layout;
 use crate::templates::end_builds;
@@ -30,7 +32,8 @@ pub async fn shut_down(
             on_progress(done, running.len());
             let dir = layout.instance(id);
             let Some(vm) = adopt(&disks, id, &dir).await? else { continue };
-            match save(&disks, id, &dir, &vm).await {
+            let guest = Guest::new(vm, &layout, watch::channel(()).1);
+            match save(&disks, id, &dir, guest).await {
                 Ok(()) => saved += 1,
                 Err(error) => failures.push(format!("{id}: {error:#}")),
             }

@@ -167,12 +167,13 @@ async fn build(
     about: &About,
     limits: Limits,
 ) -> anyhow::Result<()> {
-    let _turn = host.boots.acquire().await?;
     let (draft, name) = (dir.with_extension(BUILDING), id.as_str());
     let run = Run(draft.join("run"));
     let captured = async {
         fs_err::create_dir(&draft)?;
         host.disks.create(name, &about.image).await.context("the image is not on this host")?;
+        // Only now, since the image could be deleted during the wait, and the disk does not mind.
+        let _turn = host.boots.acquire().await?;
         let mut guest = host.boot(&run, name, limits).await?;
         guest.ask(Prepare {}, PATIENCE).await?;
         guest.vm.pause().await?;

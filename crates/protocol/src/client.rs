@@ -67,6 +67,8 @@ impl Client {
         } else {
             let weight = match &request {
                 Request::Read(read) => read.len as usize,
+                // It must not overtake input that an earlier caller has left in the queue.
+                Request::Feed(feed) if feed.position.is_none() => 1,
                 _ => data.len(),
             };
             let entry = Entry { header, data, weight, in_flight: false, answer };

@@ -85,6 +85,10 @@ impl Frame {
     }
 }
 
+fn opening(epoch: u64) -> Vec<u8> {
+    [MAGIC.as_slice(), &epoch.to_le_bytes()].concat()
+}
+
 pub(crate) fn to_json(message: &impl Serialize) -> Bytes {
     serde_json::to_vec(message).expect("messages have string keys and no floats").into()
 }
@@ -108,7 +112,13 @@ impl Decoder {
 
     /// Drops what precedes the first frame of `epoch`, and says whether one has begun.
     pub fn seek(&mut self, epoch: u64) -> bool {
-        self.skip_to(&[MAGIC.as_slice(), &epoch.to_le_bytes()].concat(), 0)
+        self.skip_to(&opening(epoch), 0)
+    }
+
+    /// Whether the bytes so far could begin a frame of `epoch`. The lengths in any other head
+    /// would have real frames taken for its body.
+    pub fn is_at(&self, epoch: u64) -> bool {
+        self.buffer.iter().zip(opening(epoch)).all(|(byte, expected)| *byte == expected)
     }
 
     /// The next frame, or `None` until more bytes have come. It can carry on after [`Garbage`].
@@ -203,6 +213,14 @@ mod tests {
         let mut decoder = Decoder::default();
         decoder.buffer().put_slice(&bytes);
         assert_eq!(decoder.decode(), Err(Garbage));
+    }
+
+    #[test]
+    fn a_head_of_another_epoch_is_known_before_its_body_arrives() {
+        let mut decoder = Decoder::default();
+        assert!(decoder.is_at(2));
+        decoder.buffer().put_slice(&encoded(&frame(1, b"{}", &[0; 1000]))[..HEAD]);
+        assert!(decoder.is_at(1) && !decoder.is_at(2));
     }
 
     proptest! {

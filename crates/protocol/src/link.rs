@@ -137,13 +137,13 @@ impl<S: AsyncRead> Incoming<S> {
     }
 
     async fn next(&mut self) -> Result<Frame, LinkError> {
-        loop {
+        while self.decoder.is_at(self.epoch) {
             match self.decoder.decode()? {
-                Some(frame) if frame.epoch == self.epoch => return Ok(frame),
-                Some(_) => return Err(LinkError::Garbage),
+                Some(frame) => return Ok(frame),
                 None => self.fill().await?,
             }
         }
+        Err(LinkError::Garbage)
     }
 
     async fn fill(&mut self) -> io::Result<()> {

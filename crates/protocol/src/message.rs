@@ -39,6 +39,7 @@ requests! {
     Prepare -> (),
     Adopt -> (),
     Resume -> (),
+    Flush -> (),
     Shutdown -> (),
     Spawn -> (),
     Watch -> Progress,
@@ -146,6 +147,10 @@ pub struct Ulimit {
     pub soft: Option<u64>,
     pub hard: Option<u64>,
 }
+
+/// Writes out what the guest has cached, so that its disk is of use even without its memory.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Flush {}
 
 /// Sends `signal` to every process (and SIGHUP to terminals), waits up to `grace_ms` for them to
 /// end, kills the rest and, with `flush`, leaves the disk clean. The host then ends the VMM.

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 const MOUNT: &str = "/sys/fs/cgroup";
+const V1_QUOTA: &str = "cpu.cfs_quota_us";
 const CPU_PERIOD_MICROS: u64 = 100_000;
 
 #[derive(Debug, Clone, Copy)]
@@ -55,7 +56,11 @@ pub fn create(name: &str, limits: Limits, record: &Path) -> anyhow::Result<Vec<O
     let make = |group: &Group| {
         fs_err::create_dir(&group.path)?;
         for (file, value) in &group.settings {
-            fs_err::write(group.path.join(file), value)?;
+            match fs_err::write(group.path.join(file), value) {
+                // v1 refuses a quota above an ancestor's, which is then the tighter limit.
+                Err(error) if *file == V1_QUOTA && error.kind() == io::ErrorKind::InvalidInput => {}
+                written => written?,
+            }
         }
         let members =
             fs_err::OpenOptions::new().write(true).open(group.path.join(group.members))?;
@@ -86,7 +91,7 @@ fn unified(name: &str, limits: Limits) -> Group {
 fn separate(name: &str, limits: Limits, own_groups: &str) -> anyhow::Result<Vec<Group>> {
     let settings = [
         ("memory", "memory.limit_in_bytes", limits.memory_bytes),
-        ("cpu", "cpu.cfs_quota_us", u64::from(limits.cpus) * CPU_PERIOD_MICROS),
+        ("cpu", V1_QUOTA, u64::from(limits.cpus) * CPU_PERIOD_MICROS),
         ("pids", "pids.max", limits.threads.into()),
     ];
     let group = |(controller, file, value): (&str, _, u64)| {

@@ -1,18 +1,21 @@
 //! The folder that stands for one running VM. It is made before anything that it names.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use rustix::fs::{CWD, FileType, Mode, OFlags};
 use tokio::net::UnixStream;
 
 #[derive(Debug)]
 pub struct RunDir {
     path: PathBuf,
     handle: fs_err::File,
+    /// A pipe's content goes with its last holder, and a VMM's last words must outlast it.
+    log: Option<std::fs::File>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -28,13 +31,13 @@ impl RunDir {
             .mode(0o700)
             .create(path)
             .with_context(|| format!("creating {}", path.display()))?;
-        let dir = Self::open(path)?;
         fs_err::write(path.join("fingerprint"), fingerprint)?;
-        Ok(dir)
+        rustix::fs::mknodat(CWD, path.join("log"), FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+        Ok(Self::open(path)?)
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self { path: path.into(), handle: fs_err::File::open(path)? })
+        Ok(Self { path: path.into(), handle: fs_err::File::open(path)?, log: open_log(path).ok() })
     }
 
     /// That of the VMM that started this VM, which may have been upgraded since.
@@ -52,9 +55,18 @@ impl RunDir {
         self.path.join("cgroups")
     }
 
-    /// What the VMM itself has complained of.
-    pub fn log(&self) -> PathBuf {
-        self.path.join("log")
+    /// For the VMM's complaints, which a guest can provoke without end. It is a pipe that never
+    /// blocks, so what does not fit is dropped.
+    pub fn log_writer(&self) -> io::Result<std::fs::File> {
+        open_log(&self.path)
+    }
+
+    /// What the VMM has complained of since this was last asked.
+    pub fn take_log(&self) -> Vec<u8> {
+        let mut said = Vec::new();
+        // It ends in an error, when the pipe is empty.
+        let _ = self.log.as_ref().map(|log| log.take(64 << 10).read_to_end(&mut said));
+        said
     }
 
     /// The VMM's root folder.
@@ -83,5 +95,25 @@ impl RunDir {
             Socket::Console => "console",
         };
         format!("/proc/self/fd/{}/{name}.sock", self.handle.as_raw_fd())
+    }
+}
+
+fn open_log(dir: &Path) -> io::Result<std::fs::File> {
+    let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(dir.join("log"), flags, Mode::empty())?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_flood_of_complaints_is_bounded_and_outlasts_its_writer() {
+        let parent = tempfile::tempdir().unwrap();
+        let dir = RunDir::create(&parent.path().join("vm"), "").unwrap();
+        assert!(dir.log_writer().unwrap().write_all(&[b'x'; 4 << 20]).is_err());
+        assert!(dir.take_log().starts_with(b"xxx"));
     }
 }

@@ -1,6 +1,6 @@
 //! A handle to one running VM. Dropping it leaves the VM running.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -146,15 +146,9 @@ async fn watch_for_stop(
 }
 
 fn with_log(error: anyhow::Error, dir: &RunDir) -> anyhow::Error {
-    const TAIL: u64 = 600;
-    let read_tail = || {
-        let mut log = std::fs::File::open(dir.log())?;
-        log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(TAIL)))?;
-        let mut tail = Vec::new();
-        log.take(TAIL).read_to_end(&mut tail)?;
-        io::Result::Ok(tail)
-    };
-    match String::from_utf8_lossy(&read_tail().unwrap_or_default()).trim() {
+    const TAIL: usize = 600;
+    let log = dir.take_log();
+    match String::from_utf8_lossy(&log[log.len().saturating_sub(TAIL)..]).trim() {
         "" => error,
         said => anyhow!("{error:#}; the VMM said: {said}"),
     }

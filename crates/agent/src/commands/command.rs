@@ -66,7 +66,7 @@ impl Command {
         }
         state.spool.acknowledge(from);
         self.drained.notify_waiters();
-        if from == written && exit.is_none() {
+        if state.spool.is_empty() && exit.is_none() {
             return Ok(None);
         }
         let page =

@@ -89,7 +89,8 @@ impl Commands {
 
     /// The command is known from the first poll on, so a request sent right behind finds it.
     pub async fn spawn(self: &Arc<Self>, call: Spawn) -> Result<(), Fault> {
-        if self.table.lock().abandoned {
+        // Its caller learns that it went with the machine.
+        if self.table.lock().stopping {
             return pending().await;
         }
         let Some(run) = self.start(call)? else { return Ok(()) };
@@ -110,14 +111,14 @@ impl Commands {
         Ok(())
     }
 
-    /// Refuses new commands and hangs up terminals, whose shells ignore gentler signals.
+    /// Starts no more commands, and hangs up terminals, whose shells ignore gentler signals.
     pub fn hang_up(&self) {
         let mut table = self.table.lock();
         table.stopping = true;
         table.known.values().filter(|c| c.has_terminal()).for_each(|c| c.signal(Signal::HUP));
     }
 
-    /// From now on no command starts and none is seen to end.
+    /// From now on no command is seen to end.
     pub fn abandon(&self) {
         self.table.lock().abandoned = true;
     }
@@ -126,9 +127,6 @@ impl Commands {
         let mut table = self.table.lock();
         if table.known.contains_key(&call.id) {
             return Ok(None);
-        }
-        if table.stopping {
-            return Err(fault(FaultKind::Other, "the sandbox is stopping"));
         }
         let crowded = crowd::admit(table.live)?;
         table.crowded |= crowded;

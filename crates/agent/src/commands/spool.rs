@@ -90,6 +90,10 @@ impl Spool {
         self.end
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.start == self.end
+    }
+
     /// How many bytes may be pushed now.
     pub fn room(&self) -> usize {
         let shared = IN_ALL.saturating_sub(self.budget.0.load(Relaxed));

@@ -59,6 +59,14 @@ impl Files {
         Ok(Self { pool: Pool::new()?, table: Mutex::default() })
     }
 
+    pub async fn flush(&self) -> Result<(), Fault> {
+        let sync = || {
+            rustix::fs::sync();
+            Ok(())
+        };
+        self.pool.run(sync).await
+    }
+
     pub async fn open_read(
         self: &Arc<Self>,
         OpenRead { place }: OpenRead,

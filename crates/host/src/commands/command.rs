@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::log::{Log, Size};
+use crate::error::HostDiskFull;
 use crate::guest::Agent;
 use crate::stored;
 
@@ -33,6 +34,8 @@ pub struct Command {
     pub(super) state: watch::Sender<State>,
     /// Held by whoever is feeding it, so that two inputs never mix.
     pub(super) input: Arc<tokio::sync::Mutex<()>>,
+    /// It has output that the host's disk has no room for.
+    choked: AtomicBool,
     doomed: AtomicBool,
     discarded: AtomicBool,
 }
@@ -45,6 +48,7 @@ pub(super) struct Record {
     pub tty: Option<TtySize>,
     pub open_stdin: bool,
     pub started_at: Timestamp,
+    pub request_hash: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -94,6 +98,7 @@ impl Command {
             log: Mutex::new(Log::open(path.with_extension("out"), LOG_SIZE)),
             state: watch::Sender::new(state),
             input: Arc::default(),
+            choked: AtomicBool::new(false),
             doomed: AtomicBool::new(false),
             discarded: AtomicBool::new(false),
             id,
@@ -109,6 +114,10 @@ impl Command {
     /// Its place among the instance's commands.
     pub fn number(&self) -> u64 {
         self.record.number
+    }
+
+    pub fn request_hash(&self) -> Option<&str> {
+        self.record.request_hash.as_deref()
     }
 
     pub fn is_running(&self) -> bool {
@@ -135,12 +144,13 @@ impl Command {
         }
     }
 
-    /// Waits for its end. Fails if it is lost, or if its guest stalls on a full host disk.
+    /// Waits for its end. Fails if it is lost, or held up by a full host disk.
     pub async fn wait(&self) -> Result<message::Exit, Error> {
         let stalled = async {
-            match self.agent().await {
-                Some(agent) => agent.stalled().await,
-                None => std::future::pending().await,
+            let Some(agent) = self.agent().await else { return std::future::pending().await };
+            tokio::select! {
+                full = agent.stalled() => full,
+                _ = self.state_once(|_| self.choked.load(Ordering::Relaxed)) => HostDiskFull,
             }
         };
         tokio::select! {
@@ -149,10 +159,7 @@ impl Command {
                 End::Exited(exit) => Ok(exit),
                 End::Lost => Err(self.lost()),
             },
-            full = stalled => {
-                let message = format!("{full}; {} carries on once there is room", self.id);
-                Err(Error::new(ErrorCode::DiskFull, message))
-            }
+            full = stalled => Err(full.meanwhile(format_args!("{} carries on", self.id))),
         }
     }
 
@@ -214,6 +221,10 @@ impl Command {
     pub(super) fn kept_bytes(&self) -> u64 {
         let kept = self.log.lock().kept();
         kept.end - kept.start
+    }
+
+    pub(super) fn set_choked(&self, choked: bool) {
+        self.state.send_if_modified(|_| self.choked.swap(choked, Ordering::Relaxed) != choked);
     }
 
     pub(super) fn doom(&self) {

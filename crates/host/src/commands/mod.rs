@@ -35,6 +35,8 @@ pub struct CommandSpec {
     pub id: ExecId,
     /// Its `env` is all but the image's.
     pub request: CommandRequest,
+    /// Kept with it, to tell a retry from another request that has its id.
+    pub request_hash: Option<String>,
 }
 
 #[derive(Debug)]
@@ -86,17 +88,17 @@ impl Commands {
         self: &Arc<Self>,
         agent: Agent,
         image: &ImageConfig,
-        CommandSpec { id, request }: CommandSpec,
+        spec: CommandSpec,
     ) -> Result<Arc<Command>, Error> {
         agent.check_room()?;
-        let input = request.stdin_bytes()?;
+        let input = spec.request.stdin_bytes()?;
         let command = {
             let mut table = self.table.lock();
-            match table.get(&id) {
+            match table.get(&spec.id) {
                 Some(command) => command,
                 None => {
-                    let command = table.add(&self.dir, id, &request, &input)?;
-                    let spawn = to_spawn(command.id(), image, request, !input.is_empty());
+                    let command = table.add(&self.dir, &spec, &input)?;
+                    let spawn = to_spawn(command.id(), image, spec.request, !input.is_empty());
                     let spawned = agent.client.send(spawn, Bytes::new());
                     pump::start(self.clone(), command.clone(), &agent, Some(spawned));
                     command
@@ -104,8 +106,8 @@ impl Commands {
             }
         };
         tokio::select! {
-            started = command.started() => started,
-            full = agent.stalled() => Err(full.into()),
+            started = command.clone().started() => started,
+            full = agent.stalled() => Err(full.meanwhile(format_args!("{} starts", command.id()))),
         }
     }
 
@@ -170,8 +172,7 @@ impl Table {
     fn add(
         &mut self,
         dir: &std::path::Path,
-        id: ExecId,
-        request: &CommandRequest,
+        CommandSpec { id, request, request_hash }: &CommandSpec,
         input: &[u8],
     ) -> Result<Arc<Command>, Error> {
         if self.live.len() >= MAX_LIVE_COMMANDS {
@@ -187,9 +188,10 @@ impl Table {
             tty: request.tty,
             open_stdin: request.open_stdin,
             started_at: Timestamp::now(),
+            request_hash: request_hash.clone(),
         };
         let command = Arc::new(Command::create(dir, id.clone(), record, input).map_err(internal)?);
-        self.live.insert(id, command.clone());
+        self.live.insert(id.clone(), command.clone());
         Ok(command)
     }
 

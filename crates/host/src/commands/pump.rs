@@ -79,11 +79,13 @@ async fn pump(command: &Command, client: &Client, mut next: Pending<Progress>) -
         // While the host's disk is full the guest holds the output, and at worst the command waits.
         while !data.is_empty() && command.log.lock().append(progress.offset, &runs, &data).is_err()
         {
+            command.set_choked(true);
             tokio::time::sleep(Duration::from_millis(250)).await;
             if !command.is_running() {
                 return None;
             }
         }
+        command.set_choked(false);
         if let Some(exit) = progress.exit {
             return Some(End::Exited(exit));
         }

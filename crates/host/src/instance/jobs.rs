@@ -6,11 +6,13 @@
 //! | In the instance's folder | Meaning |
 //! |---|---|
 //! | `saved/` | The capture counts. A VM beside it has not run since, and is destroyed |
+//! | `run/stopping`, and the VMM lives | It was being restarted, and that is finished |
 //! | `run/ready`, and the VMM lives | It is running, or paused in the middle of a save or a wake |
 //! | a failure in the record | It has failed |
 //! | no image in the record, or a run that is not ready | It was starting, and starts again |
 //! | anything else | Only its disk is left |
 
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +23,7 @@ use glac_protocol::message::Shutdown;
 use glac_types::{Error, FailureCode, SandboxId};
 use glac_vmm::{Purpose, Vm};
 use parking_lot::Mutex;
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 use super::lifecycle::{Job, Phase, Why};
 use super::{Failure, InstanceSpec, Status};
 use crate::commands::Commands;
-use crate::error::internal;
+use crate::error::{HostDiskFull, internal};
 use crate::guest::{Guest, PATIENCE};
 use crate::host::Shared;
 use crate::images::RootImage;
@@ -78,7 +81,7 @@ impl Jobs {
             }),
             Job::Start => self.start(&interrupt).await,
             Job::Wake { or_boot } => self.wake(or_boot).await,
-            Job::Stop(why) => self.stop(why, guest).await,
+            Job::Stop(why) => self.stop(why, guest, &interrupt).await,
             Job::Remove => match self.remove().await {
                 Ok(()) => Outcome::Gone,
                 Err(error) => Outcome::Postponed(Phase::OnDisk, internal(error)),
@@ -100,7 +103,13 @@ impl Jobs {
             let guest = self.host.guest(vm);
             // If this fails the VMM is on its way out, which its owner will notice.
             let _ = guest.resume().await;
-            return Ok(Outcome::Running(guest));
+            if !run.stopping().exists() {
+                return Ok(Outcome::Running(guest));
+            }
+            self.status.send_modify(|status| status.recovered = true);
+            self.commands.attach(&guest.agent());
+            self.stop(Why::Restart, Some(guest), interrupt).await;
+            return Ok(self.start(interrupt).await);
         }
         if self.dir.saved().exists() {
             // It was running when the host was shut down, and carries on.
@@ -120,7 +129,11 @@ impl Jobs {
     async fn wake(&self, or_boot: bool) -> Outcome {
         let (run, saved) = (self.dir.run(), self.dir.saved());
         let loadable = glac_vmm::Capture::open(&saved).and_then(|it| self.host.vmm.check(&it));
-        let give_up_on_failure = or_boot || loadable.is_err();
+        // A file that cannot be read now may be read later.
+        let passes = |error: &anyhow::Error| {
+            error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() != io::ErrorKind::NotFound)
+        };
+        let give_up_on_failure = or_boot || loadable.as_ref().is_err_and(|error| !passes(error));
         let woken = async {
             loadable?;
             run.destroy().await?;
@@ -137,7 +150,7 @@ impl Jobs {
             Ok(guest) => Outcome::Running(guest),
             Err(error) if give_up_on_failure || !saved.exists() => {
                 tracing::warn!("{error:#}; it will boot from its disk");
-                self.stop(Why::Died, None).await
+                self.clear_away().await
             }
             Err(error) => {
                 self.clear_run().await;
@@ -146,20 +159,45 @@ impl Jobs {
         }
     }
 
-    async fn stop(&self, why: Why, guest: Option<Guest>) -> Outcome {
+    async fn stop(&self, why: Why, guest: Option<Guest>, interrupt: &CancellationToken) -> Outcome {
         self.commands.doom_all();
-        if let Some(mut guest) = guest.filter(|_| why != Why::Died) {
-            let image_signal = self.status.borrow().stop_signal();
-            let stop = self.spec.lock().stop.effective(image_signal);
-            let flush = why == Why::Restart;
-            let patience = Duration::from_millis(stop.grace_ms)
-                + if flush { PATIENCE } else { PATIENCE_BEFORE_REMOVAL };
-            let call = Shutdown { signal: stop.signal.number(), grace_ms: stop.grace_ms, flush };
-            match guest.ask(call, patience).await {
-                Ok(()) => self.commands.drained().await,
-                Err(error) => tracing::warn!(sandbox = %self.id, "stopping by force: {error:#}"),
+        if let Some(guest) = guest.filter(|_| why != Why::Died)
+            && let Err(error) = self.shut_down(guest, why == Why::Restart, interrupt).await
+        {
+            tracing::warn!(sandbox = %self.id, "stopping by force: {error:#}");
+        }
+        self.clear_away().await
+    }
+
+    async fn shut_down(
+        &self,
+        mut guest: Guest,
+        flush: bool,
+        interrupt: &CancellationToken,
+    ) -> anyhow::Result<()> {
+        let image_signal = self.status.borrow().stop_signal();
+        let stop = self.spec.lock().stop.effective(image_signal);
+        let call = Shutdown { signal: stop.signal.number(), grace_ms: stop.grace_ms, flush };
+        let grace = Duration::from_millis(stop.grace_ms);
+        if !flush {
+            guest.ask(call, grace + PATIENCE_BEFORE_REMOVAL).await?;
+            self.commands.drained().await;
+            return Ok(());
+        }
+        // If there is no room for this, it matters only should the server die as well.
+        let _ = fs_err::write(self.dir.run().stopping(), "");
+        while let Err(error) = guest.ask(call.clone(), grace + PATIENCE).await {
+            // Ending a guest that is waiting for room would lose what it has yet to write.
+            let (agent, is_waiting) = (guest.agent(), error.is::<HostDiskFull>());
+            if !is_waiting || interrupt.run_until_cancelled(agent.unstalled()).await.is_none() {
+                return Err(error);
             }
         }
+        self.commands.drained().await;
+        Ok(())
+    }
+
+    async fn clear_away(&self) -> Outcome {
         self.commands.lose_all();
         self.clear_run().await;
         Outcome::OnDisk
@@ -184,11 +222,11 @@ impl Jobs {
 }
 
 /// Notes that the guest is this instance, and which mount of the disk server its disk is on.
-pub fn mark_ready(disks: &Disks, id: &SandboxId, run: &Run) -> std::io::Result<()> {
+pub fn mark_ready(disks: &Disks, id: &SandboxId, run: &Run) -> io::Result<()> {
     fs_err::write(run.ready(), mount_of(disks, id)?)
 }
 
-fn mount_of(disks: &Disks, id: &SandboxId) -> std::io::Result<String> {
+fn mount_of(disks: &Disks, id: &SandboxId) -> io::Result<String> {
     Ok(fs_err::metadata(disks.path(id.as_str()))?.dev().to_string())
 }
 
@@ -212,23 +250,36 @@ pub async fn adopt(disks: &Disks, id: &SandboxId, dir: &InstanceDir) -> anyhow::
     Ok(None)
 }
 
-/// Saves a VM's memory and ends it. If that fails, it goes on running.
-pub async fn save(disks: &Disks, id: &SandboxId, dir: &InstanceDir, vm: &Vm) -> anyhow::Result<()> {
+/// Saves a guest's memory and ends its VM. If that fails, it goes on running.
+pub async fn save(
+    disks: &Disks,
+    id: &SandboxId,
+    dir: &InstanceDir,
+    mut guest: Guest,
+) -> anyhow::Result<()> {
     let run = dir.run();
+    guest.resume().await?;
+    if run.stopping().exists() {
+        let end = Shutdown { signal: Signal::KILL.as_raw(), grace_ms: 0, flush: true };
+        guest.ask(end, PATIENCE).await?;
+        return run.destroy().await;
+    }
+    guest.flush().await;
+
     let draft = run.stale_capture();
     let saved = async {
-        vm.pause().await?;
+        guest.vm.pause().await?;
         disks.flush(id.as_str()).await?;
         fs_err::create_dir(&draft)?;
         fs_err::hard_link(modules_in(&run.0), modules_in(&draft))?;
-        vm.capture(&draft, Purpose::Save).await?;
+        guest.vm.capture(&draft, Purpose::Save).await?;
         anyhow::Ok(stored::rename(&draft, &dir.saved()).await?)
     };
     if let Err(error) = saved.await {
         // The rename may have happened, and only its flush have failed.
         stored::remove_tree(&dir.saved()).await?;
         stored::remove_tree(&draft).await?;
-        vm.resume().await?;
+        guest.resume().await?;
         return Err(error);
     }
     run.destroy().await

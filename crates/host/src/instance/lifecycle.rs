@@ -102,6 +102,7 @@ fn decide(phase: Phase, request: Request) -> Verdict {
         (Restart, OnDisk | Failed) => Begin(Job::Start, Use),
 
         (Remove, Busy(Job::Recover | Job::Start | Job::Wake { .. })) => Interrupt,
+        (Remove, Busy(Job::Stop(Why::Restart))) => Interrupt,
         (Remove, Busy(Job::Stop(_) | Job::Remove)) => Wait,
         (Remove, Running) => Begin(Job::Stop(Why::Remove), Remove),
         (Remove, Saved | OnDisk | Failed) => Begin(Job::Remove, Remove),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use futures_util::FutureExt;
 use glac_protocol::CallError;
 use glac_protocol::message::{self, Adopt};
 use glac_types::{Error, ErrorCode, FailureCode, Progress, Stage};
@@ -34,7 +35,7 @@ impl Jobs {
         }
 
         let failure = describe(&error);
-        tracing::warn!(sandbox = %self.id, "failed to start: {}", failure.message);
+        tracing::warn!(sandbox = %self.id, "failed to start: {error:#}");
         // If this cannot be noted, the next server tries the start again, which is no harm.
         if let Ok(record) = record {
             let record = Record { failure: Some(failure.clone()), ..record };
@@ -135,6 +136,8 @@ async fn make_own(
     spec: &InstanceSpec,
     interrupt: &CancellationToken,
 ) -> anyhow::Result<Guest> {
+    let linked = guest.linked().map(Ok);
+    unless(interrupt, guest.attend(PATIENCE, linked)).await?;
     let runtime = spec.runtime.clone();
     let ulimits = runtime.ulimits.into_iter().map(|(name, limit)| {
         (name, message::Ulimit { soft: limit.soft_limit(), hard: limit.hard_limit() })
@@ -165,6 +168,11 @@ fn describe(error: &anyhow::Error) -> Failure {
         (_, Some(CallError::Fault(_))) => FailureCode::StartFailed,
         _ => FailureCode::BootFailed,
     };
+    // These name the host's paths.
+    if error.chain().any(|cause| cause.is::<std::io::Error>() || cause.is::<glac_disk::Error>()) {
+        let message = "the host could not start it; the server's log has the cause".into();
+        return Failure { code, message };
+    }
     let mut message = format!("{error:#}");
     message.truncate(message.floor_char_boundary(2000));
     Failure { code, message }

@@ -184,7 +184,7 @@ impl Qemu {
         let mut command = Command::new(&self.program);
         command.args(plan.arguments()?).env_clear().current_dir("/");
         command.stdin(Stdio::null()).stdout(Stdio::null());
-        command.stderr(fs_err::File::create(dir.log())?.into_parts().0);
+        command.stderr(dir.log_writer()?);
         let process = Process::spawn(command, &dir.process_record(), Setup { inherited, cgroups })
             .with_context(|| format!("starting {}", self.program.display()))?;
         Vm::attach(dir, process).await

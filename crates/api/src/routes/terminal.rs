@@ -11,7 +11,7 @@ use axum::response::Response;
 use futures_util::stream::{self, SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use glac_control::Command;
-use glac_types::{Error, OutputLine, TtyControl, TtyEvent, TtyQuery, parse_request};
+use glac_types::{Error, ErrorCode, OutputLine, TtyControl, TtyEvent, TtyQuery, parse_request};
 use tokio::time::timeout;
 use utoipa_axum::routes;
 
@@ -94,11 +94,10 @@ async fn send_output(
     }
 }
 
-/// Gives what is wrong with a text frame, or `None` when the client goes.
+/// Gives the reason that a frame was not taken, or `None` when the client goes.
 async fn take_input(receiver: &mut SplitStream<WebSocket>, command: &Command) -> Option<Error> {
     loop {
-        // If these fail the command has ended or been lost, which its output will tell.
-        let _ = match receiver.next().await?.ok()? {
+        let taken = match receiver.next().await?.ok()? {
             Message::Binary(keys) => command.feed(None, stream::iter([Ok(keys)]), false).await,
             Message::Text(text) => match parse_request::<TtyControl>(text.as_bytes()) {
                 Ok(TtyControl { resize }) => command.resize(resize).await,
@@ -106,6 +105,10 @@ async fn take_input(receiver: &mut SplitStream<WebSocket>, command: &Command) ->
             },
             Message::Close(_) | Message::Ping(_) | Message::Pong(_) => Ok(()),
         };
+        // After any other failure the command has ended or been lost, which its output will tell.
+        if let Some(full) = taken.err().filter(|error| error.code == ErrorCode::DiskFull) {
+            return Some(full);
+        }
     }
 }
 

@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::process::Command;
+use std::thread;
 
-use glac_testkit::{Server, TestImage, eventually, json, output_of};
+use glac_testkit::{Method, SendRequest, Server, TestImage, eventually, json, output_of};
 
 use crate::leaks::{Baseline, bytes_used, delete_wholly};
 use crate::support::*;
@@ -31,6 +32,11 @@ fn fill(server: &Server) {
 fn free(server: &Server, bytes: u64) {
     let file = File::options().write(true).open(server.data_dir.join("ballast")).unwrap();
     file.set_len(file.metadata().unwrap().len().saturating_sub(bytes)).unwrap();
+}
+
+fn free_bytes(server: &Server) -> u64 {
+    let space = rustix::fs::statvfs(&server.data_dir).unwrap();
+    space.f_bavail * space.f_frsize
 }
 
 fn make_room(server: &Server) {
@@ -61,6 +67,44 @@ fn a_guest_that_fills_the_host_waits_for_room_and_loses_nothing() {
     assert_eq!(writer.get()["exit_code"], 0);
     assert_eq!(checksum_on_disk(&sandbox, "/data"), checksum_of_data(&sandbox, 48));
     assert_carried_on(&sandbox);
+}
+
+#[test]
+fn a_restart_that_meets_a_full_host_waits_for_room_and_loses_nothing() {
+    let server = cramped_server();
+    let sandbox = small(&server);
+    let last_words = format!("{}; exit", write_data("/data", 48).replace("/dev/seed", "/seed"));
+    let line = format!("trap '{last_words}' TERM; touch /dev/armed; while :; do sleep 1; done");
+    sandbox.exec(json!({"command": line}));
+    let patient = json!({"stop": {"grace_ms": 600_000}});
+    sandbox.request(Method::PATCH, "").json(&patient).reply().expect(200);
+    sandbox.until("test -e /dev/armed");
+    fill(&server);
+    free(&server, 40 * MIB);
+
+    thread::scope(|scope| {
+        let restart = scope.spawn(|| sandbox.post("/restart", json!({})));
+        eventually("the guest has taken the room", || free_bytes(&server) < 34 * MIB);
+        make_room(&server);
+        restart.join().unwrap().expect(200);
+    });
+    let expected = sandbox.sh("cat $(yes /seed | head -n 48) | md5sum");
+    assert_eq!(checksum_on_disk(&sandbox, "/data"), expected);
+    assert_eq!(sandbox.sh("stat -c %s /data"), (48 * MIB).to_string());
+}
+
+#[test]
+fn output_that_the_host_has_no_room_for_is_reported_and_arrives_later() {
+    let server = cramped_server();
+    let sandbox = small(&server);
+    let talker = sandbox.exec(json!({"command": "cat >/dev/null; echo late", "open_stdin": true}));
+    fill(&server);
+    talker.feed("", true).expect(200);
+    let error = talker.wait().expect_error(507, "disk_full");
+    assert!(error["message"].as_str().unwrap().contains(&talker.id), "{error}");
+
+    make_room(&server);
+    assert_eq!(talker.output(), b"late\n");
 }
 
 #[test]

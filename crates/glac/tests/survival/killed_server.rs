@@ -170,6 +170,28 @@ fn a_delete_that_is_cut_short_is_finished_by_the_next_server() {
     baseline.assert_returns();
 }
 
+#[test]
+fn a_restart_that_is_cut_short_is_finished_by_the_next_server() {
+    let server = server();
+    let sandbox = small(&server);
+    mark(&sandbox);
+    let vmm = sandbox.vmm();
+    let stopping = host_path(&server, "instances").join(&sandbox.id).join("run/stopping");
+
+    vmm.signal(libc::SIGSTOP);
+    thread::scope(|scope| {
+        let restart = scope.spawn(|| sandbox.request(Method::POST, "/restart").send());
+        eventually("the restart begins", || stopping.exists());
+        crash(&server);
+        assert!(restart.join().unwrap().is_err());
+    });
+    vmm.signal(libc::SIGCONT);
+
+    serve(&server);
+    assert_booted_from_its_disk(&sandbox);
+    sandbox.write("/mark", "its disk can be written").expect(200);
+}
+
 fn text_of(command: &Exec) -> String {
     String::from_utf8(command.output()).unwrap()
 }

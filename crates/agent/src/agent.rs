@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use glac_protocol::message::{Fault, Request, Shutdown};
+use glac_protocol::message::{Adopt, Fault, Request, Runtime, Shutdown};
 use glac_protocol::{Answer, Handler};
+use parking_lot::Mutex;
 
 use crate::commands::Commands;
 use crate::fault::Context;
@@ -13,6 +14,7 @@ use crate::files::Files;
 use crate::machine::identity::Identity;
 use crate::machine::{power, settings, warm};
 use crate::port::Presence;
+use crate::probe::probe;
 use crate::reaper::{Reaper, signal_numbered};
 
 /// How long processes get to end when the guest itself asks to stop.
@@ -20,6 +22,8 @@ const POWER_OFF_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Agent {
     identity: Identity,
+    /// The settings that have been applied. Mounting a tmpfs twice would hide its content.
+    runtime: Mutex<Runtime>,
     commands: Arc<Commands>,
     files: Arc<Files>,
     reaper: Arc<Reaper>,
@@ -29,6 +33,7 @@ impl Agent {
     pub fn new(reaper: Arc<Reaper>, host: Presence) -> Result<Self, Fault> {
         Ok(Self {
             identity: Identity::new()?,
+            runtime: Mutex::default(),
             commands: Arc::new(Commands::new(reaper.clone(), host)?),
             files: Arc::new(Files::new().context("cannot start the threads for file calls")?),
             reaper,
@@ -56,6 +61,24 @@ impl Agent {
         if flush { power::flush() } else { Ok(()) }
     }
 
+    fn adopt(&self, call: Adopt) -> Result<(), Fault> {
+        self.identity.resume(&call.resume)?;
+        let limits = settings::Limits::parse(&call.runtime.ulimits)?;
+        let mut applied = self.runtime.lock();
+        let is_new = *applied != call.runtime;
+        if is_new {
+            settings::apply(&call.runtime)?;
+        }
+        self.identity.adopt(
+            &call.hostname,
+            &call.machine_id,
+            if is_new { &call.runtime.dns } else { &[] },
+        )?;
+        *applied = call.runtime;
+        self.commands.configure(call.hostname, limits);
+        Ok(())
+    }
+
     async fn prepare(&self) -> Result<(), Fault> {
         warm::read_common_files();
         warm::rehearse(&self.commands).await?;
@@ -69,18 +92,10 @@ impl Handler for Agent {
         let Self { identity, commands, files, .. } = &*self;
         Ok(match request {
             Request::Prepare(_) => Answer::new(&self.prepare().await?),
-            Request::Adopt(call) => {
-                identity.resume(&call.resume)?;
-                // A host that died before it saw the answer asks again.
-                if !identity.is(&call.machine_id) {
-                    let limits = settings::apply(&call.runtime)?;
-                    identity.adopt(&call)?;
-                    commands.configure(call.hostname, limits);
-                }
-                Answer::new(&())
-            }
+            Request::Adopt(call) => Answer::new(&self.adopt(call)?),
             Request::Resume(call) => Answer::new(&identity.resume(&call)?),
             Request::Flush(_) => Answer::new(&files.flush().await?),
+            Request::Probe(call) => Answer::new(&probe(call).await?),
             Request::Shutdown(call) => Answer::new(&self.shut_down(call).await?),
 
             Request::Spawn(call) => Answer::new(&commands.spawn(call).await?),

@@ -16,6 +16,7 @@ mod files;
 mod machine;
 mod poll;
 mod port;
+mod probe;
 mod reaper;
 
 use std::convert::Infallible;

@@ -50,6 +50,7 @@ impl Stages {
             Stage::Pulling => "Pulling",
             Stage::Unpacking => "Unpacking",
             Stage::Booting => "Booting",
+            Stage::StartingService => "Starting the service of",
         };
         if self.stage.replace(progress.stage) != Some(progress.stage) {
             self.bar.reset();

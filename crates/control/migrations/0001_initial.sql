@@ -60,6 +60,7 @@ CREATE TABLE sandboxes (
     settings TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     expires_at BIGINT,
+    forked_from TEXT,
     UNIQUE (project, name)
 );
 
@@ -67,10 +68,25 @@ CREATE INDEX sandboxes_in_order ON sandboxes (project, created_at, id);
 CREATE INDEX sandboxes_by_expiry ON sandboxes (expires_at);
 CREATE INDEX sandboxes_by_life ON sandboxes (life);
 
+-- Snapshots and named templates.
+CREATE TABLE originals (
+    id TEXT PRIMARY KEY,
+    project TEXT NOT NULL REFERENCES projects (id),
+    kind TEXT NOT NULL,
+    name TEXT,
+    details TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    log TEXT NOT NULL,
+    UNIQUE (project, kind, name)
+);
+
+CREATE INDEX originals_in_order ON originals (project, kind, created_at, id);
+
 CREATE TABLE idempotency_keys (
     project TEXT NOT NULL REFERENCES projects (id),
     key TEXT NOT NULL,
     request_hash TEXT NOT NULL,
+    -- Ids, with commas between them.
     made TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     PRIMARY KEY (project, key)

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use glac_host::{Command, CommandSpec, Files, Instance};
 use glac_types::{
-    CommandRequest, Error, ExecId, ExecList, PageQuery, ProjectId, RunOnce, RunResult,
+    CommandRequest, CreateSandbox, Error, ExecId, ExecList, PageQuery, ProjectId, RunOnce,
+    RunResult, SERVICE_ALIAS, SandboxStatus,
 };
 use tokio::sync::oneshot;
 
-use crate::creation::{hash_of, idempotency, key_reused};
+use crate::retries::{hash_of, idempotency, key_reused};
 use crate::store::{Life, SandboxRow};
 use crate::{Caller, Control, page};
 
@@ -33,7 +34,7 @@ impl Control {
         request: RunOnce,
         idempotency_key: Option<String>,
     ) -> Result<RunResult, Error> {
-        let idempotency = idempotency_key.clone().map(|key| idempotency(key, &request));
+        let idempotency = idempotency(idempotency_key.clone(), "run", &request);
         let (mut answer, answered) = oneshot::channel();
         let (control, caller) = (self.clone(), caller.clone());
         tokio::spawn(async move {
@@ -70,7 +71,7 @@ impl Control {
         sandbox: &str,
         id: &str,
     ) -> Result<Arc<Command>, Error> {
-        find_command(&self.find(caller, sandbox).await?.1, id)
+        find_command(&self.with_commands(caller, sandbox).await?.1, id)
     }
 
     /// A command to feed, signal or wait for: if it has not ended, its guest is running.
@@ -80,10 +81,10 @@ impl Control {
         sandbox: &str,
         id: &str,
     ) -> Result<Arc<Command>, Error> {
-        let (_, instance) = self.find(caller, sandbox).await?;
+        let (row, instance) = self.with_commands(caller, sandbox).await?;
         let command = find_command(&instance, id)?;
         if command.is_running() {
-            instance.running().await?;
+            self.running(&row, &instance).await?;
         }
         Ok(command)
     }
@@ -95,7 +96,7 @@ impl Control {
         page: PageQuery,
     ) -> Result<ExecList, Error> {
         let after: u64 = page::position(page.cursor.as_deref(), |cursor| cursor.parse().ok())?;
-        let mut commands = self.find(caller, sandbox).await?.1.commands();
+        let mut commands = self.with_commands(caller, sandbox).await?.1.commands();
         commands.retain(|command| command.number() > after);
         let next_cursor = page::cut(&mut commands, page.size(), |last| last.number().to_string());
         Ok(ExecList {
@@ -111,7 +112,19 @@ impl Control {
         sandbox: &str,
         user: Option<String>,
     ) -> Result<Files, Error> {
-        Ok(self.find(caller, sandbox).await?.1.running().await?.files(user))
+        let (row, instance) = self.find(caller, sandbox).await?;
+        Ok(self.running(&row, &instance).await?.files(user))
+    }
+
+    /// A sandbox's variables, with its secrets as they are now.
+    pub(crate) async fn environment(
+        &self,
+        project: &ProjectId,
+        settings: &CreateSandbox,
+    ) -> Result<BTreeMap<String, String>, Error> {
+        let mut env = self.secret_values(project, &settings.secret_env).await?;
+        env.extend(settings.env.clone());
+        Ok(env)
     }
 
     /// Each variable with the current value of the secret that it names.
@@ -126,6 +139,23 @@ impl Control {
             values.insert(variable.clone(), value);
         }
         Ok(values)
+    }
+
+    /// Finds a sandbox, and waits for the commands that it inherits if it is a new copy.
+    async fn with_commands(
+        &self,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<(SandboxRow, Instance), Error> {
+        let (row, instance) = self.find(caller, id).await?;
+        let inherits = row.settings.has_service() || row.settings.snapshot.is_some();
+        if inherits
+            && instance.status().status == SandboxStatus::Starting
+            && instance.commands().is_empty()
+        {
+            instance.wait_for(|now| now.status != SandboxStatus::Starting).await;
+        }
+        Ok((row, instance))
     }
 
     async fn start_in(
@@ -144,13 +174,14 @@ impl Control {
             Some(command) => command.started().await?,
             None => {
                 // Secrets are read only now, since the wait may be as long as a pull.
-                let running = instance.running().await?;
-                let mut env = row.settings.env.clone();
-                env.extend(self.secret_values(&row.project, &row.settings.secret_env).await?);
+                let running = self.running(row, instance).await?;
+                let mut env = self.environment(&row.project, &row.settings).await?;
                 env.append(&mut request.env);
                 request.env = env;
                 let request_hash = request_hash.clone();
-                running.start_command(CommandSpec { id, request, request_hash }).await?
+                running
+                    .start_command(CommandSpec { id, request, request_hash, is_service: false })
+                    .await?
             }
         };
         if command.request_hash() == request_hash.as_deref() {
@@ -162,6 +193,10 @@ impl Control {
 }
 
 fn find_command(instance: &Instance, id: &str) -> Result<Arc<Command>, Error> {
+    if id == SERVICE_ALIAS {
+        let message = "no service has run in this sandbox; `start_command` or `start` gives it one";
+        return instance.service().ok_or_else(|| Error::not_found(message));
+    }
     id.parse().ok().and_then(|id| instance.command(&id)).ok_or_else(|| {
         Error::not_found(format!(
             "there is no command {id:?}; only the last 256 ended ones are kept"

@@ -2,17 +2,22 @@
 
 use std::sync::Arc;
 
-use glac_host::{BASE_IMAGE, ImageSource as Source, Instance};
+use futures_util::future::try_join_all;
+use glac_host::{BASE_IMAGE, ImageSource as Source, Instance, Origin, Reservation};
 use glac_types::{
     CreateSandbox, Error, ErrorCode, ImageSource, LimitsRequest, ROOT_DISK_BYTES, Sandbox,
     SandboxId,
 };
 
 use crate::keys::Plan;
-use crate::sandboxes::{name_taken, no_such_sandbox};
+use crate::origins::usable;
+use crate::retries::{idempotency, key_raced};
+use crate::sandboxes::name_taken;
 use crate::store::{Idempotency, Inserted, Life, SandboxRow, now};
-use crate::view::{describe, image, spec};
+use crate::view::{describe, image};
 use crate::{BaseSize, Caller, Control, to_the_end};
+
+pub(crate) type Launched = (SandboxRow, Instance);
 
 impl Control {
     /// Answers as soon as the sandbox is recorded. It goes on starting meanwhile.
@@ -22,7 +27,7 @@ impl Control {
         request: CreateSandbox,
         idempotency_key: Option<String>,
     ) -> Result<Sandbox, Error> {
-        let idempotency = idempotency_key.map(|key| idempotency(key, &request));
+        let idempotency = idempotency(idempotency_key, "create", &request);
         let create = self.clone().create(caller.clone(), request, Life::Kept, idempotency);
         let (row, instance) = to_the_end(create).await?;
         Ok(describe(row, instance.status()))
@@ -31,61 +36,92 @@ impl Control {
     pub(crate) async fn create(
         self: Arc<Self>,
         caller: Caller,
-        mut settings: CreateSandbox,
+        request: CreateSandbox,
         life: Life,
         idempotency: Option<Idempotency>,
-    ) -> Result<(SandboxRow, Instance), Error> {
-        if let Some(earlier) = self.made_earlier(&caller, idempotency.as_ref()).await? {
-            return Ok(earlier);
+    ) -> Result<Launched, Error> {
+        if let Some(mut earlier) = self.created_earlier(&caller, idempotency.as_ref()).await? {
+            return Ok(earlier.swap_remove(0));
         }
-        let project = caller.project.clone();
-        settings.limits = fill_in(settings.limits, self.base_size, &caller.plan)?;
-        let image = settings.image.get_or_insert_with(|| BASE_IMAGE.into());
-        let source =
-            self.image_source(&project, image, settings.image_pull_secret.as_deref()).await?;
-        self.secret_values(&project, &settings.secret_env).await?;
+        let settings = self.complete(&caller, request).await?;
+        let origin = usable(self.origin(&caller.project, &settings).await)?;
         self.host.check_room()?;
 
-        let id = SandboxId::random();
-        let row = SandboxRow { id, project, generation: 1, settings, created_at: now() };
+        let spare = self.host.reserve(&origin);
+        let row = SandboxRow {
+            id: spare.as_ref().map_or_else(SandboxId::random, |spare| spare.id().clone()),
+            project: caller.project.clone(),
+            generation: 1,
+            settings,
+            created_at: now(),
+            forked_from: None,
+        };
+        let launched = self.record_and_launch(&caller, vec![row], life, idempotency, origin, spare);
+        Ok(launched.await?.swap_remove(0))
+    }
+
+    /// The settings that a request comes to, with its base and the defaults filled in.
+    pub(crate) async fn complete(
+        &self,
+        caller: &Caller,
+        request: CreateSandbox,
+    ) -> Result<CreateSandbox, Error> {
+        let mut settings = self.on_its_base(&caller.project, request).await?;
+        settings.limits = fill_in(settings.limits, self.base_size, &caller.plan)?;
+        settings.image.get_or_insert_with(|| BASE_IMAGE.into());
+        self.secret_values(&caller.project, &settings.secret_env).await?;
+        Ok(settings)
+    }
+
+    /// `spare` is for the first of them.
+    pub(crate) async fn record_and_launch(
+        self: &Arc<Self>,
+        caller: &Caller,
+        rows: Vec<SandboxRow>,
+        life: Life,
+        idempotency: Option<Idempotency>,
+        origin: Origin,
+        mut spare: Option<Reservation>,
+    ) -> Result<Vec<Launched>, Error> {
         let launching = self.launching.read().await;
-        match self.store.insert_sandbox(&row, life, idempotency.as_ref()).await? {
+        match self.store.insert_sandboxes(&rows, life, idempotency.as_ref()).await? {
             Inserted::Yes => {}
-            Inserted::NameTaken => return Err(name_taken(&row.settings)),
+            Inserted::NameTaken => {
+                return Err(name_taken("sandbox", rows[0].settings.name.as_deref()));
+            }
             Inserted::KeyTaken => {
                 drop(launching);
-                let earlier = self.made_earlier(&caller, idempotency.as_ref()).await?;
-                return earlier.ok_or_else(|| no_such_sandbox(row.id.as_str()));
+                return self
+                    .created_earlier(caller, idempotency.as_ref())
+                    .await?
+                    .ok_or_else(key_raced);
             }
         }
-        let instance = self.launch_from(&row, source);
-        if row.settings.expires_at.is_some() {
+        if rows[0].settings.expires_at.is_some() {
             self.expiry_changed.notify_one();
         }
-        Ok((row, instance))
+        let mut launched = Vec::new();
+        for row in rows {
+            let instance = self.launch(&row, origin.clone(), spare.take()).await;
+            launched.push((row, instance));
+        }
+        Ok(launched)
     }
 
     /// Hands a recorded sandbox to the host.
-    pub(crate) async fn launch(self: &Arc<Self>, row: &SandboxRow) -> Instance {
-        self.launch_from(row, self.source_for(row).await)
-    }
-
-    fn launch_from(self: &Arc<Self>, row: &SandboxRow, source: Source) -> Instance {
-        let may_pull = matches!(source, Source::Registry { .. } | Source::Unavailable(_));
-        let instance = self.host.launch(spec(row, source));
+    pub(crate) async fn launch(
+        self: &Arc<Self>,
+        row: &SandboxRow,
+        origin: Origin,
+        spare: Option<Reservation>,
+    ) -> Instance {
+        let may_pull = matches!(&origin, Origin::Template(recipe)
+            if matches!(recipe.image, Source::Registry { .. } | Source::Unavailable(_)));
+        let instance = self.host.launch(self.spec(row).await, origin, spare);
         if may_pull {
             tokio::spawn(self.clone().note_pull(row.clone(), instance.clone()));
         }
         instance
-    }
-
-    pub(crate) async fn source_for(
-        &self,
-        SandboxRow { project, settings, .. }: &SandboxRow,
-    ) -> Source {
-        let source =
-            self.image_source(project, image(settings), settings.image_pull_secret.as_deref());
-        source.await.unwrap_or_else(Source::Unavailable)
     }
 
     /// Adds the image to the project's own if, and when, the instance pulls it.
@@ -99,38 +135,16 @@ impl Control {
         }
     }
 
-    async fn made_earlier(
+    pub(crate) async fn created_earlier(
         &self,
         caller: &Caller,
         idempotency: Option<&Idempotency>,
-    ) -> Result<Option<(SandboxRow, Instance)>, Error> {
-        let Some(Idempotency { key, request_hash }) = idempotency else { return Ok(None) };
-        let Some((hash, id)) = self.store.used_key(&caller.project, key).await? else {
-            return Ok(None);
+    ) -> Result<Option<Vec<Launched>>, Error> {
+        let find = |ids: Vec<String>| async move {
+            try_join_all(ids.iter().map(|id| self.find(caller, id))).await
         };
-        if hash != *request_hash {
-            return Err(key_reused());
-        }
-        self.find(caller, &id).await.map(Some).map_err(|error| match error.code {
-            ErrorCode::NotFound => Error::not_found(format!(
-                "an earlier request with this Idempotency-Key made {id}, which has been deleted"
-            )),
-            _ => error,
-        })
+        self.made_earlier(caller, idempotency, find).await
     }
-}
-
-pub(crate) fn idempotency(key: String, request: &impl serde::Serialize) -> Idempotency {
-    Idempotency { key, request_hash: hash_of(request) }
-}
-
-pub(crate) fn hash_of(request: &impl serde::Serialize) -> String {
-    let request = serde_json::to_vec(request).expect("requests are plain data");
-    blake3::hash(&request).to_hex().to_string()
-}
-
-pub(crate) fn key_reused() -> Error {
-    Error::invalid_field("Idempotency-Key", "was used for a different request; use a new key")
 }
 
 /// Completes a size from the host's base size, within the plan's.

@@ -11,6 +11,7 @@ use glac_types::{
 };
 
 use crate::store::{ImageRow, now};
+use crate::templates::TemplateRow;
 use crate::{Caller, Control, page, to_the_end};
 
 impl Control {
@@ -87,7 +88,7 @@ impl Control {
             let _naming = naming_images.lock().await;
             let row = control.find_image(&project, &name).await?;
             reserve.with(|| store.delete_image(&row.project, &row.reference)).await?;
-            control.release_image(&row).await
+            control.release_image(&project, &row.image).await
         })
         .await
     }
@@ -142,32 +143,46 @@ impl Control {
         if row.source == ImageSource::Pulled && old.as_ref().is_some_and(stays) {
             return Ok(());
         }
-        if !self.host.has_image(&row.image).await? {
-            let message = "the same image was deleted meanwhile under another name; try again";
-            return Err(Error::new(ErrorCode::NoCapacity, message));
-        }
+        self.check_image(&row.image).await?;
         self.store.put_image(&row).await?;
         match old {
-            Some(old) => self.release_image(&old).await,
+            Some(old) => self.release_image(&old.project, &old.image).await,
             None => Ok(()),
         }
     }
 
-    async fn release_image(&self, old: &ImageRow) -> Result<(), Error> {
-        let rows = self.store.images(&old.project).await?;
-        let remaining: Vec<_> = rows.into_iter().map(|row| row.image).collect();
-        if remaining.iter().any(|image| image.digest == old.image.digest) {
+    /// Clears away an image that has lost a name, unless it has another or a template keeps it.
+    pub(crate) async fn release_image(
+        &self,
+        project: &ProjectId,
+        old: &RootImage,
+    ) -> Result<(), Error> {
+        let remaining = self.kept_images(project).await?;
+        if remaining.iter().any(|image| image.digest == old.digest) {
             return Ok(());
         }
-        self.host.remove_image(&old.project, &old.image, &remaining).await
+        self.host.remove_image(project, old, &remaining).await
+    }
+
+    /// For whoever holds `naming_images`, and is about to keep an image that it fetched before.
+    pub(crate) async fn check_image(&self, image: &RootImage) -> Result<(), Error> {
+        let message = "the same image was deleted meanwhile under another name; try again";
+        let is_there = self.host.has_image(image).await?;
+        is_there.then_some(()).ok_or_else(|| Error::new(ErrorCode::NoCapacity, message))
+    }
+
+    async fn kept_images(&self, project: &ProjectId) -> Result<Vec<RootImage>, Error> {
+        let named = self.store.images(project).await?.into_iter().map(|row| row.image);
+        let templates: Vec<TemplateRow> =
+            self.store.originals(project, &Default::default(), i64::MAX).await?;
+        Ok(named.chain(templates.into_iter().filter_map(|row| row.details.image)).collect())
     }
 
     /// Clears away the layers that were fetched for an image that never came to be.
     pub(crate) async fn trim_layers(&self, project: &ProjectId) {
         let trimmed = async {
             let _naming = self.naming_images.lock().await;
-            let rows = self.store.images(project).await?;
-            self.host.trim_layers(project, rows.iter().map(|row| &row.image))
+            self.host.trim_layers(project, self.kept_images(project).await?.iter())
         };
         if let Err(error) = trimmed.await {
             tracing::warn!("clearing away unused layers: {error}");

@@ -8,25 +8,32 @@ mod creation;
 mod deletion;
 mod images;
 mod keys;
+mod origins;
 mod page;
+mod retries;
 mod sandboxes;
 mod secrets;
+mod snapshots;
 mod store;
+mod templates;
 mod view;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 pub use glac_host::{Command, Download, Files};
-use glac_host::{Host, internal};
-use glac_types::Error;
+use glac_host::{Host, Wanted, internal};
+use glac_types::{Error, TemplateId};
 pub use keys::Caller;
 use tokio::sync::{Mutex, Notify, RwLock};
 
 use crate::deletion::Reserve;
 use crate::secrets::Vault;
+use crate::snapshots::SnapshotDetails;
 use crate::store::Store;
+use crate::templates::{Builder, TemplateRow};
 
 #[derive(Debug)]
 pub struct Config {
@@ -53,10 +60,12 @@ pub struct Control {
     reserve: Reserve,
     /// Rung when a sandbox's `expires_at` has been set.
     expiry_changed: Notify,
-    /// Held to change what an image's name means, and to clear away what it meant before.
+    /// Held to change which images a project keeps, by name or by template, and to clear away
+    /// those that it kept before.
     naming_images: Mutex<()>,
     /// Shared from recording a sandbox until launching it.
     launching: RwLock<()>,
+    builds: parking_lot::Mutex<HashMap<TemplateId, Builder>>,
 }
 
 impl Control {
@@ -69,23 +78,37 @@ impl Control {
         let vault = Vault::open(&config.dir.join("secrets.key"), store.has_secrets().await?)?;
         store.mark_requests_ended().await?;
 
-        let images = store.all_images().await?;
-        let images: Vec<_> = images.into_iter().map(|row| (row.project, row.image)).collect();
+        let sandboxes = store.all_sandboxes().await?;
+        let templates: Vec<TemplateRow> = store.all_originals().await?;
+        let snapshots = store.all_originals::<SnapshotDetails>().await?;
+        let named = store.all_images().await?.into_iter().map(|row| (row.project, row.image));
+        let pinned = |row: &TemplateRow| Some((row.project.clone(), row.details.image.clone()?));
+        let wanted = Wanted {
+            images: named.chain(templates.iter().filter_map(pinned)).collect(),
+            sandboxes: sandboxes.iter().map(|row| row.id.clone()).collect(),
+            snapshots: snapshots.into_iter().map(|row| row.id).collect(),
+        };
         let control = Arc::new(Self {
-            host: Host::open(host, &images).await?,
+            host: Host::open(host, wanted).await?,
             base_size: config.base_size,
             expiry_changed: Notify::new(),
             naming_images: Mutex::new(()),
             launching: RwLock::new(()),
+            builds: Default::default(),
             store,
             vault,
             reserve,
         });
 
         let mut instances = Vec::new();
-        for row in control.store.all_sandboxes().await? {
-            instances.push(control.launch(&row).await);
+        for row in sandboxes {
+            let origin = control.origin(&row.project, &row.settings).await;
+            instances.push(control.launch(&row, origin, None).await);
         }
+        for row in templates.into_iter().filter(|row| row.details.failure.is_none()) {
+            control.build(row);
+        }
+        control.host.collect_garbage();
         tokio::spawn(control.clone().reap());
         join_all(instances.iter().map(|instance| instance.recovered())).await;
         Ok(control)

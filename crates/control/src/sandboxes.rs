@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use glac_host::Instance;
+use glac_host::{Instance, Running};
 use glac_types::{
-    CreateSandbox, Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus,
-    UpdateSandbox,
+    Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus, UpdateSandbox,
 };
 
 use crate::store::{SandboxRow, Updated};
-use crate::view::{describe, spec};
+use crate::view::describe;
 use crate::{Caller, Control, page, to_the_end};
 
 impl Control {
@@ -31,10 +30,7 @@ impl Control {
         query: SandboxQuery,
     ) -> Result<SandboxList, Error> {
         let size = query.page().size();
-        let mut after = page::position(query.cursor.as_deref(), |cursor| {
-            let (time, id) = cursor.split_once('.')?;
-            Some((time.parse().ok()?, id.to_owned()))
-        })?;
+        let mut after = page::position(query.cursor.as_deref(), page::time_and_id)?;
         let mut sandboxes = Vec::new();
         while sandboxes.len() <= size {
             let rows = self.store.sandboxes(&caller.project, &after, size.max(100) + 1).await?;
@@ -46,7 +42,7 @@ impl Control {
             });
             sandboxes.extend(found);
         }
-        let cursor = |last: &Sandbox| format!("{}.{}", last.created_at.as_microsecond(), last.id);
+        let cursor = |last: &Sandbox| page::after(last.created_at, &last.id);
         let next_cursor = page::cut(&mut sandboxes, size, cursor);
         Ok(SandboxList { sandboxes, next_cursor })
     }
@@ -75,7 +71,9 @@ impl Control {
             row.settings = update.clone().applied_to(&row.settings)?;
             match self.store.update_sandbox(&row).await? {
                 Updated::Yes => break,
-                Updated::NameTaken => return Err(name_taken(&row.settings)),
+                Updated::NameTaken => {
+                    return Err(name_taken("sandbox", row.settings.name.as_deref()));
+                }
                 Updated::Stale => row = self.find(caller, row.id.as_str()).await?.0,
             }
         }
@@ -86,8 +84,22 @@ impl Control {
     /// Answers once it has booted again.
     pub async fn restart_sandbox(&self, caller: &Caller, id: &str) -> Result<Sandbox, Error> {
         let (row, instance) = self.find(caller, id).await?;
-        instance.restart(spec(&row, self.source_for(&row).await)).await?;
+        instance.revise(self.spec(&row).await);
+        instance.restart(self.origin(&row.project, &row.settings).await).await?;
         Ok(describe(row, instance.status()))
+    }
+
+    /// Waits until its guest runs, starting or waking it if need be.
+    pub(crate) async fn running(
+        &self,
+        row: &SandboxRow,
+        instance: &Instance,
+    ) -> Result<Running, Error> {
+        // A service that is about to start gets its variables and secrets as they are now.
+        if row.settings.has_service() && instance.status().status == SandboxStatus::Sleeping {
+            instance.revise(self.spec(row).await);
+        }
+        instance.running().await
     }
 
     pub(crate) async fn find(
@@ -115,8 +127,8 @@ pub(crate) fn no_such_sandbox(id: &str) -> Error {
     Error::not_found(format!("there is no sandbox {id:?}; see `glac sandboxes list`"))
 }
 
-pub(crate) fn name_taken(settings: &CreateSandbox) -> Error {
-    let name = settings.name.as_deref().unwrap_or_default();
-    let message = format!("a sandbox is named {name:?} already; choose another name, or delete it");
+pub(crate) fn name_taken(kind: &str, name: Option<&str>) -> Error {
+    let name = name.unwrap_or_default();
+    let message = format!("a {kind} is named {name:?} already; choose another name, or delete it");
     Error::new(ErrorCode::NameTaken, message).with_field("name")
 }

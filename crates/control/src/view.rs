@@ -1,6 +1,6 @@
-//! A sandbox's row, as its host and its user see it.
+//! A sandbox's row, as its user sees it.
 
-use glac_host::{BASE_IMAGE, ImageSource as Source, InstanceSpec, Status};
+use glac_host::{BASE_IMAGE, Status};
 use glac_types::{CreateSandbox, Limits, Sandbox};
 
 use crate::store::SandboxRow;
@@ -9,19 +9,7 @@ pub fn image(settings: &CreateSandbox) -> &str {
     settings.image.as_deref().unwrap_or(BASE_IMAGE)
 }
 
-pub fn spec(row: &SandboxRow, image: Source) -> InstanceSpec {
-    InstanceSpec {
-        id: row.id.clone(),
-        project: row.project.clone(),
-        image,
-        limits: limits(&row.settings),
-        hostname: hostname(row),
-        runtime: row.settings.runtime.clone(),
-        stop: row.settings.stop,
-    }
-}
-
-fn limits(CreateSandbox { limits, .. }: &CreateSandbox) -> Limits {
+pub fn limits(CreateSandbox { limits, .. }: &CreateSandbox) -> Limits {
     Limits {
         vcpus: limits.vcpus.unwrap_or_default(),
         memory_bytes: limits.memory_bytes.unwrap_or_default(),
@@ -29,13 +17,9 @@ fn limits(CreateSandbox { limits, .. }: &CreateSandbox) -> Limits {
     }
 }
 
-fn hostname(row: &SandboxRow) -> String {
-    row.settings.hostname.clone().unwrap_or_else(|| row.id.to_string())
-}
-
 pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
     Sandbox {
-        hostname: hostname(&row),
+        hostname: row.settings.hostname.clone().unwrap_or_else(|| row.id.to_string()),
         image: image(&row.settings).into(),
         limits: limits(&row.settings),
         stop: row.settings.stop.effective(status.stop_signal()),
@@ -43,6 +27,16 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         created_at: row.created_at,
         name: row.settings.name,
         image_pull_secret: row.settings.image_pull_secret,
+        snapshot: row
+            .settings
+            .snapshot
+            .filter(|_| row.forked_from.is_none())
+            .and_then(|id| id.parse().ok()),
+        template: row.settings.template.and_then(|id| id.parse().ok()),
+        forked_from: row.forked_from,
+        start_command: row.settings.start_command,
+        start: row.settings.start,
+        ready: row.settings.ready,
         env: row.settings.env,
         secret_env: row.settings.secret_env,
         metadata: row.settings.metadata,

@@ -36,6 +36,31 @@ struct Shared {
     current: watch::Sender<Option<Arc<Supervisor>>>,
 }
 
+/// A capture that is ready to be taken. Dropping it gives it up.
+#[derive(Debug)]
+pub struct Capture(Link);
+
+/// A capture whose content is settled, but not yet stored. Dropping it gives it up.
+#[derive(Debug)]
+pub struct TakenCapture(Link);
+
+impl Capture {
+    /// Settles the content, in next to no time. Later writes do not reach it.
+    pub async fn take(mut self) -> Result<TakenCapture, Error> {
+        self.0.step(None).await?;
+        Ok(TakenCapture(self.0))
+    }
+}
+
+impl TakenCapture {
+    /// Atomic and durable. It costs what changed since the disk was made, or last captured at rest,
+    /// and the disk stays in use meanwhile.
+    pub async fn store(mut self) -> Result<(), Error> {
+        self.0.step(None).await?;
+        self.0.last_step().await
+    }
+}
+
 impl Disks {
     /// Adopts the server of `dir` or starts one. A server that runs another binary than
     /// `launcher`'s changes over to it, and open disks stay open.
@@ -75,10 +100,12 @@ impl Disks {
         self.call(Request::Flush { disk: disk.into() }).await
     }
 
-    /// Stores the disk's content as `snapshot`, in place of any of that name. Atomic and durable.
-    /// It costs what changed since the disk was made or last captured, and the disk's I/O waits.
-    pub async fn capture(&self, disk: &str, snapshot: &str) -> Result<(), Error> {
-        self.call(Request::Capture { disk: disk.into(), snapshot: snapshot.into() }).await
+    /// Gets ready to store the disk as `snapshot`, in place of any of that name. All the waiting is
+    /// done here, so that [`Capture::take`] has none.
+    pub async fn capture(&self, disk: &str, snapshot: &str) -> Result<Capture, Error> {
+        let mut link = self.connect().await?;
+        link.step(Some(&Request::Capture { disk: disk.into(), snapshot: snapshot.into() })).await?;
+        Ok(Capture(link))
     }
 
     /// Removes the disk if it exists. Whoever still has it open gets I/O errors.

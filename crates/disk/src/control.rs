@@ -4,6 +4,9 @@
 //! answers with a JSON `Result<_, Error>` and closes. Every request may be sent twice, so a client
 //! whose connection breaks simply asks again.
 //!
+//! A capture is the exception, since it has to meet the pause of a guest. Before each of its three
+//! steps the server sends [`CUE`] and waits for one in return, and it gives up if the client goes.
+//!
 //! `hello`, `upgrade` and `shutdown` are served whatever the version and must keep their shape:
 //! they are how two different binaries come to agree.
 
@@ -16,6 +19,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const VERSION: u32 = 1;
+pub(crate) const CUE: u8 = b'\n';
 pub(crate) const SOCKET: &str = "control.sock";
 
 /// A path to the socket that fits in `sun_path` however deep the folder is. It is good for as long

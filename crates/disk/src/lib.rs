@@ -29,7 +29,7 @@ mod log;
 mod server;
 mod store;
 
-pub use client::Disks;
+pub use client::{Capture, Disks, TakenCapture};
 pub use control::Launcher;
 pub use error::Error;
 pub use server::server_main;

@@ -13,10 +13,11 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 
-use crate::control::{self, Envelope, Request};
+use crate::control::{self, CUE, Envelope, Request};
 use crate::error::{Context, Error, Result};
 
 /// A connection that is good for one call.
+#[derive(Debug)]
 pub(crate) struct Link {
     stream: UnixStream,
     pub supervisor: Supervisor,
@@ -47,12 +48,33 @@ impl Link {
 
     /// Makes the call. `None` means that the worker went away without answering.
     pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<Option<T>> {
-        let mut line = serde_json::to_vec(&Envelope { version: control::VERSION, request })?;
-        line.push(b'\n');
-        let mut answer = Vec::new();
-        if self.stream.write_all(&line).await.is_err()
-            || self.stream.read_to_end(&mut answer).await.is_err()
-        {
+        self.send(&encode(request)?).await;
+        self.answer(Vec::new()).await
+    }
+
+    /// Sends the request of a call that has steps, or else the word to take the next, and waits
+    /// until the server is before the step after that.
+    pub async fn step(&mut self, request: Option<&Request>) -> Result<()> {
+        self.send(&request.map_or(Ok(vec![CUE]), encode)?).await;
+        match self.stream.read_u8().await {
+            Ok(CUE) => Ok(()),
+            first => self.answer::<()>(first.into_iter().collect()).await.and(Err(cut_short())),
+        }
+    }
+
+    /// Has the server take the last step of such a call.
+    pub async fn last_step(&mut self) -> Result<()> {
+        self.send(&[CUE]).await;
+        self.answer(Vec::new()).await?.ok_or_else(cut_short)
+    }
+
+    /// A worker that has gone is noticed when its answer is read.
+    async fn send(&mut self, bytes: &[u8]) {
+        let _ = self.stream.write_all(bytes).await;
+    }
+
+    async fn answer<T: DeserializeOwned>(&mut self, mut answer: Vec<u8>) -> Result<Option<T>> {
+        if self.stream.read_to_end(&mut answer).await.is_err() {
             return Ok(None);
         }
         match serde_json::from_slice::<Result<T>>(&answer) {
@@ -60,6 +82,16 @@ impl Link {
             result => result.context("the disk server's answer is malformed")?.map(Some),
         }
     }
+}
+
+fn encode(request: &Request) -> Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(&Envelope { version: control::VERSION, request })?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+fn cut_short() -> Error {
+    Error::other("the disk server stopped in the middle of the call")
 }
 
 /// The process whose life is the mount's life.

@@ -50,6 +50,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let host = glac_host::Config {
         dir: dir.host(),
         custom_kernel: settings.kernel,
+        pool: settings.pool,
         disk_server: disk_server()?,
         // By this name it is this very program, even once an upgrade has replaced the file.
         unpacker: glac_image::Launcher {

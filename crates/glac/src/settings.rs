@@ -3,11 +3,13 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{self, Path, PathBuf};
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use glac_control::BaseSize;
+use glac_host::PoolSettings;
 use glac_types::MIN_MEMORY_BYTES;
 use glac_vmm::AccelChoice;
 use serde::Deserialize;
@@ -78,6 +80,18 @@ struct Options {
     #[arg(long, env = "GLAC_BASE_SIZE", value_name = "VCPUS,MEMORY")]
     #[serde(alias = "base-size")]
     base_size: Option<String>,
+    /// How many running copies of each template in use are kept ready [default: 2]
+    #[arg(long, env = "GLAC_POOL_SIZE", value_name = "COUNT")]
+    #[serde(alias = "pool-size")]
+    pool_size: Option<u16>,
+    /// The most memory that all of those may take [default: a tenth of the host's]
+    #[arg(long, env = "GLAC_POOL_MEMORY", value_name = "SIZE")]
+    #[serde(alias = "pool-memory")]
+    pool_memory: Option<String>,
+    /// How long they are kept after their template was last used [default: 900]
+    #[arg(long, env = "GLAC_POOL_IDLE_SECONDS", value_name = "SECONDS")]
+    #[serde(alias = "pool-idle-seconds")]
+    pool_idle_seconds: Option<u32>,
     /// Run in the background, logging to server.log in the data folder
     #[arg(long, env = "GLAC_DETACH", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -92,9 +106,6 @@ struct Options {
     #[arg(long, env = "GLAC_SSH_LISTEN", hide = true)]
     #[serde(alias = "ssh-listen")]
     ssh_listen: Option<Unsupported>,
-    #[arg(long, env = "GLAC_POOL_SIZE", hide = true)]
-    #[serde(alias = "pool-size")]
-    pool_size: Option<Unsupported>,
     #[arg(long, env = "GLAC_SAVE_AFTER_SECONDS", hide = true)]
     #[serde(alias = "save-after-seconds")]
     save_after_seconds: Option<Unsupported>,
@@ -145,6 +156,7 @@ pub struct Settings {
     pub accel: AccelChoice,
     pub kernel: Option<PathBuf>,
     pub base_size: Option<BaseSize>,
+    pub pool: PoolSettings,
     pub mode: Mode,
     pub log: tracing::Level,
 }
@@ -196,7 +208,6 @@ impl ServeOptions {
         for (name, value) in [
             ("domain", given.domain.or(file.domain)),
             ("ssh-listen", given.ssh_listen.or(file.ssh_listen)),
-            ("pool-size", given.pool_size.or(file.pool_size)),
             ("save-after-seconds", given.save_after_seconds.or(file.save_after_seconds)),
             ("public-url", given.public_url.or(file.public_url)),
         ] {
@@ -221,6 +232,18 @@ impl ServeOptions {
             },
             kernel: given.kernel.or(file.kernel),
             base_size: given.base_size.or(file.base_size).as_deref().map(base_size).transpose()?,
+            pool: PoolSettings {
+                size: given.pool_size.or(file.pool_size).unwrap_or(2).into(),
+                memory_bytes: given
+                    .pool_memory
+                    .or(file.pool_memory)
+                    .as_deref()
+                    .map(pool_memory)
+                    .transpose()?,
+                idle: Duration::from_secs(
+                    given.pool_idle_seconds.or(file.pool_idle_seconds).unwrap_or(900).into(),
+                ),
+            },
             mode: match (self.detached, given.detach.or(file.detach)) {
                 (true, _) => Mode::Detached,
                 (false, Some(true)) => Mode::Detach,
@@ -237,6 +260,11 @@ fn data_dir(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
 
 fn cache_dir(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
     path::absolute(given.unwrap_or_else(|| "/var/cache/glac".into())).context("--cache-dir")
+}
+
+fn pool_memory(text: &str) -> anyhow::Result<u64> {
+    let size = glac_cli::parse_size(text.trim()).ok();
+    size.with_context(|| format!("--pool-memory {text:?} is not a size such as 512M or 4G"))
 }
 
 fn base_size(text: &str) -> anyhow::Result<BaseSize> {

@@ -4,10 +4,13 @@ use std::io;
 
 use glac_protocol::CallError;
 use glac_protocol::message::{Fault, FaultKind};
-use glac_types::{Error, ErrorCode};
+use glac_types::{Error, ErrorCode, FailureCode};
+use serde::{Deserialize, Serialize};
 
 /// The longest message that is passed on from a guest.
 const LONGEST_FAULT: usize = 4096;
+
+const BEFORE_OUTPUT: &str = "; its last output:\n";
 
 /// The host's own disk has no room.
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +27,54 @@ impl HostDiskFull {
 impl From<HostDiskFull> for Error {
     fn from(full: HostDiskFull) -> Self {
         Self::new(ErrorCode::DiskFull, full.to_string())
+    }
+}
+
+/// Why an instance did not start, or a template was not built.
+///
+/// It displays without the service's output, which is the user's and has no place in a log.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{}", message.split(BEFORE_OUTPUT).next().unwrap_or_default())]
+pub struct Failure {
+    pub code: FailureCode,
+    pub message: String,
+}
+
+impl Failure {
+    pub(crate) fn to_start(message: impl ToString) -> Self {
+        Self { code: FailureCode::StartFailed, message: message.to_string() }
+    }
+
+    pub(crate) fn with_output(mut self, output: &str) -> Self {
+        match output.trim() {
+            "" => self.message += "; it wrote nothing",
+            output => self.message.extend([BEFORE_OUTPUT, output]),
+        }
+        self
+    }
+
+    /// What a user may be told of an error.
+    pub fn of(error: &anyhow::Error) -> Self {
+        if let Some(failure) = error.downcast_ref::<Self>() {
+            return failure.clone();
+        }
+        if is_disk_full(error) {
+            return Self::to_start(HostDiskFull);
+        }
+        let code = match (error.downcast_ref::<Error>().map(|it| it.code), error.downcast_ref()) {
+            (Some(ErrorCode::InvalidImage), _) => FailureCode::InvalidImage,
+            (Some(_), _) => FailureCode::ImagePullFailed,
+            (_, Some(CallError::Fault(_))) => FailureCode::StartFailed,
+            _ => FailureCode::BootFailed,
+        };
+        // These name the host's paths.
+        if error.chain().any(|cause| cause.is::<io::Error>() || cause.is::<glac_disk::Error>()) {
+            let message = "the host could not start it; the server's log has the cause".into();
+            return Self { code, message };
+        }
+        let mut message = format!("{error:#}");
+        message.truncate(message.floor_char_boundary(2000));
+        Self { code, message }
     }
 }
 

@@ -13,6 +13,7 @@ use glac_vmm::{Condition, Vm};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{HostDiskFull, from_guest};
 use crate::layout::Layout;
@@ -89,10 +90,9 @@ impl Guest {
         }
     }
 
-    /// Has it write out what it has cached, in case its saved memory cannot be loaded one day.
-    /// A guest that will not, or not in time, is saved all the same.
-    pub async fn flush(&mut self) {
-        let _ = self.ask(Flush {}, PATIENCE_FOR_FLUSH).await;
+    /// Whether it is known, without waiting, to be of no more use. It says so only once.
+    pub fn has_ended(&mut self) -> bool {
+        self.keepers.try_join_next().is_some()
     }
 
     /// Lets a guest carry on that may have been paused, and has it put its clock right.
@@ -148,6 +148,12 @@ impl Agent {
             reply = calls => reply.map_err(from_guest),
             full = self.stalled() => Err(full.meanwhile("this call may yet take effect")),
         }
+    }
+
+    /// Has the guest write out what it has cached, in case its saved memory cannot be loaded one
+    /// day. A guest that will not, or not in time, is saved all the same.
+    pub async fn flush(&self) {
+        let _ = timeout(PATIENCE_FOR_FLUSH, self.call(Flush {})).await;
     }
 
     pub fn check_room(&self) -> Result<(), HostDiskFull> {
@@ -221,4 +227,12 @@ async fn keep_running(vm: Arc<Vm>, agent: Client, layout: Layout) -> anyhow::Err
             }
         }
     }
+}
+
+/// Runs a step that can be abandoned at any point.
+pub async fn unless<T>(
+    interrupt: &CancellationToken,
+    step: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    interrupt.run_until_cancelled(step).await.unwrap_or_else(|| Err(anyhow!("interrupted")))
 }

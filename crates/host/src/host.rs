@@ -1,6 +1,6 @@
 //! The host as the control plane sees it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,19 +11,21 @@ use bytes::Bytes;
 use futures_util::Stream;
 use glac_disk::Disks;
 use glac_platform::{Cache, Kernel, PlatformImage};
-use glac_types::{Error, Image, ProjectId, SandboxId, StopRequest};
+use glac_types::{Error, Image, ProjectId, SandboxId, SnapshotId, StopRequest, TemplateId};
 use glac_vmm::{Vm, Vmm};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::sleep;
 
-use crate::error::internal;
+use crate::error::{Failure, internal};
 use crate::guest::Guest;
 use crate::images::{ImageSource, Images, RootImage};
-use crate::instance::{Instance, InstanceSpec};
+use crate::instance::{Instance, InstanceSpec, Origin};
 use crate::kernel::GuestKernel;
 use crate::layout::Layout;
-use crate::templates::Templates;
+use crate::pool::{Pool, PoolSettings, Reservation, Spare, Stock};
+use crate::snapshots::{Snapshot, Snapshots, Taken};
+use crate::templates::{BuildReport, Recipe, Templates};
 use crate::{OnProgress, stored};
 
 #[derive(Debug)]
@@ -37,6 +39,15 @@ pub struct Config {
     pub custom_kernel: Option<PathBuf>,
     pub disk_server: glac_disk::Launcher,
     pub unpacker: glac_image::Launcher,
+    pub pool: PoolSettings,
+}
+
+/// What the control plane has on record, and so what a host must keep.
+#[derive(Debug, Default)]
+pub struct Wanted {
+    pub images: Vec<(ProjectId, RootImage)>,
+    pub sandboxes: HashSet<SandboxId>,
+    pub snapshots: Vec<SnapshotId>,
 }
 
 #[derive(Debug)]
@@ -54,10 +65,15 @@ pub(crate) struct Shared {
     pub disks: Disks,
     pub images: Images,
     pub templates: Templates,
+    pub snapshots: Snapshots,
+    pub pool: Pool,
+    pub cores: usize,
     /// A boot takes a whole core for seconds. Too many at once would all miss their deadline.
     pub boots: Semaphore,
+    /// In a burst the first copies are ready early, rather than all of them late.
+    pub copies: Semaphore,
     /// Rung when something has been removed whose chunks may now be free.
-    pub garbage: Notify,
+    pub garbage: Arc<Notify>,
     pub disks_lost: watch::Sender<()>,
 }
 
@@ -68,19 +84,24 @@ impl Shared {
 }
 
 impl Host {
-    /// Opens the host's folder, and clears away what a crash left half made and every image that
-    /// is not in `images`. Instances stay as they are until they are launched.
-    pub async fn open(config: Config, images: &[(ProjectId, RootImage)]) -> anyhow::Result<Self> {
+    /// Opens the host's folder, and clears away what a crash left half made and what is not
+    /// wanted. Instances stay as they are until they are launched.
+    pub async fn open(config: Config, wanted: Wanted) -> anyhow::Result<Self> {
         let layout = Layout::create(&config.dir)?;
         let custom_kernel = config.custom_kernel.as_deref();
         let kernel = GuestKernel::install(&layout.kernel(), &config.kernel, custom_kernel)?;
         let disks = Disks::open(&layout.disks(), config.disk_server).await;
         let disks = disks.context("starting the disk server")?;
+        let cores = std::thread::available_parallelism()?.get();
         let shared = Arc::new(Shared {
             images: Images::new(&layout, &disks, config.cache, config.unpacker),
             templates: Templates::default(),
-            boots: Semaphore::new(std::thread::available_parallelism()?.get()),
-            garbage: Notify::new(),
+            snapshots: Snapshots::default(),
+            pool: Pool::new(config.pool),
+            boots: Semaphore::new(cores),
+            copies: Semaphore::new(2 * cores),
+            garbage: Arc::default(),
+            cores,
             disks_lost: watch::Sender::new(()),
             vmm: config.vmm,
             layout,
@@ -89,18 +110,51 @@ impl Host {
         });
 
         stored::remove_tree(&shared.layout.scratch()).await?;
-        let kept = shared.images.sweep(images).await.context("clearing away unused images")?;
+        let kept =
+            shared.images.sweep(&wanted.images).await.context("clearing away unused images")?;
         Templates::sweep(&shared, &kept).await.context("clearing away unused templates")?;
-        tokio::spawn(collect_garbage(shared.clone()));
+        Spare::sweep(&shared, &wanted.sandboxes).await.context("clearing away spares")?;
         tokio::spawn(watch_disk_server(shared.clone()));
-        Ok(Self { shared, instances: Mutex::default() })
+        tokio::spawn(Pool::tend(shared.clone()));
+
+        let host = Self { shared, instances: Mutex::default() };
+        for id in wanted.snapshots {
+            match Snapshots::open(&host.shared, &id).context("opening a snapshot")? {
+                Some(snapshot) => host.keep_snapshot(snapshot),
+                None => tracing::error!("the snapshot {id} is missing from the host's folder"),
+            }
+        }
+        Ok(host)
     }
 
-    /// Gives an instance its owner, who picks it up from wherever it was: for a new one, nowhere.
-    pub fn launch(&self, spec: InstanceSpec) -> Instance {
+    /// Begins to remove what nothing refers to. By now every named template must be kept, and every
+    /// instance launched, since one that is still starting may be all that refers to its snapshot.
+    pub fn collect_garbage(&self) {
+        tokio::spawn(collect_garbage(self.shared.clone()));
+    }
+
+    /// Sets aside a spare for an instance of this origin, if there is one.
+    pub fn reserve(&self, origin: &Origin) -> Option<Reservation> {
+        let Origin::Template(recipe) = origin else { return None };
+        Pool::reserve(&self.shared, &recipe.template(&self.shared, &recipe.image.expected()?))
+    }
+
+    /// Gives an instance its owner, who picks it up from wherever it was: for a new one, nowhere
+    /// or a pool.
+    pub fn launch(
+        &self,
+        spec: InstanceSpec,
+        origin: Origin,
+        spare: Option<Reservation>,
+    ) -> Instance {
+        let spare = spare.and_then(Reservation::redeem);
+        if spare.is_some() {
+            // A mark that stays does no harm: the next start sees that the sandbox is wanted.
+            let _ = stored::remove_file(&self.shared.layout.spare_mark(&spec.id));
+        }
         let mut instances = self.instances.lock();
         let entry = instances.entry(spec.id.clone());
-        entry.or_insert_with(|| Instance::launch(self.shared.clone(), spec)).clone()
+        entry.or_insert_with(|| Instance::launch(self.shared.clone(), spec, origin, spare)).clone()
     }
 
     pub fn instance(&self, id: &SandboxId) -> Option<Instance> {
@@ -114,6 +168,52 @@ impl Host {
             self.instances.lock().remove(id);
         }
         Ok(())
+    }
+
+    /// Captures an instance that has run. The snapshot goes with its last holder, unless it is kept.
+    pub async fn take_snapshot(&self, instance: &Instance) -> Result<Taken, Error> {
+        Snapshots::take(&self.shared, instance).await
+    }
+
+    pub fn snapshot(&self, id: &SnapshotId) -> Result<Option<Arc<Snapshot>>, Error> {
+        Snapshots::open(&self.shared, id).map_err(internal)
+    }
+
+    pub fn keep_snapshot(&self, snapshot: Arc<Snapshot>) {
+        self.shared.snapshots.kept.lock().insert(snapshot.id.clone(), snapshot);
+    }
+
+    pub fn release_snapshot(&self, id: &SnapshotId) {
+        self.shared.snapshots.kept.lock().remove(id);
+    }
+
+    /// Spares a named template from eviction, until it is released.
+    pub fn keep_template(&self, name: TemplateId) {
+        self.shared.templates.names.lock().insert(name);
+    }
+
+    pub fn release_template(&self, name: &TemplateId) {
+        self.shared.templates.names.lock().remove(name);
+        self.shared.garbage.notify_one();
+    }
+
+    /// Builds the template of a recipe whose image has been fetched, unless it is there already,
+    /// and gives it a pool.
+    pub async fn build_template(
+        &self,
+        recipe: Recipe,
+        image: Arc<RootImage>,
+        on_report: impl Fn(&BuildReport),
+    ) -> Result<(), Failure> {
+        let template = Templates::get(&self.shared, &recipe, &image, on_report).await;
+        let template = template.map_err(|error| Failure::of(&error))?;
+        self.shared.pool.open(Stock { template: template.id.clone(), recipe, image });
+        Ok(())
+    }
+
+    /// How many spares a named template has.
+    pub fn pooled(&self, name: &TemplateId) -> usize {
+        self.shared.pool.count(name)
     }
 
     /// Refuses if the host could not start anything new.
@@ -189,15 +289,16 @@ impl Host {
 async fn collect_garbage(shared: Arc<Shared>) {
     loop {
         let collected = async {
+            Snapshots::sweep(&shared).await?;
             Templates::evict_unused(&shared).await?;
             anyhow::Ok(shared.disks.collect().await?)
         };
         if let Err(error) = collected.await {
             tracing::warn!("collecting unused data: {error:#}");
         }
+        let _ = tokio::time::timeout(Duration::from_secs(3600), shared.garbage.notified()).await;
         // Many removals in a row share one pass.
         sleep(Duration::from_secs(1)).await;
-        let _ = tokio::time::timeout(Duration::from_secs(3600), shared.garbage.notified()).await;
     }
 }
 

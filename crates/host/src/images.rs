@@ -48,6 +48,18 @@ pub enum ImageSource {
     Unavailable(Error),
 }
 
+impl ImageSource {
+    /// The snapshot that fetching it will give, unless its tag has moved.
+    pub(crate) fn expected(&self) -> Option<String> {
+        match self {
+            Self::Platform(image) => Some(snapshot_name(None, &image.digest)),
+            Self::Local(image) => Some(image.snapshot.clone()),
+            Self::Registry { cached, .. } => Some(cached.as_ref()?.snapshot.clone()),
+            Self::Unavailable(_) => None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Images {
     layout: Layout,

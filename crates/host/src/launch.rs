@@ -1,13 +1,16 @@
-//! The two ways to get a VM: boot one, or restore one. Templates and instances use the same.
+//! The ways to get a VM: boot one, or restore one. Templates, spares and instances use the same.
 
 use std::path::Path;
 
-use glac_types::Limits;
-use glac_vmm::{Capture, Disk, Machine};
+use glac_types::{Limits, SandboxId};
+use glac_vmm::{Capture, Disk, Interval, Machine, Priority};
 
+use crate::capture::Original;
+use crate::commands::Commands;
 use crate::guest::Guest;
 use crate::host::Shared;
-use crate::layout::{Run, modules_in};
+use crate::layout::{Run, commands_in, modules_in};
+use crate::stored;
 
 impl Shared {
     /// Boots from a disk, on the current kernel. On failure the caller destroys the run.
@@ -18,23 +21,60 @@ impl Shared {
         Ok(self.guest(vm))
     }
 
-    /// Restores the capture in `from` over a disk that matches it, and leaves the guest paused.
-    pub async fn restore(
+    /// Restores an instance's own saved memory over its disk, and leaves the guest paused.
+    pub async fn wake(&self, id: &SandboxId, limits: Limits) -> anyhow::Result<Guest> {
+        let dir = self.layout.instance(id);
+        let (run, saved) = (dir.run(), dir.saved());
+        let machine = self.begin(&run, id.as_str(), limits, &modules_in(&saved))?;
+        let capture = Capture::open(&saved)?;
+        Ok(self.guest(self.vmm.restore(&run.vm(), &machine, &capture, Interval::Counted).await?))
+    }
+
+    /// Gives an instance the disk and commands of `original`, in place of all that it has.
+    pub async fn inherit(&self, id: &SandboxId, original: &Original) -> anyhow::Result<()> {
+        let dir = self.layout.instance(id);
+        stored::remove_file(&dir.record())?;
+        dir.run().destroy().await?;
+        stored::remove_tree(&dir.saved()).await?;
+        stored::remove_tree(&dir.commands()).await?;
+        Commands::load(commands_in(&original.dir)).inheritance().write(dir.commands()).await?;
+        Ok(self.disks.create(id.as_str(), &original.disk).await?)
+    }
+
+    /// Makes an instance a running copy of `original`, which has yet to be given its identity.
+    pub async fn copy(
         &self,
-        run: &Run,
-        disk: &str,
+        id: &SandboxId,
+        original: &Original,
         limits: Limits,
-        from: &Path,
+        priority: Priority,
     ) -> anyhow::Result<Guest> {
-        let machine = self.begin(run, disk, limits, &modules_in(from))?;
-        Ok(self.guest(self.vmm.restore(&run.vm(), &machine, &Capture::open(from)?).await?))
+        self.inherit(id, original).await?;
+        let run = self.layout.instance(id).run();
+        let machine = self.begin(&run, id.as_str(), limits, &modules_in(&original.dir))?;
+        let (machine, capture) = (Machine { priority, ..machine }, Capture::open(&original.dir)?);
+        let vm = self.vmm.restore(&run.vm(), &machine, &capture, Interval::Skipped).await?;
+        let guest = self.guest(vm);
+        guest.vm.resume().await?;
+        Ok(guest)
+    }
+
+    /// Removes all that an instance has.
+    pub async fn erase(&self, id: &SandboxId) -> anyhow::Result<()> {
+        let dir = self.layout.instance(id);
+        dir.run().destroy().await?;
+        self.disks.remove_disk(id.as_str()).await?;
+        stored::remove_tree(&dir.0).await?;
+        stored::remove_file(&self.layout.spare_mark(id))?;
+        self.garbage.notify_one();
+        Ok(())
     }
 
     fn begin(
         &self,
         run: &Run,
         disk: &str,
-        limits: Limits,
+        Limits { vcpus, memory_bytes, .. }: Limits,
         modules: &Path,
     ) -> anyhow::Result<Machine> {
         fs_err::create_dir(&run.0)?;
@@ -43,6 +83,6 @@ impl Shared {
             Disk { path: self.disks.path(disk), read_only: false },
             Disk { path: modules_in(&run.0), read_only: true },
         ];
-        Ok(Machine { vcpus: limits.vcpus, memory_bytes: limits.memory_bytes, disks })
+        Ok(Machine { vcpus, memory_bytes, disks, priority: Priority::Normal })
     }
 }

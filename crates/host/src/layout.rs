@@ -5,8 +5,10 @@
 //! kernel/                 the initramfs and modules disk that new boots use
 //! layers/PROJECT/         pulled layers
 //! scratch/                images being unpacked; emptied at each start
-//! templates/ID/           a capture, its modules disk and template.json
+//! templates/ID/           a capture with its modules disk and commands, and template.json
 //! templates/ID.building/  one that is not finished
+//! snapshots/ID/           the same, with snapshot.json once it is finished
+//! spares/ID               marks an instance that was made for a pool, until it is handed out
 //! instances/ID/
 //!     record.json         its image, once it has a disk; why it failed, if it did
 //!     commands/           records and output
@@ -19,6 +21,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use glac_types::{ProjectId, SandboxId};
 
@@ -33,7 +36,14 @@ pub(crate) struct Layout(PathBuf);
 impl Layout {
     pub fn create(root: &Path) -> io::Result<Self> {
         let layout = Self(root.into());
-        for dir in [layout.disks(), layout.kernel(), layout.templates(), layout.instances()] {
+        for dir in [
+            layout.disks(),
+            layout.kernel(),
+            layout.templates(),
+            layout.snapshots(),
+            layout.spares(),
+            layout.instances(),
+        ] {
             fs_err::create_dir_all(dir)?;
         }
         Ok(layout)
@@ -52,8 +62,7 @@ impl Layout {
     }
 
     pub fn projects_with_layers(&self) -> io::Result<Vec<ProjectId>> {
-        let names = crate::stored::if_present(names_in(&self.0.join("layers")))?;
-        Ok(names.into_iter().flatten().filter_map(|name| name.parse().ok()).collect())
+        Ok(crate::stored::if_present(ids_in(&self.0.join("layers")))?.unwrap_or_default())
     }
 
     pub fn scratch(&self) -> PathBuf {
@@ -64,12 +73,20 @@ impl Layout {
         self.0.join("templates")
     }
 
-    pub fn instances(&self) -> PathBuf {
-        self.0.join("instances")
+    pub fn snapshots(&self) -> PathBuf {
+        self.0.join("snapshots")
     }
 
-    pub fn instance_ids(&self) -> io::Result<Vec<SandboxId>> {
-        Ok(names_in(&self.instances())?.iter().filter_map(|name| name.parse().ok()).collect())
+    pub fn spares(&self) -> PathBuf {
+        self.0.join("spares")
+    }
+
+    pub fn spare_mark(&self, id: &SandboxId) -> PathBuf {
+        self.spares().join(id.as_str())
+    }
+
+    pub fn instances(&self) -> PathBuf {
+        self.0.join("instances")
     }
 
     pub fn instance(&self, id: &SandboxId) -> InstanceDir {
@@ -91,7 +108,7 @@ impl InstanceDir {
     }
 
     pub fn commands(&self) -> PathBuf {
-        self.0.join("commands")
+        commands_in(&self.0)
     }
 
     pub fn run(&self) -> Run {
@@ -138,6 +155,16 @@ impl Run {
 /// booted with for as long as its memory lasts.
 pub(crate) fn modules_in(dir: &Path) -> PathBuf {
     dir.join("modules")
+}
+
+/// The records and output of commands, in an instance or a capture.
+pub(crate) fn commands_in(dir: &Path) -> PathBuf {
+    dir.join("commands")
+}
+
+/// Those names in a folder that are ids of one kind.
+pub(crate) fn ids_in<Id: FromStr>(dir: &Path) -> io::Result<Vec<Id>> {
+    Ok(names_in(dir)?.iter().filter_map(|name| name.parse().ok()).collect())
 }
 
 /// The names in a folder.

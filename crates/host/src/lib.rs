@@ -4,30 +4,39 @@
 //! they are. It knows nothing of keys, names, secrets or the database, and what it must remember
 //! across a crash it keeps in its own folder (see [`layout`]).
 
+mod capture;
 mod commands;
 mod error;
 mod files;
 mod guest;
 mod host;
+mod identity;
 mod images;
 mod instance;
 mod kernel;
 mod launch;
 pub mod layout;
 mod locks;
+mod pool;
+mod service;
 mod shutdown;
+mod snapshots;
 mod stored;
 mod templates;
 
 pub use commands::{Command, CommandSpec};
-pub use error::internal;
+pub use error::{Failure, internal};
 pub use files::{Download, Files};
 pub use glac_image::Reference;
 pub use glac_platform::{BASE_IMAGE, is_platform_name};
-pub use host::{Config, Host};
+pub use host::{Config, Host, Wanted};
 pub use images::{ImageSource, RootImage};
-pub use instance::{Failure, Instance, InstanceSpec, Running, Status};
+pub use instance::{Instance, InstanceSpec, Origin, Running, Status};
+pub use pool::{PoolSettings, Reservation};
+pub use service::Service;
 pub use shutdown::shut_down;
+pub use snapshots::{Snapshot, Taken};
+pub use templates::{BuildReport, Recipe, Startup};
 
 /// Is told how a start or a pull is getting on.
 pub type OnProgress = std::sync::Arc<dyn Fn(glac_types::Progress) + Send + Sync>;

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::guest::Guest;
 use crate::instance::{adopt, save};
-use crate::layout::Layout;
+use crate::layout::{Layout, ids_in};
 use crate::templates::end_builds;
 
 /// Saves every instance in the host folder `dir`, then ends the disk server, and says how many it
@@ -23,7 +23,7 @@ pub async fn shut_down(
     let layout = Layout::create(dir)?;
     end_builds(&layout.templates()).await?;
 
-    let mut running = layout.instance_ids()?;
+    let mut running = ids_in(&layout.instances())?;
     running.retain(|id| layout.instance(id).run().0.exists());
     let (mut saved, mut failures) = (0, Vec::new());
     if !running.is_empty() {

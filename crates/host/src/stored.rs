@@ -54,10 +54,10 @@ pub async fn rename(from: &Path, to: &Path) -> io::Result<()> {
     blocking(move || rename_and_sync(&from, &to)).await
 }
 
-/// Makes the names in a folder durable.
-pub async fn sync_dir(dir: &Path) -> io::Result<()> {
-    let dir = fs_err::File::open(dir)?;
-    blocking(move || dir.sync_all()).await
+/// Makes a file's content, or the names in a folder, durable.
+pub async fn sync(path: &Path) -> io::Result<()> {
+    let file = fs_err::File::open(path)?;
+    blocking(move || file.sync_all()).await
 }
 
 fn rename_and_sync(from: &Path, to: &Path) -> io::Result<()> {
@@ -84,7 +84,12 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-async fn blocking(work: impl FnOnce() -> io::Result<()> + Send + 'static) -> io::Result<()> {
+/// Removes a file that may not exist.
+pub fn remove_file(path: &Path) -> io::Result<()> {
+    if_present(fs_err::remove_file(path)).map(drop)
+}
+
+pub async fn blocking(work: impl FnOnce() -> io::Result<()> + Send + 'static) -> io::Result<()> {
     tokio::task::spawn_blocking(work).await?
 }
 

@@ -40,6 +40,7 @@ requests! {
     Adopt -> (),
     Resume -> (),
     Flush -> (),
+    Probe -> (),
     Shutdown -> (),
     Spawn -> (),
     Watch -> Progress,
@@ -68,7 +69,10 @@ impl Request {
     ///
     /// The answers to all other requests are kept until the host has them.
     pub fn is_repeatable(&self) -> bool {
-        matches!(self, Self::Watch(_) | Self::Feed(_) | Self::Read(_) | Self::Stat(_))
+        matches!(
+            self,
+            Self::Watch(_) | Self::Feed(_) | Self::Read(_) | Self::Stat(_) | Self::Probe(_)
+        )
     }
 }
 
@@ -107,13 +111,14 @@ pub enum FaultKind {
 
 // The machine.
 
-/// Readies a freshly booted guest to be saved as a template: does ahead of time whatever would
-/// slow each copy's first calls, and flushes the disk.
+/// Readies a guest to be saved as a template: does ahead of time whatever would slow each copy's
+/// first calls, and flushes the disk. It comes after the boot, and again once a service is ready.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Prepare {}
 
 /// Makes a booted or copied guest into one particular instance. It comes before any command, and
-/// includes all that [`Resume`] does.
+/// includes all that [`Resume`] does. A copy of such a guest is adopted again, and its `runtime` is
+/// then applied only if that differs from the last.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Adopt {
     pub hostname: String,
@@ -151,6 +156,14 @@ pub struct Ulimit {
 /// Writes out what the guest has cached, so that its disk is of use even without its memory.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Flush {}
+
+/// Connects to a TCP port on the guest's loopback and, with `path`, asks for that by HTTP. Anything
+/// but a connection, or an answer below 400, is a fault that says what happened.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    pub port: u16,
+    pub path: Option<String>,
+}
 
 /// Sends `signal` to every process (and SIGHUP to terminals), waits up to `grace_ms` for them to
 /// end, kills the rest and, with `flush`, leaves the disk clean. The host then ends the VMM.

@@ -123,7 +123,7 @@ impl Request for CommandRequest {
 
     fn validate(&self) -> Result<(), Error> {
         match &self.command {
-            Some(command) => command.validate()?,
+            Some(command) => command.validate("command")?,
             None => require(
                 self.tty.is_some(),
                 "command",
@@ -152,16 +152,16 @@ impl CommandLine {
         }
     }
 
-    fn validate(&self) -> Result<(), Error> {
+    pub(crate) fn validate(&self, field: &str) -> Result<(), Error> {
         let words = self.words();
         require(
             words.first().is_some_and(|first| !first.trim().is_empty()),
-            "command",
+            field,
             || "is empty; give something to run",
         )?;
         words.iter().try_for_each(|word| {
-            check::no_nul("command", word)?;
-            check::exec_string("command", word.len())
+            check::no_nul(field, word)?;
+            check::exec_string(field, word.len())
         })
     }
 }
@@ -191,6 +191,9 @@ pub struct Exec {
     pub status: ExecStatus,
     /// Null for the user's shell.
     pub command: Option<CommandLine>,
+    /// Whether it is the sandbox's service.
+    #[serde(default)]
+    pub service: bool,
     /// The size of its terminal, if it has one.
     pub tty: Option<TtySize>,
     pub started_at: Timestamp,

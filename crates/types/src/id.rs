@@ -82,6 +82,10 @@ id! {
     ProjectId, "prj-"
 }
 id! {
+    /// A snapshot's id: `snp-` and 20 characters of `a-z0-9`.
+    SnapshotId, "snp-"
+}
+id! {
     /// A template's id: `tpl-` and 20 characters of `a-z0-9`.
     TemplateId, "tpl-"
 }
@@ -95,7 +99,7 @@ pub fn random_bytes() -> [u8; 32] {
     bytes
 }
 
-/// Checks the name of a sandbox or secret, which came in `field`.
+/// Checks the name of an object, which came in `field`.
 pub fn validate_name(field: &str, name: &str) -> Result<(), Error> {
     let allowed = |byte: u8| byte == b'-' || ALPHABET.contains(&byte);
     require((1..=63).contains(&name.len()) && name.bytes().all(allowed), field, || {

@@ -20,7 +20,10 @@ mod sandbox;
 mod sandbox_request;
 mod sandbox_update;
 mod secret;
+mod service;
 mod signal;
+mod snapshot;
+mod template;
 
 pub use check::{MAX_ENV_BYTES, MAX_LABELS};
 pub use command::*;
@@ -39,4 +42,7 @@ pub use sandbox::*;
 pub use sandbox_request::*;
 pub use sandbox_update::*;
 pub use secret::*;
+pub use service::*;
 pub use signal::*;
+pub use snapshot::*;
+pub use template::*;

@@ -66,13 +66,6 @@ impl<'de> Deserialize<'de> for RunOnce {
 /// other's properties.
 impl PartialSchema for RunOnce {
     fn schema() -> RefOr<Schema> {
-        fn object<T: PartialSchema>() -> Object {
-            match T::schema() {
-                RefOr::T(Schema::Object(object)) => object,
-                _ => unreachable!("the schema of a struct is an object"),
-            }
-        }
-
         let mut both = object::<CommandRequest>();
         both.properties.extend(object::<CreateSandbox>().properties);
         both.description = Some("A command, and the sandbox that lives only to run it.".into());
@@ -84,5 +77,13 @@ impl ToSchema for RunOnce {
     fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
         CreateSandbox::schemas(schemas);
         CommandRequest::schemas(schemas);
+    }
+}
+
+/// The schema of a struct.
+pub(crate) fn object<T: PartialSchema>() -> Object {
+    match T::schema() {
+        RefOr::T(Schema::Object(object)) => object,
+        _ => unreachable!("the schema of a struct is an object"),
     }
 }

@@ -8,7 +8,9 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::check::excerpt;
 use crate::parse::decode_pairs;
-use crate::{Error, PageQuery, Query, Runtime, SandboxId, Signal};
+use crate::{
+    CommandLine, Error, PageQuery, Query, Ready, Runtime, SandboxId, Signal, SnapshotId, TemplateId,
+};
 
 /// A microVM that is addressed by its id or name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -22,6 +24,12 @@ pub struct Sandbox {
     /// The digest of the image's manifest, once it is known.
     pub image_digest: Option<String>,
     pub image_pull_secret: Option<String>,
+    /// The snapshot that it was made from, which may have been deleted since.
+    pub snapshot: Option<SnapshotId>,
+    /// The named template that it was made from, which may have been deleted since.
+    pub template: Option<TemplateId>,
+    /// The sandbox that it is a fork of, which may have been deleted since.
+    pub forked_from: Option<SandboxId>,
     pub env: BTreeMap<String, String>,
     /// Variables and the names of their secrets. The values are never shown.
     pub secret_env: BTreeMap<String, String>,
@@ -31,6 +39,10 @@ pub struct Sandbox {
     pub stop: Stop,
     #[serde(deserialize_with = "Runtime::from_answer")]
     pub runtime: Runtime,
+    pub start_command: Option<CommandLine>,
+    #[serde(default)]
+    pub start: bool,
+    pub ready: Option<Ready>,
     /// When it is deleted.
     pub expires_at: Option<Timestamp>,
     /// How far it has come, while it is `starting`.
@@ -110,6 +122,13 @@ pub struct Progress {
     pub total_bytes: u64,
 }
 
+impl Progress {
+    /// In a stage that has no size.
+    pub const fn at(stage: Stage) -> Self {
+        Self { stage, done_bytes: 0, total_bytes: 0 }
+    }
+}
+
 /// A step of a start or a pull.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -117,6 +136,7 @@ pub enum Stage {
     Pulling,
     Unpacking,
     Booting,
+    StartingService,
 }
 
 /// One page of sandboxes.

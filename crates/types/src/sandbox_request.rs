@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::check::{self, excerpt, require};
 use crate::parse::{Fields, decode, is_default, objects_only, or_default};
-use crate::{Error, Request, Runtime, Signal, Stop, validate_name};
+use crate::{CommandLine, Error, ErrorCode, Ready, Request, Runtime, Signal, Stop, validate_name};
 
 /// The size of every root disk.
 pub const ROOT_DISK_BYTES: u64 = 8 << 30;
@@ -23,12 +23,7 @@ const MAX_GRACE_MS: u64 = 600_000;
 const MEMORY_STEP_BYTES: u64 = 2 << 20;
 
 /// Fields of features that this version lacks. They are refused by name, never ignored.
-pub const UNSUPPORTED_FIELDS: [&str; 19] = [
-    "snapshot",
-    "template",
-    "start_command",
-    "start",
-    "ready",
+pub const UNSUPPORTED_FIELDS: [&str; 14] = [
     "init",
     "public_ports",
     "egress",
@@ -55,10 +50,16 @@ pub struct CreateSandbox {
     /// The name of a secret that holds `username:password` for the image's registry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_pull_secret: Option<String>,
+    /// The id or name of a snapshot to carry on from, in place of an image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
+    /// The id or name of a template to copy, in place of an image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     /// 1 to 63 of `a-z`, `0-9` and `-`, unique in the project. It works wherever the id does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// Variables for commands. With `secret_env`, at most 256 KiB.
+    /// Variables for commands and the service. With `secret_env`, at most 256 KiB.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
     /// Variables and the names of their secrets. A command gets the value current when it starts.
@@ -77,6 +78,15 @@ pub struct CreateSandbox {
     pub stop: StopRequest,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub runtime: Runtime,
+    /// A service that is running, as root, before the sandbox takes its first call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_command: Option<CommandLine>,
+    /// The service is the image's own `ENTRYPOINT` and `CMD`, run as its `USER`.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub start: bool,
+    /// Default: the service is ready once it has run for a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready: Option<Ready>,
     /// When to delete it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
@@ -121,7 +131,7 @@ impl StopRequest {
 impl Request for CreateSandbox {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
         refuse_unsupported(&fields)?;
-        objects_only(&fields, &["limits", "stop", "runtime"])?;
+        objects_only(&fields, &["limits", "stop", "runtime", "ready"])?;
         decode(fields)
     }
 
@@ -135,7 +145,80 @@ impl Request for CreateSandbox {
         self.hostname.as_deref().map_or(Ok(()), check_hostname)?;
         check_grace(self.stop.grace_ms)?;
         self.runtime.validate()?;
+        self.start_command.iter().try_for_each(|command| command.validate("start_command"))?;
+        self.ready.iter().try_for_each(Ready::validate)?;
+        self.check_start()?;
         check::expires_at(self.expires_at.as_ref())
+    }
+}
+
+impl CreateSandbox {
+    pub fn has_service(&self) -> bool {
+        self.start || self.start_command.is_some()
+    }
+
+    /// These settings on top of those of the template or snapshot that they name.
+    pub fn based_on(self, base: &Self) -> Result<Self, Error> {
+        let differs = |asked: Option<u64>, has: Option<u64>| asked.is_some() && asked != has;
+        let (asked, has) = (self.limits, base.limits);
+        for (field, differs) in [
+            ("limits.vcpus", differs(asked.vcpus.map(u64::from), has.vcpus.map(u64::from))),
+            ("limits.memory_bytes", differs(asked.memory_bytes, has.memory_bytes)),
+            ("runtime", !is_default(&self.runtime) && self.runtime != base.runtime),
+        ] {
+            require(!differs, field, || "is fixed by the template or snapshot; leave it out")?;
+        }
+
+        let mut settings = Self {
+            snapshot: self.snapshot,
+            template: self.template,
+            name: self.name,
+            hostname: self.hostname.or_else(|| base.hostname.clone()),
+            stop: StopRequest {
+                signal: self.stop.signal.or(base.stop.signal),
+                grace_ms: self.stop.grace_ms.or(base.stop.grace_ms),
+            },
+            expires_at: self.expires_at,
+            ..base.clone()
+        };
+        settings.env.retain(|name, _| !self.secret_env.contains_key(name));
+        settings.secret_env.retain(|name, _| !self.env.contains_key(name));
+        settings.env.extend(self.env);
+        settings.secret_env.extend(self.secret_env);
+        settings.metadata.extend(self.metadata);
+        check::environment(&settings.env, &settings.secret_env)?;
+        check::metadata(&settings.metadata)?;
+        Ok(settings)
+    }
+
+    /// Refuses the fields that contradict one another about how the sandbox starts.
+    fn check_start(&self) -> Result<(), Error> {
+        let refuse = |field: &str, why: String| {
+            Err(Error::new(ErrorCode::InvalidStart, format!("`{field}` {why}")).with_field(field))
+        };
+        let given = [
+            ("snapshot", self.snapshot.is_some()),
+            ("template", self.template.is_some()),
+            ("image", self.image.is_some()),
+            ("image_pull_secret", self.image_pull_secret.is_some()),
+            ("start_command", self.start_command.is_some()),
+            ("start", self.start),
+            ("ready", self.ready.is_some()),
+        ];
+        let mut given = given.into_iter().filter_map(|(name, given)| given.then_some(name));
+        if let (Some(source @ ("snapshot" | "template")), Some(other)) =
+            (given.next(), given.next())
+        {
+            let why = format!("cannot go with `{source}`, which brings its own image and service");
+            return refuse(other, format!("{why}; keep one of the two"));
+        }
+        if self.start && self.start_command.is_some() {
+            return refuse("start", "and `start_command` each name a service; keep one".into());
+        }
+        if self.ready.is_some() && !self.has_service() {
+            return refuse("ready", "needs a service; add `start_command` or `start`".into());
+        }
+        Ok(())
     }
 }
 

@@ -11,8 +11,19 @@ use crate::parse::{Fields, decode, is_default, objects_only, or_default};
 use crate::sandbox_request::{check_disk, check_grace, refuse_unsupported};
 use crate::{CreateSandbox, Error, Patch, Request, Signal, StopRequest, validate_name};
 
-const FIXED: [&str; 6] =
-    ["image", "image_pull_secret", "hostname", "runtime", "limits.vcpus", "limits.memory_bytes"];
+const FIXED: [&str; 11] = [
+    "image",
+    "image_pull_secret",
+    "snapshot",
+    "template",
+    "hostname",
+    "runtime",
+    "start_command",
+    "start",
+    "ready",
+    "limits.vcpus",
+    "limits.memory_bytes",
+];
 
 /// Changes to a sandbox. An absent key leaves its value alone, and null removes it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

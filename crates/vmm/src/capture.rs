@@ -2,17 +2,18 @@
 //!
 //! | File | Holds |
 //! |---|---|
-//! | `capture.json` | The format, what can restore it, and which parts of `changes` count |
+//! | `capture.json` | The format, what can restore it, when it was taken, and where `changes` belong |
 //! | `devices` | The VMM's own account of its devices |
 //! | `base` | The template's memory, as a hard link. Absent if the VM was booted |
-//! | `changes` | The pages that differ from `base`, each at its own offset in a sparse file |
+//! | `changes` | The pages that differ from `base`, one after another |
 //!
 //! A template is a capture that is all base. Linking it means that a capture stays whole when the
-//! template that it came from is deleted.
+//! template that it came from is deleted. A VM that is restored from changes has them as changes
+//! of its own, so captures never form a chain.
 
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
 use fs_err::File;
@@ -22,6 +23,9 @@ use crate::memory::{Extent, GuestMemory};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "capture.json";
+const DEVICES: &str = "devices";
+const BASE: &str = "base";
+const CHANGES: &str = "changes";
 
 #[derive(Debug, Clone)]
 pub struct Capture {
@@ -32,9 +36,18 @@ pub struct Capture {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Manifest {
     format: u32,
-    fingerprint: String,
+    maker: Maker,
+    taken_at: SystemTime,
     has_base: bool,
     changes: Vec<Extent>,
+}
+
+/// What a guest booted on. It stays with the guest's memory through every capture and restore.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Maker {
+    pub fingerprint: String,
+    /// The rate that an emulated guest was told its time-stamp counter has.
+    pub tsc_khz: Option<u64>,
 }
 
 /// What a capture is for.
@@ -42,17 +55,59 @@ struct Manifest {
 pub enum Purpose {
     /// Its copies will share its memory. The VM must have been booted, not restored.
     Template,
-    /// One VM will carry on from it.
-    Save,
+    /// It holds only what differs from the VM's template.
+    Changes,
 }
 
-/// A paused VM, as its driver presents it for capture.
+/// A capture that has all it needs of its VM, but is not yet whole or durable.
 #[derive(Debug)]
-pub(crate) struct Paused {
-    pub fingerprint: String,
-    pub devices: Vec<u8>,
-    pub memory: GuestMemory,
-    pub base: Option<PathBuf>,
+pub struct Draft {
+    capture: Capture,
+    devices: Vec<u8>,
+}
+
+impl Draft {
+    /// Copies a paused VM's memory into the existing folder `dir`. `base` is what it maps.
+    pub(crate) fn write(
+        dir: PathBuf,
+        purpose: Purpose,
+        memory: &GuestMemory,
+        base: Option<PathBuf>,
+        maker: Maker,
+        devices: Vec<u8>,
+    ) -> anyhow::Result<Self> {
+        let taken_at = SystemTime::now();
+        let changes = if purpose == Purpose::Template {
+            ensure!(base.is_none(), "a template can only be made of a VM that was booted");
+            memory.save_whole(&File::create(dir.join(BASE))?)?;
+            Vec::new()
+        } else {
+            base.iter().try_for_each(|base| fs_err::hard_link(base, dir.join(BASE)))?;
+            memory.save_changes(&File::create(dir.join(CHANGES))?, base.is_some())?
+        };
+        let has_base = purpose == Purpose::Template || base.is_some();
+        let manifest = Manifest { format: FORMAT, maker, taken_at, has_base, changes };
+        Ok(Self { capture: Capture { dir, manifest }, devices })
+    }
+
+    /// Makes it whole and durable. Its VM may be running again meanwhile.
+    pub async fn finish(self) -> anyhow::Result<Capture> {
+        let Self { capture, devices } = self;
+        tokio::task::spawn_blocking(move || {
+            let dir = &capture.dir;
+            fs_err::write(dir.join(DEVICES), devices)?;
+            fs_err::write(dir.join(MANIFEST), serde_json::to_vec(&capture.manifest)?)?;
+            for name in [BASE, CHANGES, DEVICES, MANIFEST] {
+                if let Some(file) = crate::if_present(File::open(dir.join(name)))? {
+                    file.set_permissions(PermissionsExt::from_mode(0o400))?;
+                    file.sync_all()?;
+                }
+            }
+            File::open(dir)?.sync_all()?;
+            Ok(capture)
+        })
+        .await?
+    }
 }
 
 impl Capture {
@@ -64,50 +119,28 @@ impl Capture {
         Ok(Self { dir: dir.into(), manifest })
     }
 
-    /// Writes a capture into the existing folder `dir`, durably.
-    pub(crate) fn write(dir: &Path, vm: &Paused, purpose: Purpose) -> anyhow::Result<()> {
-        let is_template = purpose == Purpose::Template;
-        if let Some(base) = &vm.base {
-            ensure!(!is_template, "a template can only be made of a VM that was booted");
-            fs_err::hard_link(base, dir.join("base"))?;
-        }
-        let pages = File::create(dir.join(if is_template { "base" } else { "changes" }))?;
-        let saved = vm.memory.save(&pages, vm.base.is_some())?;
-        pages.set_permissions(PermissionsExt::from_mode(0o400))?;
-        pages.sync_all()?;
-
-        let manifest = Manifest {
-            format: FORMAT,
-            fingerprint: vm.fingerprint.clone(),
-            has_base: is_template || vm.base.is_some(),
-            changes: if is_template { Vec::new() } else { saved },
-        };
-        for (name, bytes) in [("devices", &vm.devices), (MANIFEST, &serde_json::to_vec(&manifest)?)]
-        {
-            let mut file = File::create(dir.join(name))?;
-            file.write_all(bytes)?;
-            file.sync_all()?;
-        }
-        Ok(File::open(dir)?.sync_all()?)
+    /// How much memory it holds apart from its template's.
+    pub fn changed_bytes(&self) -> u64 {
+        self.manifest.changes.iter().map(|extent| extent.end - extent.start).sum()
     }
 
-    pub(crate) fn fingerprint(&self) -> &str {
-        &self.manifest.fingerprint
+    pub(crate) fn maker(&self) -> &Maker {
+        &self.manifest.maker
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        self.manifest.taken_at.elapsed().unwrap_or_default()
     }
 
     pub(crate) fn base(&self) -> Option<PathBuf> {
-        self.manifest.has_base.then(|| self.dir.join("base"))
+        self.manifest.has_base.then(|| self.dir.join(BASE))
     }
 
     pub(crate) fn devices(&self) -> std::io::Result<Vec<u8>> {
-        fs_err::read(self.dir.join("devices"))
-    }
-
-    pub(crate) fn has_changes(&self) -> bool {
-        !self.manifest.changes.is_empty()
+        fs_err::read(self.dir.join(DEVICES))
     }
 
     pub(crate) fn load_changes(&self, into: &GuestMemory) -> std::io::Result<()> {
-        into.load(&File::open(self.dir.join("changes"))?, &self.manifest.changes)
+        into.load_changes(&File::open(self.dir.join(CHANGES))?, &self.manifest.changes)
     }
 }

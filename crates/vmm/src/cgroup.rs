@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use crate::Priority;
+
 const MOUNT: &str = "/sys/fs/cgroup";
 const V1_QUOTA: &str = "cpu.cfs_quota_us";
 const CPU_PERIOD_MICROS: u64 = 100_000;
@@ -69,14 +71,32 @@ pub fn create(name: &str, limits: Limits, record: &Path) -> anyhow::Result<Vec<O
     groups.iter().map(make).collect()
 }
 
-/// Removes the groups in `record`, whose process must have exited.
-pub fn remove(record: &Path) -> io::Result<()> {
-    let text = crate::if_present(fs_err::read(record))?.unwrap_or_default();
-    // A record that was cut short was written before any group was made.
-    for path in serde_json::from_slice::<Vec<PathBuf>>(&text).unwrap_or_default() {
-        crate::if_present(fs_err::remove_dir(path))?;
+/// Sets the share of busy CPUs that the groups in `record` get.
+pub fn set_priority(record: &Path, priority: Priority) -> io::Result<()> {
+    let weights = match priority {
+        Priority::Normal => [("cpu.weight", "100"), ("cpu.shares", "1024")],
+        Priority::Background => [("cpu.weight", "5"), ("cpu.shares", "50")],
+    };
+    for group in recorded(record)? {
+        let files = weights.iter().map(|(name, weight)| (group.join(name), weight));
+        files
+            .filter(|(file, _)| file.exists())
+            .try_for_each(|(file, weight)| fs_err::write(file, weight))?;
     }
     Ok(())
+}
+
+/// Removes the groups in `record`, whose process must have exited.
+pub fn remove(record: &Path) -> io::Result<()> {
+    recorded(record)?
+        .iter()
+        .try_for_each(|group| crate::if_present(fs_err::remove_dir(group)).map(drop))
+}
+
+fn recorded(record: &Path) -> io::Result<Vec<PathBuf>> {
+    let text = crate::if_present(fs_err::read(record))?.unwrap_or_default();
+    // A record that was cut short was written before any group was made.
+    Ok(serde_json::from_slice(&text).unwrap_or_default())
 }
 
 fn unified(name: &str, limits: Limits) -> Group {

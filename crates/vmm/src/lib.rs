@@ -22,11 +22,12 @@ use std::path::{Path, PathBuf};
 
 pub use accel::{Accel, AccelChoice};
 use anyhow::ensure;
-pub use capture::{Capture, Purpose};
+pub use capture::{Capture, Draft, Purpose};
 pub use cgroup::check_cgroups;
 pub use qemu::kernel_options;
-pub use vm::{Condition, Vm};
+pub use vm::{Condition, Paused, Vm};
 
+use crate::capture::Maker;
 use crate::qemu::Qemu;
 use crate::run_dir::RunDir;
 
@@ -37,6 +38,22 @@ pub struct Machine {
     pub memory_bytes: u64,
     /// In the order that the guest sees them.
     pub disks: Vec<Disk>,
+    pub priority: Priority,
+}
+
+/// How a VM fares against the others when the host's CPUs are all busy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    Normal,
+    /// Nobody is waiting for it.
+    Background,
+}
+
+/// What a restored guest's monotonic clocks, and so its timers, make of the time since its capture.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Interval {
+    Skipped,
+    Counted,
 }
 
 #[derive(Debug, Clone)]
@@ -92,7 +109,8 @@ impl Vmm {
         machine: &Machine,
         source: &BootSource,
     ) -> anyhow::Result<Vm> {
-        let dir = RunDir::create(dir, &self.fingerprint)?;
+        let tsc_khz = self.accel.is_emulated().then(accel::tsc_khz);
+        let dir = RunDir::create(dir, &Maker { fingerprint: self.fingerprint.clone(), tsc_khz })?;
         self.qemu.boot(dir, &self.accel, machine, source).await
     }
 
@@ -102,18 +120,19 @@ impl Vmm {
         dir: &Path,
         machine: &Machine,
         capture: &Capture,
+        interval: Interval,
     ) -> anyhow::Result<Vm> {
         self.check(capture)?;
-        let dir = RunDir::create(dir, &self.fingerprint)?;
+        let dir = RunDir::create(dir, capture.maker())?;
         if let Some(base) = capture.base() {
             fs_err::hard_link(base, dir.base_memory())?;
         }
-        self.qemu.restore(dir, &self.accel, machine, capture).await
+        self.qemu.restore(dir, &self.accel, machine, capture, interval).await
     }
 
     /// Says why a capture cannot be restored here, if it cannot.
     pub fn check(&self, capture: &Capture) -> anyhow::Result<()> {
-        let (theirs, ours) = (capture.fingerprint(), &self.fingerprint);
+        let (theirs, ours) = (&capture.maker().fingerprint, &self.fingerprint);
         ensure!(theirs == ours, "it was saved by {theirs}, and this host has {ours}");
         Ok(())
     }

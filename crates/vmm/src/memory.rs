@@ -3,20 +3,16 @@
 //! It is a private mapping, of a template or of nothing. So the pages that the guest has changed
 //! are exactly those that the kernel lists as anonymous or swapped.
 
-use std::io;
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 
 use fs_err::File;
 use fs_err::os::unix::fs::FileExt;
 use rustix::process::Pid;
 
 const PAGE: u64 = 4096;
-const PIECE: u64 = 1 << 20;
-
-// Bits of a `pagemap` entry.
-const PRESENT: u64 = 1 << 63;
-const SWAPPED: u64 = 1 << 62;
-const FILE_BACKED: u64 = 1 << 61;
+const PIECE: u64 = 256 << 10;
 
 /// A range of bytes in a guest's memory.
 pub type Extent = Range<u64>;
@@ -35,52 +31,131 @@ impl GuestMemory {
         Ok(Self { mem, pagemap: File::open(format!("/proc/{pid}/pagemap"))?, address, len })
     }
 
-    /// Writes the changed pages to a sparse file, each at its own offset, and lists them.
-    ///
-    /// Over a template a page of zeros is a change like any other. Over nothing it is left out.
-    pub fn save(&self, to: &File, over_template: bool) -> io::Result<Vec<Extent>> {
-        static ZEROS: [u8; PAGE as usize] = [0; _];
+    /// Writes all of a booted guest's memory to a sparse file, for copies to map.
+    pub fn save_whole(&self, to: &File) -> io::Result<()> {
         to.set_len(self.len)?;
-        let mut saved = Vec::new();
-        let mut buffer = vec![0; PIECE as usize];
-        for piece in self.changed()?.into_iter().flat_map(pieces) {
-            let bytes = &mut buffer[..(piece.end - piece.start) as usize];
-            self.mem.read_exact_at(bytes, self.address + piece.start)?;
-            let mut kept = Vec::new();
-            for (index, page) in (0..).zip(bytes.chunks(PAGE as usize)) {
-                if over_template || page != ZEROS {
-                    extend(&mut kept, index * PAGE..(index + 1) * PAGE);
-                }
-            }
-            for Extent { start, end } in kept {
-                to.write_all_at(&bytes[start as usize..end as usize], piece.start + start)?;
-                extend(&mut saved, piece.start + start..piece.start + end);
-            }
-        }
-        Ok(saved)
+        self.read_changes(false, |offset, bytes| to.write_all_at(bytes, offset))
     }
 
-    /// Puts back what [`Self::save`] wrote.
-    pub fn load(&self, from: &File, extents: &[Extent]) -> io::Result<()> {
+    /// Writes the changed pages one after another, and lists them.
+    ///
+    /// Over a template a page of zeros is a change like any other. Over nothing it is left out.
+    pub fn save_changes(&self, to: &File, over_template: bool) -> io::Result<Vec<Extent>> {
+        let (mut to, mut saved) = (BufWriter::with_capacity(PIECE as usize, to), Vec::new());
+        self.read_changes(over_template, |offset, bytes| {
+            extend(&mut saved, offset..offset + bytes.len() as u64);
+            to.write_all(bytes)
+        })?;
+        to.flush().map(|()| saved)
+    }
+
+    /// Puts back what [`Self::save_changes`] wrote.
+    pub fn load_changes(&self, from: &File, extents: &[Extent]) -> io::Result<()> {
         if extents.iter().any(|extent| extent.end > self.len) {
             return Err(io::Error::other("the saved memory is larger than the guest's"));
         }
+        let mut from = BufReader::with_capacity(PIECE as usize, from);
         let mut buffer = vec![0; PIECE as usize];
         for piece in extents.iter().cloned().flat_map(pieces) {
             let bytes = &mut buffer[..(piece.end - piece.start) as usize];
-            from.read_exact_at(bytes, piece.start)?;
+            from.read_exact(bytes)?;
             self.mem.write_all_at(bytes, self.address + piece.start)?;
         }
         Ok(())
     }
 
-    fn changed(&self) -> io::Result<Vec<Extent>> {
+    /// Gives `take` each run of changed pages, with its offset.
+    fn read_changes(
+        &self,
+        with_zeros: bool,
+        mut take: impl FnMut(u64, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        static ZEROS: [u8; PAGE as usize] = [0; _];
+        let changed = match self.scan() {
+            Err(error) if error.raw_os_error() == Some(libc::ENOTTY) => self.walk(),
+            scanned => scanned,
+        };
+        let mut buffer = vec![0; PIECE as usize];
+        for piece in changed?.into_iter().flat_map(pieces) {
+            let bytes = &mut buffer[..(piece.end - piece.start) as usize];
+            self.mem.read_exact_at(bytes, self.address + piece.start)?;
+            let mut kept = Vec::new();
+            for (index, page) in (0..).zip(bytes.chunks(PAGE as usize)) {
+                if with_zeros || page != ZEROS {
+                    extend(&mut kept, index * PAGE..(index + 1) * PAGE);
+                }
+            }
+            for Extent { start, end } in kept {
+                take(piece.start + start, &bytes[start as usize..end as usize])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists the changed pages with `PAGEMAP_SCAN`, which skips what was never touched. Linux has
+    /// it from 6.7.
+    fn scan(&self) -> io::Result<Vec<Extent>> {
+        #[repr(C)]
+        #[derive(Default)]
+        struct Scan {
+            size: u64,
+            flags: u64,
+            start: u64,
+            end: u64,
+            walk_end: u64,
+            vec: u64,
+            vec_len: u64,
+            max_pages: u64,
+            category_inverted: u64,
+            category_mask: u64,
+            category_anyof_mask: u64,
+            return_mask: u64,
+        }
+        const PAGEMAP_SCAN: u32 = rustix::ioctl::opcode::read_write::<Scan>(b'f', 16);
+        const FILE_BACKED: u64 = 1 << 2;
+        const PRESENT: u64 = 1 << 3;
+        const SWAPPED: u64 = 1 << 4;
+
+        // Each is a start, an end and categories. The kernel fills at most 512 in one walk.
+        let mut regions = [[0u64; 3]; 512];
+        let mut scan = Scan {
+            size: size_of::<Scan>() as u64,
+            start: self.address,
+            end: self.address + self.len,
+            vec_len: regions.len() as u64,
+            category_inverted: FILE_BACKED,
+            category_mask: FILE_BACKED,
+            category_anyof_mask: PRESENT | SWAPPED,
+            ..Scan::default()
+        };
         let mut changed = Vec::new();
-        let mut buffer = [0; (PIECE / PAGE * 8) as usize];
-        for piece in pieces(0..self.len) {
-            let entries = &mut buffer[..((piece.end - piece.start) / PAGE * 8) as usize];
-            self.pagemap.read_exact_at(entries, (self.address + piece.start) / PAGE * 8)?;
-            for (at, entry) in piece.step_by(PAGE as usize).zip(entries.as_chunks().0) {
+        while scan.start < scan.end {
+            scan.vec = regions.as_mut_ptr() as u64;
+            // SAFETY: the kernel writes to `scan`, and to at most `vec_len` regions at `vec`.
+            let found =
+                unsafe { libc::ioctl(self.pagemap.as_raw_fd(), PAGEMAP_SCAN as _, &mut scan) };
+            let found = usize::try_from(found).map_err(|_| io::Error::last_os_error())?;
+            for [start, end, _] in &regions[..found] {
+                extend(&mut changed, start - self.address..end - self.address);
+            }
+            scan.start = scan.walk_end;
+        }
+        Ok(changed)
+    }
+
+    /// Lists the changed pages by reading an entry for every page.
+    fn walk(&self) -> io::Result<Vec<Extent>> {
+        const FILE_BACKED: u64 = 1 << 61;
+        const SWAPPED: u64 = 1 << 62;
+        const PRESENT: u64 = 1 << 63;
+        const SPAN: u64 = 16 << 20;
+
+        let mut changed = Vec::new();
+        let mut buffer = vec![0; (SPAN / PAGE * 8) as usize];
+        for start in (0..self.len).step_by(SPAN as usize) {
+            let entries = &mut buffer[..(SPAN.min(self.len - start) / PAGE * 8) as usize];
+            self.pagemap.read_exact_at(entries, (self.address + start) / PAGE * 8)?;
+            for (at, entry) in (start..).step_by(PAGE as usize).zip(entries.as_chunks().0) {
                 let entry = u64::from_ne_bytes(*entry);
                 if entry & (PRESENT | SWAPPED) != 0 && entry & FILE_BACKED == 0 {
                     extend(&mut changed, at..at + PAGE);
@@ -108,7 +183,7 @@ mod tests {
 
     use super::*;
 
-    const LEN: usize = 4 << 20;
+    const LEN: usize = 20 << 20;
 
     fn map_privately(file: &File) -> (&'static mut [u8], GuestMemory) {
         let both = ProtFlags::READ | ProtFlags::WRITE;
@@ -133,11 +208,23 @@ mod tests {
         source[(1 << 20) - 1..(2 << 20) + 1].fill(9);
 
         let saved = File::create_new(dir.path().join("saved")).unwrap();
-        let extents = memory.save(&saved, true).unwrap();
+        let extents = memory.save_changes(&saved, true).unwrap();
         assert_eq!(extents, [4096..8192, (1 << 20) - 4096..(2 << 20) + 4096]);
 
         let (copy, memory) = map_privately(&template);
-        memory.load(&saved, &extents).unwrap();
+        memory.load_changes(&File::open(saved.path()).unwrap(), &extents).unwrap();
         assert!(copy == source);
+    }
+
+    #[test]
+    fn scattered_changes_are_all_found_on_old_kernels_and_new() {
+        let dir = tempfile::tempdir().unwrap();
+        fs_err::write(dir.path().join("template"), vec![7; LEN]).unwrap();
+        let (source, memory) = map_privately(&File::open(dir.path().join("template")).unwrap());
+        let written: Vec<_> = (0..LEN as u64).step_by(3 * 4096).map(|at| at..at + PAGE).collect();
+        written.iter().for_each(|page| source[page.start as usize] = 1);
+        let saved = File::create_new(dir.path().join("saved")).unwrap();
+        assert_eq!(memory.save_changes(&saved, true).unwrap(), written);
+        assert_eq!(memory.walk().unwrap(), written);
     }
 }

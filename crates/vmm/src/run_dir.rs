@@ -10,6 +10,8 @@ use anyhow::Context;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use tokio::net::UnixStream;
 
+use crate::capture::Maker;
+
 #[derive(Debug)]
 pub struct RunDir {
     path: PathBuf,
@@ -26,12 +28,12 @@ pub enum Socket {
 }
 
 impl RunDir {
-    pub fn create(path: &Path, fingerprint: &str) -> anyhow::Result<Self> {
+    pub fn create(path: &Path, maker: &Maker) -> anyhow::Result<Self> {
         std::fs::DirBuilder::new()
             .mode(0o700)
             .create(path)
             .with_context(|| format!("creating {}", path.display()))?;
-        fs_err::write(path.join("fingerprint"), fingerprint)?;
+        fs_err::write(path.join("maker"), serde_json::to_vec(maker)?)?;
         rustix::fs::mknodat(CWD, path.join("log"), FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
         Ok(Self::open(path)?)
     }
@@ -40,9 +42,9 @@ impl RunDir {
         Ok(Self { path: path.into(), handle: fs_err::File::open(path)?, log: open_log(path).ok() })
     }
 
-    /// That of the VMM that started this VM, which may have been upgraded since.
-    pub fn fingerprint(&self) -> io::Result<String> {
-        fs_err::read_to_string(self.path.join("fingerprint"))
+    /// The VMM that started this VM may have been upgraded since.
+    pub fn maker(&self) -> io::Result<Maker> {
+        Ok(serde_json::from_slice(&fs_err::read(self.path.join("maker"))?)?)
     }
 
     /// Identifies the VMM's process.
@@ -112,7 +114,8 @@ mod tests {
     #[test]
     fn a_flood_of_complaints_is_bounded_and_outlasts_its_writer() {
         let parent = tempfile::tempdir().unwrap();
-        let dir = RunDir::create(&parent.path().join("vm"), "").unwrap();
+        let maker = Maker { fingerprint: String::new(), tsc_khz: None };
+        let dir = RunDir::create(&parent.path().join("vm"), &maker).unwrap();
         assert!(dir.log_writer().unwrap().write_all(&[b'x'; 4 << 20]).is_err());
         assert!(dir.take_log().starts_with(b"xxx"));
     }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
@@ -11,13 +12,13 @@ use tokio::net::UnixStream;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::capture::{Capture, Paused, Purpose};
+use crate::capture::{Draft, Maker, Purpose};
 use crate::console::Console;
 use crate::memory::GuestMemory;
 use crate::process::Process;
 use crate::qemu::Monitor;
 use crate::run_dir::{RunDir, Socket};
-use crate::{cgroup, if_present};
+use crate::{Priority, cgroup, if_present};
 
 /// What has befallen a VM, as opposed to what it was told to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +37,8 @@ pub struct Vm {
     process: Process,
     console: Arc<Mutex<Console>>,
     condition: watch::Sender<Condition>,
+    /// Held while the guest must not run.
+    stillness: tokio::sync::Mutex<()>,
     _watchers: JoinSet<()>,
 }
 
@@ -51,6 +54,8 @@ impl Vm {
     pub async fn destroy(path: &Path) -> anyhow::Result<()> {
         let Some(dir) = if_present(RunDir::open(path))? else { return Ok(()) };
         if let Some(process) = Process::find(&dir.process_record())? {
+            // Dying takes CPU time too.
+            cgroup::set_priority(&dir.cgroup_record(), Priority::Normal)?;
             process.kill().await.context("ending the VMM")?;
         }
         cgroup::remove(&dir.cgroup_record())?;
@@ -71,7 +76,8 @@ impl Vm {
 
         let mut watchers = JoinSet::new();
         watchers.spawn(watch_for_stop(process.clone(), serial, console.clone(), condition.clone()));
-        Ok(Self { dir, monitor, process, console, condition, _watchers: watchers })
+        let stillness = tokio::sync::Mutex::default();
+        Ok(Self { dir, monitor, process, console, condition, stillness, _watchers: watchers })
     }
 
     /// A new connection to the agent. The previous one must have been dropped.
@@ -84,27 +90,34 @@ impl Vm {
     }
 
     /// Stops the guest's CPUs, and returns when its disks have had all that it wrote.
-    pub async fn pause(&self) -> anyhow::Result<()> {
-        self.monitor.pause().await.context("pausing the VM")
+    pub async fn pause(&self) -> anyhow::Result<Paused<'_>> {
+        let held = self.stillness.lock().await;
+        // Found beforehand, so that a capture keeps the guest waiting no longer than it must.
+        let (memory, maker) = (self.memory().await?, self.dir.maker()?);
+        let since = Instant::now();
+        self.monitor.pause().await.context("pausing the VM")?;
+        Ok(Paused { vm: self, memory, maker, since, _held: held })
     }
 
-    /// Lets the guest run. It may be running already.
+    /// Lets the guest run, once nobody holds it paused. It may be running already.
     pub async fn resume(&self) -> anyhow::Result<()> {
+        let _held = self.stillness.lock().await;
         advance(&self.condition, Condition::Fine);
         self.monitor.resume().await.context("resuming the VM")
     }
 
-    /// Saves a paused VM's memory and devices into the existing folder `dir`. It can be resumed
-    /// afterwards, whether or not this succeeds.
-    pub async fn capture(&self, dir: &Path, purpose: Purpose) -> anyhow::Result<()> {
-        let paused = Paused {
-            fingerprint: self.dir.fingerprint()?,
-            devices: self.monitor.save_devices(&self.dir.jail()).await?,
-            memory: self.memory().await?,
-            base: Some(self.dir.base_memory()).filter(|base| base.exists()),
+    pub fn set_priority(&self, priority: Priority) -> io::Result<()> {
+        cgroup::set_priority(&self.dir.cgroup_record(), priority)
+    }
+
+    /// The host memory that it shares with no other VM.
+    pub fn private_bytes(&self) -> io::Result<u64> {
+        let statm = fs_err::read_to_string(format!("/proc/{}/statm", self.process.pid()))?;
+        let pages: Vec<u64> = statm.split(' ').filter_map(|field| field.parse().ok()).collect();
+        let [_, resident, shared, ..] = pages[..] else {
+            return Err(io::ErrorKind::InvalidData.into());
         };
-        let dir = dir.to_owned();
-        tokio::task::spawn_blocking(move || Capture::write(&dir, &paused, purpose)).await?
+        Ok(resident.saturating_sub(shared) * rustix::param::page_size() as u64)
     }
 
     /// Adds to an error what the guest's console and the VMM last said.
@@ -116,9 +129,39 @@ impl Vm {
         with_log(error, &self.dir)
     }
 
-    pub(crate) async fn memory(&self) -> anyhow::Result<GuestMemory> {
+    pub(crate) async fn memory(&self) -> anyhow::Result<Arc<GuestMemory>> {
         let (address, len) = self.monitor.locate_memory().await?;
-        Ok(GuestMemory::open(self.process.pid(), address, len)?)
+        Ok(GuestMemory::open(self.process.pid(), address, len)?.into())
+    }
+}
+
+/// A VM that nobody can resume while this is held. Dropping it leaves the VM paused.
+#[derive(Debug)]
+pub struct Paused<'a> {
+    vm: &'a Vm,
+    memory: Arc<GuestMemory>,
+    maker: Maker,
+    since: Instant,
+    _held: tokio::sync::MutexGuard<'a, ()>,
+}
+
+impl Paused<'_> {
+    /// When the guest was told to stop.
+    pub fn since(&self) -> Instant {
+        self.since
+    }
+
+    /// Copies the VM's memory and devices, for a capture in the existing folder `dir`. The VM can
+    /// be resumed afterwards, whether or not this succeeds.
+    pub async fn capture(&self, dir: &Path, purpose: Purpose) -> anyhow::Result<Draft> {
+        let Self { vm, memory, maker, .. } = self;
+        let devices = vm.monitor.save_devices(&vm.dir.jail()).await?;
+        let base = Some(vm.dir.base_memory()).filter(|base| base.exists());
+        let (dir, memory, maker) = (dir.to_owned(), memory.clone(), maker.clone());
+        let write = move || Draft::write(dir, purpose, &memory, base, maker, devices);
+        let draft = tokio::task::spawn_blocking(write).await??;
+        // A VMM that has died shows no pages at all, which would pass for no changes.
+        vm.monitor.check().await.map(|()| draft)
     }
 }
 

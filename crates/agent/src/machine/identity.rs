@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use glac_protocol::message::{Adopt, Fault, Resume};
+use glac_protocol::message::{Fault, Resume};
 use parking_lot::Mutex;
 use rustix::ioctl::opcode;
 use rustix::time::{ClockId, Timespec};
@@ -37,7 +37,7 @@ pub struct Identity {
 
 #[derive(Default)]
 struct State {
-    machine_id: Option<String>,
+    is_adopted: bool,
     prepared: Option<Prepared>,
 }
 
@@ -58,23 +58,22 @@ impl Identity {
         let hosts = read_config(Path::new(HOSTS));
         let contents = contents(TEMPLATE_HOSTNAME, TEMPLATE_MACHINE_ID, &hosts);
         contents.iter().for_each(|(path, content)| write(path, content));
-        // The image's own names the servers of the machine that built it.
-        write(RESOLV_CONF, b"");
+        let mut state = self.state.lock();
+        if !state.is_adopted {
+            // The image's own names the servers of the machine that built it.
+            write(RESOLV_CONF, b"");
+        }
         rustix::fs::sync();
         let files = contents.map(|(path, _)| Mapped::open(Path::new(path)).ok());
-        *self.state.lock() = State { machine_id: None, prepared: Some(Prepared { hosts, files }) };
+        *state = State { is_adopted: false, prepared: Some(Prepared { hosts, files }) };
     }
 
-    pub fn is(&self, machine_id: &str) -> bool {
-        self.state.lock().machine_id.as_deref() == Some(machine_id)
-    }
-
-    pub fn adopt(&self, Adopt { hostname, machine_id, runtime, .. }: &Adopt) -> Result<(), Fault> {
-        validate(hostname, machine_id, &runtime.dns)?;
+    pub fn adopt(&self, hostname: &str, machine_id: &str, dns: &[String]) -> Result<(), Fault> {
+        validate(hostname, machine_id, dns)?;
         rustix::system::sethostname(hostname.as_bytes()).context("cannot set the hostname")?;
 
         let mut state = self.state.lock();
-        let adopted = state.machine_id.replace(machine_id.clone()).is_some();
+        let adopted = std::mem::replace(&mut state.is_adopted, true);
         let mut prepared = state.prepared.as_mut().filter(|_| !adopted);
         let hosts = match &mut prepared {
             Some(prepared) => std::mem::take(&mut prepared.hosts),
@@ -87,8 +86,8 @@ impl Identity {
             }
         }
         // With no servers given, the file is the user's to keep.
-        if !runtime.dns.is_empty() || (prepared.is_none() && !Path::new(RESOLV_CONF).exists()) {
-            let lines = runtime.dns.iter().map(|server| format!("nameserver {server}\n"));
+        if !dns.is_empty() || (prepared.is_none() && !Path::new(RESOLV_CONF).exists()) {
+            let lines = dns.iter().map(|server| format!("nameserver {server}\n"));
             write(RESOLV_CONF, lines.collect::<String>().as_bytes());
         }
         Ok(())
@@ -98,7 +97,7 @@ impl Identity {
     /// a new sandbox's first command waits for.
     pub fn release(&self) {
         let mut state = self.state.lock();
-        if state.machine_id.is_some() {
+        if state.is_adopted {
             state.prepared = None;
         }
     }

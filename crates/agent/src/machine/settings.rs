@@ -59,7 +59,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    fn parse(ulimits: &BTreeMap<String, Ulimit>) -> Result<Self, Fault> {
+    pub fn parse(ulimits: &BTreeMap<String, Ulimit>) -> Result<Self, Fault> {
         let mut limits = Self::default();
         for (name, limit) in ulimits {
             let refuse = |why: &str| Err(invalid(format_args!("the ulimit {name:?} {why}")));
@@ -81,9 +81,8 @@ impl Limits {
     }
 }
 
-/// Applies the settings that belong to the machine, and returns those that belong to commands.
-pub fn apply(runtime: &Runtime) -> Result<Limits, Fault> {
-    let limits = Limits::parse(&runtime.ulimits)?;
+/// Applies the settings that belong to the machine rather than to each command.
+pub fn apply(runtime: &Runtime) -> Result<(), Fault> {
     for (name, value) in &runtime.sysctls {
         set_sysctl(name, value)?;
     }
@@ -98,7 +97,7 @@ pub fn apply(runtime: &Runtime) -> Result<Limits, Fault> {
             "cannot mount a tmpfs on {path:?} with options {options:?}"
         ))?;
     }
-    Ok(limits)
+    Ok(())
 }
 
 pub fn set_sysctl(name: &str, value: &str) -> Result<(), Fault> {

@@ -5,6 +5,8 @@ mod files;
 mod images;
 mod sandboxes;
 mod secrets;
+mod snapshots;
+mod templates;
 mod terminal;
 
 use axum::Json;
@@ -23,6 +25,8 @@ pub fn all() -> Routes {
         .merge(commands::routes())
         .merge(terminal::routes())
         .merge(files::routes())
+        .merge(snapshots::routes())
+        .merge(templates::routes())
         .merge(images::routes())
         .merge(secrets::routes())
 }
@@ -41,8 +45,15 @@ struct InSandbox {
 struct InCommand {
     /// The sandbox's id or name.
     id: String,
-    /// The command's id.
+    /// The command's id, or `service` for the latest run of the sandbox's service.
     exec: String,
+}
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Path)]
+struct ById {
+    /// Its id or name.
+    id: String,
 }
 
 #[derive(serde::Deserialize, utoipa::IntoParams)]

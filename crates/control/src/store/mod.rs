@@ -1,6 +1,8 @@
 //! The database. Its SQL keeps to what SQLite and PostgreSQL both understand.
 
+mod idempotency;
 mod images;
+mod originals;
 mod projects;
 mod sandboxes;
 mod secrets;
@@ -12,9 +14,11 @@ use std::path::Path;
 
 use anyhow::Context;
 use glac_types::{Error, Timestamp};
+pub use idempotency::{Idempotency, Inserted};
 pub use images::ImageRow;
+pub use originals::{Kind, OriginalRow};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-pub use sandboxes::{Idempotency, Inserted, Life, SandboxRow, Updated};
+pub use sandboxes::{Life, SandboxRow, Updated};
 use sqlx::any::{AnyPoolOptions, AnyRow};
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, Executor, Row, SqlSafeStr};

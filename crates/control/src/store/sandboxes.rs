@@ -4,7 +4,7 @@ use glac_types::{CreateSandbox, ProjectId, SandboxId, Timestamp};
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
 
-use super::{Result, Store, json, parsed, time};
+use super::{Idempotency, Inserted, Result, Store, json, parsed, time};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SandboxRow {
@@ -12,9 +12,11 @@ pub struct SandboxRow {
     pub project: ProjectId,
     /// Counts changes. An update names the one that it replaces.
     pub generation: i64,
-    /// With `image` and all of `limits` filled in.
+    /// With `image` and all of `limits` filled in, and `snapshot` or `template` as an id.
     pub settings: CreateSandbox,
     pub created_at: Timestamp,
+    /// If it is a fork. Its `snapshot` is then one that the project does not see.
+    pub forked_from: Option<SandboxId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,20 +24,6 @@ pub enum Life {
     Kept,
     /// For one request, and so no longer than this server.
     ForRequest,
-}
-
-#[derive(Debug, Clone)]
-pub struct Idempotency {
-    pub key: String,
-    pub request_hash: String,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Inserted {
-    Yes,
-    NameTaken,
-    /// Its idempotency key has been used.
-    KeyTaken,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -58,60 +46,38 @@ macro_rules! mark_deleted {
 }
 
 impl Store {
-    pub async fn insert_sandbox(
+    /// All of them, which are of one project, or none.
+    pub async fn insert_sandboxes(
         &self,
-        row: &SandboxRow,
+        rows: &[SandboxRow],
         life: Life,
         idempotency: Option<&Idempotency>,
     ) -> Result<Inserted> {
-        let mut transaction = self.writer.begin().await?;
-        if let Some(Idempotency { key, request_hash }) = idempotency {
-            let note = query(
-                "INSERT INTO idempotency_keys VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+        let ids: Vec<_> = rows.iter().map(|row| row.id.as_str()).collect();
+        let Some(mut transaction) = self.begin_making(&rows[0].project, idempotency, &ids).await?
+        else {
+            return Ok(Inserted::KeyTaken);
+        };
+        for row in rows {
+            let insert = query(
+                "INSERT INTO sandboxes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+                 ON CONFLICT DO NOTHING",
             )
-            .bind(row.project.as_str())
-            .bind(key)
-            .bind(request_hash)
             .bind(row.id.as_str())
-            .bind(row.created_at.as_microsecond());
-            if note.execute(&mut *transaction).await?.rows_affected() == 0 {
-                return Ok(Inserted::KeyTaken);
+            .bind(row.project.as_str())
+            .bind(row.settings.name.as_deref())
+            .bind(if life == Life::Kept { "kept" } else { "for_request" })
+            .bind(row.generation)
+            .bind(json(&row.settings))
+            .bind(row.created_at.as_microsecond())
+            .bind(row.settings.expires_at.map(Timestamp::as_microsecond))
+            .bind(row.forked_from.as_ref().map(SandboxId::as_str));
+            if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
+                return Ok(Inserted::NameTaken);
             }
-        }
-        let insert = query(
-            "INSERT INTO sandboxes VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
-        )
-        .bind(row.id.as_str())
-        .bind(row.project.as_str())
-        .bind(row.settings.name.as_deref())
-        .bind(if life == Life::Kept { "kept" } else { "for_request" })
-        .bind(row.generation)
-        .bind(json(&row.settings))
-        .bind(row.created_at.as_microsecond())
-        .bind(row.settings.expires_at.map(Timestamp::as_microsecond));
-        if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
-            return Ok(Inserted::NameTaken);
         }
         transaction.commit().await?;
         Ok(Inserted::Yes)
-    }
-
-    /// The hash of the request that used this key, and what it made.
-    pub async fn used_key(
-        &self,
-        project: &ProjectId,
-        key: &str,
-    ) -> Result<Option<(String, String)>> {
-        let find =
-            "SELECT request_hash, made FROM idempotency_keys WHERE project = $1 AND key = $2";
-        let find = sqlx::query_as(find).bind(project.as_str()).bind(key);
-        Ok(find.fetch_optional(&self.readers).await?)
-    }
-
-    pub async fn forget_keys(&self, before: Timestamp) -> Result<()> {
-        let delete = query("DELETE FROM idempotency_keys WHERE created_at < $1");
-        delete.bind(before.as_microsecond()).execute(&self.writer).await?;
-        Ok(())
     }
 
     pub async fn sandbox(
@@ -211,11 +177,13 @@ impl Store {
 }
 
 fn sandbox(row: &AnyRow) -> Result<SandboxRow> {
+    let source = row.try_get::<Option<String>, _>("forked_from")?.map(SandboxId::try_from);
     Ok(SandboxRow {
         id: parsed(row, "id", str::parse)?,
         project: parsed(row, "project", str::parse)?,
         generation: row.try_get("generation")?,
         settings: parsed(row, "settings", |text| serde_json::from_str(text))?,
         created_at: time(row, "created_at")?,
+        forked_from: source.transpose().map_err(sqlx::Error::decode)?,
     })
 }

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::control::{Envelope, FileId, Hello, Launcher, Request, VERSION};
+use crate::control::{CUE, Envelope, FileId, Hello, Launcher, Request, VERSION};
 use crate::error::{Context, Error, Result};
 use crate::fuse::{Device, Pool};
 use crate::log;
@@ -109,7 +109,9 @@ impl Worker<'_> {
             Request::Import { snapshot, file } => json!(store.import(&snapshot, file.as_ref())?),
             Request::Create { disk, snapshot } => json!(store.create(&disk, &snapshot)?),
             Request::Flush { disk } => json!(store.flush(&disk)?),
-            Request::Capture { disk, snapshot } => json!(store.capture(&disk, &snapshot)?),
+            Request::Capture { disk, snapshot } => {
+                json!(store.capture(&disk, &snapshot, || cue(stream))?)
+            }
             Request::RemoveDisk { disk } => json!(store.remove_disk(&disk)?),
             Request::RemoveSnapshot { snapshot } => json!(store.remove_snapshot(&snapshot)?),
             Request::HasDisk { disk } => json!(store.has_disk(&disk)?),
@@ -138,6 +140,13 @@ fn receive(stream: impl Read) -> Result<Request> {
             "the disk server speaks version {VERSION}, not {version}; restart `glac serve`"
         ))),
     }
+}
+
+fn cue(mut stream: &UnixStream) -> Result<()> {
+    stream
+        .write_all(&[CUE])
+        .and_then(|()| stream.read_exact(&mut [0]))
+        .context("the caller has gone")
 }
 
 fn send(mut stream: &UnixStream, answer: &Result<Value>) {

@@ -6,8 +6,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::{RwLock, RwLockWriteGuard};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
+use super::capture::Debt;
 use super::folder::{self, Folder};
 use super::header::{Epoch, Header};
 use super::layer::Layer;
@@ -27,6 +28,9 @@ pub struct Disk {
     pub id: u64,
     pub size: u64,
     commons: Commons,
+    /// Held for the whole of a capture.
+    pub(super) capturing: Mutex<()>,
+    pub(super) debt: Mutex<Option<Debt>>,
     state: RwLock<State>,
 }
 
@@ -39,7 +43,16 @@ enum State {
 impl Disk {
     pub(super) fn new(name: &str, header: &Header, commons: Commons) -> Self {
         let Header { id, size, .. } = *header;
-        Self { name: name.into(), id, size, commons, state: RwLock::new(State::Closed) }
+        let (capturing, debt) = Default::default();
+        Self {
+            name: name.into(),
+            id,
+            size,
+            commons,
+            capturing,
+            debt,
+            state: RwLock::new(State::Closed),
+        }
     }
 
     /// Readies the disk for a new user, who after a failed flush starts from what was stored.
@@ -64,11 +77,11 @@ impl Disk {
     }
 
     pub fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
-        self.layer(&mut self.state.write())?.write(offset, data)
+        self.change(offset..offset + data.len() as u64, |layer| layer.write(offset, data))
     }
 
     pub fn discard(&self, range: Range<u64>) -> Result<()> {
-        self.layer(&mut self.state.write())?.discard(range)
+        self.change(range.clone(), |layer| layer.discard(range))
     }
 
     pub fn flush(&self) -> Result<()> {
@@ -86,9 +99,10 @@ impl Disk {
     }
 
     /// Runs `action` with all I/O held off. It may replace the disk's file with an equivalent one.
-    pub(super) fn exclusive(&self, action: impl FnOnce(&Layer) -> Result<()>) -> Result<()> {
+    pub(super) fn exclusive(&self, action: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut state = self.state.write();
-        action(self.layer(&mut state)?)?;
+        self.layer(&mut state)?.ensure_sound()?;
+        action()?;
         *state = State::Closed;
         Ok(())
     }
@@ -98,7 +112,21 @@ impl Disk {
         *self.state.write() = State::Removed;
     }
 
-    fn shared<T>(&self, action: impl FnOnce(&Layer) -> Result<T>) -> Result<T> {
+    fn change(
+        &self,
+        bytes: Range<u64>,
+        action: impl FnOnce(&mut Layer) -> Result<()>,
+    ) -> Result<()> {
+        let mut state = self.state.write();
+        let layer = self.layer(&mut state)?;
+        if let Some(debt) = &mut *self.debt.lock() {
+            debt.settle(layer, bytes);
+        }
+        action(layer)
+    }
+
+    /// Runs `action` with writes held off.
+    pub(super) fn shared<T>(&self, action: impl FnOnce(&Layer) -> Result<T>) -> Result<T> {
         let mut state = self.state.read();
         loop {
             if let State::Open(layer) = &*state {

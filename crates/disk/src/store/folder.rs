@@ -38,11 +38,11 @@ impl Folder {
         }
     }
 
-    /// The first snapshot's barrier makes these durable, before anything depends on them.
     pub fn make(&self) -> io::Result<()> {
         [&self.objects, &self.snapshots, &self.layers, &self.drafts]
             .into_iter()
-            .try_for_each(fs_err::create_dir_all)
+            .try_for_each(fs_err::create_dir_all)?;
+        self.objects.parent().map_or(Ok(()), sync_directory)
     }
 
     pub fn snapshot(&self, name: &str) -> Result<PathBuf> {

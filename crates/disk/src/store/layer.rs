@@ -4,6 +4,7 @@
 //! from the base. Data is always written before its mark, so a write that fails or is cut short
 //! can be made again.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -17,7 +18,7 @@ use super::block_map::{BlockMap, Blocks};
 use super::folder;
 use super::header::{Epoch, Header};
 use super::manifest::Manifest;
-use super::objects::Objects;
+use super::objects::{Digest, Objects};
 use super::{BLOCK, CHUNK, ZEROS};
 use crate::error::{Error, Result};
 
@@ -131,18 +132,26 @@ impl Layer {
         self.progress.lock().failed
     }
 
-    /// Stores the chunks that differ from the base, and returns a manifest of the whole disk.
-    pub fn capture(&self) -> Result<Manifest> {
+    pub fn ensure_sound(&self) -> Result<()> {
+        self.progress.lock().ensure_sound()
+    }
+
+    pub fn base(&self) -> Arc<Manifest> {
+        self.base.clone()
+    }
+
+    /// The chunks that may differ from the base's.
+    pub fn changed_chunks(&self) -> Result<BTreeSet<u64>> {
         let progress = self.progress.lock();
         progress.ensure_sound()?;
+        Ok(progress.map.changed_chunks(self.file.file())?.into_iter().collect())
+    }
+
+    /// Puts a chunk, as it is now, among the objects. One of zeros needs no object.
+    pub fn store_chunk(&self, chunk: u64) -> Result<Option<Digest>> {
         let mut buffer = vec![0; CHUNK as usize];
-        let mut changes = Vec::new();
-        for chunk in progress.map.changed_chunks(self.file.file())? {
-            self.read(chunk * CHUNK, &mut buffer)?;
-            changes
-                .push((chunk, (buffer != ZEROS).then(|| self.objects.put(&buffer)).transpose()?));
-        }
-        Ok(self.base.with(&changes))
+        self.read(chunk * CHUNK, &mut buffer)?;
+        (buffer != ZEROS).then(|| self.objects.put(&buffer)).transpose()
     }
 
     fn store(&mut self, offset: u64, data: &[u8]) -> Result<()> {

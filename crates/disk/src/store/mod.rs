@@ -4,6 +4,7 @@
 //! die at any instant.
 
 mod block_map;
+mod capture;
 mod collect;
 mod disk;
 mod folder;
@@ -49,7 +50,7 @@ pub struct Listing {
     pub snapshots: Vec<String>,
 }
 
-/// Locks are taken in this order: `unreferenced`, a disk's own, `names`, `index`.
+/// Locks are taken in this order: `unreferenced`, a disk's own, `names`, its debt, `index`.
 pub(crate) struct Store {
     commons: Commons,
     /// Held shared while objects are stored that nothing refers to yet, and alone by the collector.

@@ -1,6 +1,6 @@
 //! Immutable files named by their hash: chunks and manifests. Nothing leaves here unchecked.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::fmt;
 use std::io::{Read, Write};
 use std::path::PathBuf;
@@ -66,6 +66,17 @@ impl Objects {
         path.parent().map(fs_err::create_dir_all).transpose()?;
         draft.place(&path)?;
         Ok(digest)
+    }
+
+    /// Makes stored objects durable.
+    pub fn sync(&self, digests: &[Digest]) -> Result<()> {
+        let files: Vec<_> = digests.iter().map(|digest| self.path(*digest)).collect();
+        let groups: BTreeSet<_> = files.iter().filter_map(|file| file.parent()).collect();
+        for path in files.iter().map(PathBuf::as_path).chain(groups).chain([&*self.folder.objects])
+        {
+            File::open(path)?.sync_all()?;
+        }
+        Ok(())
     }
 
     pub fn chunk(&self, digest: Digest) -> Result<Arc<Vec<u8>>> {

@@ -9,6 +9,7 @@ use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::folder::Draft;
 use super::header::Header;
 use super::manifest::Manifest;
 use super::objects::Digest;
@@ -19,6 +20,9 @@ use crate::log;
 const VERSION: u32 = 1;
 /// A layer is one file a little longer than its disk, and ext4 ends files at 16 TiB.
 const MAX_SIZE: u64 = 8 << 40;
+/// Syncing the whole file system is quicker for many objects, but waits for every other guest's
+/// writes as well.
+const MOST_SYNCED_SINGLY: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -37,23 +41,12 @@ impl Store {
             return Err(Error::other(format!("{image} must be a file of 1 byte to 8 TiB")));
         }
         let image = File::open(image)?;
-        self.storing(|| self.publish(&path, || self.store_image(&image, metadata.len())).map(drop))
-    }
-
-    pub fn capture(&self, disk: &str, snapshot: &str) -> Result<()> {
-        let path = self.folder().snapshot(snapshot)?;
-        let disk = self.disk(disk)?;
-        let capture = |disk: &Disk| {
-            disk.exclusive(|layer| {
-                let manifest = self.publish(&path, || layer.capture())?;
-                // The snapshot stands whether or not this works, and so does the disk.
-                if let Err(error) = self.rebase(disk, manifest) {
-                    log::line(format_args!("disk {} keeps its layer: {error}", disk.name));
-                }
-                Ok(())
-            })
+        let store_chunks = || {
+            let manifest = self.store_image(&image, metadata.len())?;
+            let stored = manifest.chunks.iter().map(|(_, digest)| *digest).collect();
+            Ok((manifest, stored))
         };
-        self.storing(|| disk.visit(capture))
+        self.storing(|| self.publish(&path, store_chunks, || Ok(())).map(drop))
     }
 
     pub fn remove_snapshot(&self, name: &str) -> Result<()> {
@@ -80,7 +73,7 @@ impl Store {
     }
 
     /// Runs `job` with the collector held off.
-    fn storing(&self, job: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(super) fn storing(&self, job: impl FnOnce() -> Result<()>) -> Result<()> {
         // This does not queue behind a waiting collector, which may itself wait for a long import
         // while the caller has a guest paused.
         let unreferenced = self.unreferenced.read_recursive();
@@ -95,19 +88,28 @@ impl Store {
         outcome
     }
 
-    /// Names the manifest that `store_chunks` returns, once all that it refers to is durable.
-    fn publish(
+    /// Names the manifest that `store_chunks` returns, once that and the new chunks beside it are
+    /// durable and `confirm` has agreed.
+    pub(super) fn publish(
         &self,
         path: &Path,
-        store_chunks: impl FnOnce() -> Result<Manifest>,
+        store_chunks: impl FnOnce() -> Result<(Manifest, Vec<Digest>)>,
+        confirm: impl FnOnce() -> Result<()>,
     ) -> Result<Digest> {
         // `syncfs` reports the write errors since its descriptor was opened, so this comes first.
         let mut draft = self.folder().draft()?;
-        let manifest = store_chunks()?;
+        let (manifest, mut stored) = store_chunks()?;
         let digest = self.commons.objects.put(&manifest.encode())?;
+        stored.push(digest);
         let record = Record { version: VERSION, manifest: digest.to_string(), size: manifest.size };
         draft.file.write_all(&serde_json::to_vec(&record)?)?;
-        rustix::fs::syncfs(&draft.file).context("cannot sync the chunk store")?;
+        if stored.len() <= MOST_SYNCED_SINGLY {
+            self.commons.objects.sync(&stored)?;
+            draft.file.sync_all()?;
+        } else {
+            rustix::fs::syncfs(&draft.file).context("cannot sync the chunk store")?;
+        }
+        confirm()?;
         let names = self.names.lock();
         draft.place(path)?;
         drop(names);
@@ -135,18 +137,14 @@ impl Store {
         }
     }
 
-    /// Gives `disk` an empty layer over `base`, which has the same content as the disk. Its changes
-    /// are then stored once, and the next capture costs only what changes from here.
-    fn rebase(&self, disk: &Disk, base: Digest) -> Result<()> {
+    /// A layer to replace that of `disk`, whose content `base` has. The disk's changes are then
+    /// stored once, and its next capture costs only what changes from here.
+    pub(super) fn empty_layer(&self, disk: &Disk, base: Digest) -> Result<Draft> {
         let draft = self.folder().draft()?;
         Header { id: disk.id, size: disk.size, base, epoch: self.commons.epoch }
             .format(&draft.file)?;
         // The old layer holds flushed writes, so a power cut must not leave a blank in its place.
         draft.file.sync_data()?;
-        let _names = self.names.lock();
-        match self.disk_by_id(disk.id) {
-            Some(_) => draft.place(&self.folder().layer(&disk.name)?),
-            None => Ok(()),
-        }
+        Ok(draft)
     }
 }

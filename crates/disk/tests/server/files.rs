@@ -31,7 +31,7 @@ pub async fn disks_from_one_snapshot_are_independent_and_outlive_it() {
     let size = a.seek(SeekFrom::End(0)).unwrap();
     assert_eq!(a.write_all_at(b"xy", size - 1).unwrap_err().kind(), ErrorKind::FileTooLarge);
     assert!(a.set_len(0).is_err());
-    disks.capture("a", "later").await.unwrap();
+    disks.capture("a", "later").await.unwrap().take().await.unwrap().store().await.unwrap();
     disks.create("c", "later").await.unwrap();
     a.write_all_at(b"after", 0).unwrap();
 
@@ -115,7 +115,7 @@ pub async fn ext4_stays_clean_through_a_capture_and_gives_back_what_it_trims() {
     });
     drop(guest);
 
-    disks.capture("a", "used").await.unwrap();
+    disks.capture("a", "used").await.unwrap().take().await.unwrap().store().await.unwrap();
     disks.create("b", "used").await.unwrap();
     for disk in ["a", "b"] {
         run("e2fsck -fn", &[&disks.path(disk)]);

@@ -142,7 +142,7 @@ pub async fn a_power_cut_keeps_what_was_flushed() {
     let base = noise(1, 2 * MIB);
     let disk = server.first_disk(&base, base.len()).await;
     disk.write_all_at(b"captured", 0).unwrap();
-    server.disks.capture("a", "kept").await.unwrap();
+    server.disks.capture("a", "kept").await.unwrap().take().await.unwrap().store().await.unwrap();
     server.disks.create("b", "base").await.unwrap();
     let disk = server.open("b");
     disk.write_all_at(&noise(2, MIB), 0).unwrap();

@@ -120,7 +120,7 @@ fn a_setting_of_a_later_feature_is_refused_by_name_from_every_source() {
     let server = Server::unstarted("data");
     let user = User::of(&server);
     let serve = format!("glac serve --listen {}", server.address);
-    for flag in ["domain", "ssh-listen", "pool-size", "save-after-seconds", "public-url"] {
+    for flag in ["domain", "ssh-listen", "save-after-seconds", "public-url"] {
         let key = flag.replace('-', "_");
         for line in [
             format!("{serve} --{flag} 1"),

@@ -8,9 +8,9 @@ use glac_testkit::{
 
 pub const MIB: u64 = 1 << 20;
 
-/// Every server of these tests is started here.
+/// Every server of these tests is started here. It has no pool, so each VMM is one that a test made.
 pub fn serve_with(server: &Server, args: &[&str]) {
-    server.start(&[&["--base-size", "1,128M"], args].concat());
+    server.start(&[&["--base-size", "1,128M", "--pool-size", "0"], args].concat());
 }
 
 pub fn serve(server: &Server) {

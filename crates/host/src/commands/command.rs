@@ -40,7 +40,7 @@ pub struct Command {
     discarded: AtomicBool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Record {
     /// Counts an instance's commands.
     pub number: u64,
@@ -49,6 +49,7 @@ pub(super) struct Record {
     pub open_stdin: bool,
     pub started_at: Timestamp,
     pub request_hash: Option<String>,
+    pub is_service: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -134,6 +135,7 @@ impl Command {
             id: self.id.clone(),
             status,
             command: self.record.command.clone(),
+            service: self.record.is_service,
             tty: self.record.tty,
             started_at: self.record.started_at,
             exit_code: exit.map(|exit| exit.code),
@@ -198,7 +200,15 @@ impl Command {
         }
     }
 
-    pub(super) async fn ended(&self) -> End {
+    /// Waits for its end. `None` if it is lost.
+    pub(crate) async fn exited(&self) -> Option<message::Exit> {
+        match self.ended().await {
+            End::Exited(exit) => Some(exit),
+            End::Lost => None,
+        }
+    }
+
+    async fn ended(&self) -> End {
         match self.state_once(|state| matches!(state, State::Ended(_) | State::Refused(_))).await {
             State::Ended(end) => end,
             _ => End::Lost,

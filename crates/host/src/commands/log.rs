@@ -84,6 +84,9 @@ impl Log {
     /// Up to `most` bytes from the kept position `offset`, cut where the stream changes.
     pub fn read(&self, offset: u64, most: usize) -> io::Result<Vec<(Stream, Vec<u8>)>> {
         let len = (self.kept.end - offset).min(most as u64) as usize;
+        if len == 0 {
+            return Ok(Vec::new());
+        }
         let file = self.for_reading()?;
         let mut data = vec![0; len];
         for (at, part) in self.data_spans(offset, len) {

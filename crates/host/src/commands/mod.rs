@@ -4,13 +4,15 @@
 //! output be read without waking it, and keeps a crashed guest's last words.
 
 mod command;
+mod inheritance;
 mod input;
 mod log;
 mod output;
 mod pump;
+mod unlisted;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,9 +25,11 @@ use parking_lot::Mutex;
 
 pub use self::command::Command;
 use self::command::{End, Record};
+pub(crate) use self::inheritance::Inheritance;
+pub(crate) use self::unlisted::run_unlisted;
 use crate::error::internal;
 use crate::guest::Agent;
-use crate::layout::names_in;
+use crate::layout::ids_in;
 
 const KEPT_ENDED: usize = 256;
 const KEPT_ENDED_BYTES: u64 = 256 << 20;
@@ -37,6 +41,7 @@ pub struct CommandSpec {
     pub request: CommandRequest,
     /// Kept with it, to tell a retry from another request that has its id.
     pub request_hash: Option<String>,
+    pub is_service: bool,
 }
 
 #[derive(Debug)]
@@ -56,21 +61,12 @@ struct Table {
 impl Commands {
     /// Reads what an earlier server left in `dir`, which need not exist.
     pub fn load(dir: PathBuf) -> Self {
-        let names = names_in(&dir).unwrap_or_default();
-        let ids = names.iter().filter_map(|name| name.parse().ok());
-        let mut commands: Vec<_> = ids.filter_map(|id| Command::load(&dir, id)).collect();
-        commands.sort_by_key(Command::number);
+        Self { table: Mutex::new(Table::load(&dir)), dir }
+    }
 
-        let mut table = Table::default();
-        for command in commands.into_iter().map(Arc::new) {
-            table.last_number = command.number();
-            if command.is_running() {
-                table.live.insert(command.id().clone(), command);
-            } else {
-                table.retire(command);
-            }
-        }
-        Self { dir, table: Mutex::new(table) }
+    /// Reads the folder again, once it has been filled with an inheritance.
+    pub fn reload(&self) {
+        *self.table.lock() = Table::load(&self.dir);
     }
 
     pub fn get(&self, id: &ExecId) -> Option<Arc<Command>> {
@@ -82,6 +78,11 @@ impl Commands {
         let mut all: Vec<_> = table.live.values().chain(&table.ended).cloned().collect();
         all.sort_by_key(|command| command.number());
         all
+    }
+
+    /// The latest run of the service.
+    pub fn service(&self) -> Option<Arc<Command>> {
+        self.all().into_iter().rfind(|command| command.record.is_service)
     }
 
     pub async fn start(
@@ -111,7 +112,7 @@ impl Commands {
         }
     }
 
-    /// Picks up the commands that are still running in a guest that has been adopted or woken.
+    /// Picks up the commands that are still running in a guest that has been adopted, woken or copied.
     pub fn attach(self: &Arc<Self>, agent: &Agent) {
         for command in self.live() {
             pump::start(self.clone(), command, agent, None);
@@ -126,7 +127,7 @@ impl Commands {
     /// Gives the last words of stopped commands a moment to arrive.
     pub async fn drained(&self) {
         let live = self.live();
-        let ended = join_all(live.iter().map(|command| command.ended()));
+        let ended = join_all(live.iter().map(|command| command.exited()));
         let _ = tokio::time::timeout(Duration::from_secs(2), ended).await;
     }
 
@@ -165,14 +166,31 @@ impl Commands {
 }
 
 impl Table {
+    fn load(dir: &Path) -> Self {
+        let ids = ids_in(dir).unwrap_or_default().into_iter();
+        let mut commands: Vec<_> = ids.filter_map(|id| Command::load(dir, id)).collect();
+        commands.sort_by_key(Command::number);
+
+        let mut table = Self::default();
+        for command in commands.into_iter().map(Arc::new) {
+            table.last_number = command.number();
+            if command.is_running() {
+                table.live.insert(command.id().clone(), command);
+            } else {
+                table.retire(command);
+            }
+        }
+        table
+    }
+
     fn get(&self, id: &ExecId) -> Option<Arc<Command>> {
         self.live.get(id).or_else(|| self.ended.iter().find(|it| it.id() == id)).cloned()
     }
 
     fn add(
         &mut self,
-        dir: &std::path::Path,
-        CommandSpec { id, request, request_hash }: &CommandSpec,
+        dir: &Path,
+        CommandSpec { id, request, request_hash, is_service }: &CommandSpec,
         input: &[u8],
     ) -> Result<Arc<Command>, Error> {
         if self.live.len() >= MAX_LIVE_COMMANDS {
@@ -189,6 +207,7 @@ impl Table {
             open_stdin: request.open_stdin,
             started_at: Timestamp::now(),
             request_hash: request_hash.clone(),
+            is_service: *is_service,
         };
         let command = Arc::new(Command::create(dir, id.clone(), record, input).map_err(internal)?);
         self.live.insert(id.clone(), command.clone());

@@ -50,6 +50,15 @@ impl Command {
         })
     }
 
+    /// Up to `most` bytes from the end of its output so far, as text.
+    pub(crate) fn last_output(&self, most: usize) -> String {
+        let log = self.log.lock();
+        let kept = log.kept();
+        let runs = log.read(kept.start.max(kept.end.saturating_sub(most as u64)), most);
+        let bytes: Vec<_> = runs.into_iter().flatten().flat_map(|(_, data)| data).collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
     /// Waits for the lines at `offset`, and gives the offset after them unless they are the last.
     async fn next_lines(&self, offset: u64) -> (Vec<OutputLine>, Option<u64>) {
         let mut changes = self.state.subscribe();

@@ -5,15 +5,17 @@
 //!
 //! | In the instance's folder | Meaning |
 //! |---|---|
+//! | no image in the record | It has never been used. Unless it has failed, it starts again |
 //! | `saved/` | The capture counts. A VM beside it has not run since, and is destroyed |
 //! | `run/stopping`, and the VMM lives | It was being restarted, and that is finished |
 //! | `run/ready`, and the VMM lives | It is running, or paused in the middle of a save or a wake |
 //! | a failure in the record | It has failed |
-//! | no image in the record, or a run that is not ready | It was starting, and starts again |
+//! | a run that is not ready | It was starting, and starts again |
 //! | anything else | Only its disk is left |
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,17 +27,19 @@ use glac_vmm::{Purpose, Vm};
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::lifecycle::{Job, Phase, Why};
-use super::{Failure, InstanceSpec, Status};
+use super::{InstanceSpec, Origin, Status};
+use crate::capture::Shot;
 use crate::commands::Commands;
-use crate::error::{HostDiskFull, internal};
+use crate::error::{Failure, HostDiskFull, internal};
 use crate::guest::{Guest, PATIENCE};
 use crate::host::Shared;
 use crate::images::RootImage;
 use crate::layout::{InstanceDir, Run, modules_in};
+use crate::pool::Spare;
 use crate::stored;
 
 /// How long past its grace a guest that is being deleted may take to say that it has stopped.
@@ -47,8 +51,19 @@ pub struct Jobs {
     pub id: SandboxId,
     pub dir: InstanceDir,
     pub spec: Arc<Mutex<InstanceSpec>>,
+    pub origin: Arc<Mutex<Option<Origin>>>,
     pub commands: Arc<Commands>,
     pub status: watch::Sender<Status>,
+    /// What it was before it was handed out, until its first job takes that over.
+    pub spare: Mutex<Option<Spare>>,
+}
+
+#[derive(Debug)]
+pub struct CaptureOrder {
+    pub disk: glac_disk::Capture,
+    pub dir: PathBuf,
+    /// With how long the guest stood still.
+    pub answer: oneshot::Sender<anyhow::Result<(Shot, Duration)>>,
 }
 
 #[derive(Debug)]
@@ -89,41 +104,69 @@ impl Jobs {
         }
     }
 
+    pub async fn capture(self: Arc<Self>, guest: Guest, order: CaptureOrder) -> Outcome {
+        let CaptureOrder { disk, dir, answer } = order;
+        let run = self.dir.run();
+        let shot = Shot::take(&guest, &run, disk, &self.commands, &dir, Purpose::Changes).await;
+        let resumed = guest.resume().await;
+        let _ = answer.send(resumed.and(shot).map(|shot| {
+            let pause = shot.paused_at.elapsed();
+            (shot, pause)
+        }));
+        Outcome::Running(guest)
+    }
+
     pub fn record(&self) -> anyhow::Result<Record> {
         Ok(stored::read(&self.dir.record())?.unwrap_or_default())
     }
 
     async fn recover(&self, interrupt: &CancellationToken) -> anyhow::Result<Outcome> {
-        let Record { image, failure } = self.record()?;
+        let is_spare = self.spare.lock().is_some();
+        let Record { image, failure } = if is_spare { Record::default() } else { self.record()? };
         let run = self.dir.run();
         let was_starting = image.is_none() || (run.0.exists() && !run.ready().exists());
-        self.status.send_modify(|status| status.image = image);
-
-        if let Some(vm) = adopt(&self.host.disks, &self.id, &self.dir).await? {
-            let guest = self.host.guest(vm);
-            // If this fails the VMM is on its way out, which its owner will notice.
-            let _ = guest.resume().await;
-            if !run.stopping().exists() {
-                return Ok(Outcome::Running(guest));
+        if let Some(image) = image {
+            self.has_disk_of(image);
+            if let Some(outcome) = self.pick_up(interrupt).await? {
+                return Ok(outcome);
             }
-            self.status.send_modify(|status| status.recovered = true);
-            self.commands.attach(&guest.agent());
-            self.stop(Why::Restart, Some(guest), interrupt).await;
-            return Ok(self.start(interrupt).await);
+            self.commands.lose_all();
         }
-        if self.dir.saved().exists() {
-            // It was running when the host was shut down, and carries on.
-            return Ok(self.wake(false).await);
-        }
-        self.commands.lose_all();
         Ok(match failure {
-            Some(failure) => Outcome::Failed(failure),
+            Some(failure) => {
+                self.clear_away().await;
+                Outcome::Failed(failure)
+            }
             None if was_starting => {
                 self.status.send_modify(|status| status.recovered = true);
                 self.start(interrupt).await
             }
             None => Outcome::OnDisk,
         })
+    }
+
+    /// Carries on with its memory, if that is in a VM or saved.
+    async fn pick_up(&self, interrupt: &CancellationToken) -> anyhow::Result<Option<Outcome>> {
+        let Some(vm) = adopt(&self.host.disks, &self.id, &self.dir).await? else {
+            // It was running when the host was shut down.
+            return Ok(if self.dir.saved().exists() { Some(self.wake(false).await) } else { None });
+        };
+        let guest = self.host.guest(vm);
+        // If this fails the VMM is on its way out, which its owner will notice.
+        let _ = guest.resume().await;
+        self.commands.attach(&guest.agent());
+        if !self.dir.run().stopping().exists() {
+            return Ok(Some(Outcome::Running(guest)));
+        }
+        self.status.send_modify(|status| status.recovered = true);
+        self.stop(Why::Restart, Some(guest), interrupt).await;
+        Ok(Some(self.start(interrupt).await))
+    }
+
+    /// From here on it needs its origin no more, and lets go of it.
+    pub fn has_disk_of(&self, image: Arc<RootImage>) {
+        *self.origin.lock() = None;
+        self.status.send_modify(|status| status.image = Some(image));
     }
 
     async fn wake(&self, or_boot: bool) -> Outcome {
@@ -138,7 +181,7 @@ impl Jobs {
             loadable?;
             run.destroy().await?;
             let limits = self.spec.lock().limits;
-            let guest = self.host.restore(&run, self.id.as_str(), limits, &saved).await?;
+            let guest = self.host.wake(&self.id, limits).await?;
             mark_ready(&self.host.disks, &self.id, &run)?;
             // From its first instruction on, the disk no longer matches the capture.
             stored::rename(&saved, &run.stale_capture()).await?;
@@ -147,7 +190,10 @@ impl Jobs {
             anyhow::Ok(guest)
         };
         match woken.await.with_context(|| format!("waking {}", self.id)) {
-            Ok(guest) => Outcome::Running(guest),
+            Ok(guest) => {
+                self.commands.attach(&guest.agent());
+                Outcome::Running(guest)
+            }
             Err(error) if give_up_on_failure || !saved.exists() => {
                 tracing::warn!("{error:#}; it will boot from its disk");
                 self.clear_away().await
@@ -197,7 +243,7 @@ impl Jobs {
         Ok(())
     }
 
-    async fn clear_away(&self) -> Outcome {
+    pub async fn clear_away(&self) -> Outcome {
         self.commands.lose_all();
         self.clear_run().await;
         Outcome::OnDisk
@@ -213,12 +259,17 @@ impl Jobs {
     async fn remove(&self) -> anyhow::Result<()> {
         self.commands.lose_all();
         self.commands.spare_readers();
-        self.dir.run().destroy().await?;
-        self.host.disks.remove_disk(self.id.as_str()).await?;
-        stored::remove_tree(&self.dir.0).await?;
-        self.host.garbage.notify_one();
-        Ok(())
+        self.host.erase(&self.id).await
     }
+}
+
+/// Makes an instance's disk its own for good.
+pub async fn keep_disk(host: &Shared, id: &SandboxId, image: Arc<RootImage>) -> anyhow::Result<()> {
+    let (record, instances) = (host.layout.instance(id).record(), host.layout.instances());
+    let (flushed, listed) = tokio::join!(host.disks.flush(id.as_str()), stored::sync(&instances));
+    flushed?;
+    listed?;
+    Ok(stored::write(&record, &Record { image: Some(image), failure: None }).await?)
 }
 
 /// Notes that the guest is this instance, and which mount of the disk server its disk is on.
@@ -264,15 +315,15 @@ pub async fn save(
         guest.ask(end, PATIENCE).await?;
         return run.destroy().await;
     }
-    guest.flush().await;
+    guest.agent().flush().await;
 
     let draft = run.stale_capture();
     let saved = async {
-        guest.vm.pause().await?;
+        let paused = guest.vm.pause().await?;
         disks.flush(id.as_str()).await?;
         fs_err::create_dir(&draft)?;
         fs_err::hard_link(modules_in(&run.0), modules_in(&draft))?;
-        guest.vm.capture(&draft, Purpose::Save).await?;
+        paused.capture(&draft, Purpose::Changes).await?.finish().await?;
         anyhow::Ok(stored::rename(&draft, &dir.saved()).await?)
     };
     if let Err(error) = saved.await {

@@ -11,6 +11,8 @@ use std::collections::VecDeque;
 pub enum Phase {
     Busy(Job),
     Running,
+    /// It runs, but for the moment in which it is being captured.
+    Capturing,
     /// Its memory is on the host's disk.
     Saved,
     /// Only its disk is left.
@@ -23,7 +25,7 @@ pub enum Phase {
 pub enum Job {
     /// Pick it up from whatever the last server left, starting it if that server had meant to.
     Recover,
-    /// Boot it from its disk or, if it has none yet, copy it from a template.
+    /// Boot it from its disk or, if it has none yet, copy it from its origin.
     Start,
     /// Restore its saved memory. If that fails and `or_boot` is set, give the memory up.
     Wake {
@@ -45,6 +47,8 @@ pub enum Why {
 pub enum Request {
     /// Granted only while it runs.
     Use,
+    /// Carried out only while it runs.
+    Capture,
     Restart,
     Remove,
 }
@@ -73,11 +77,14 @@ pub enum Effect<W> {
     /// Ask the running job to end early.
     Interrupt,
     Grant(W),
+    /// Capture the guest for this waiter, and report [`Event::Finished`] as a job would.
+    Capture(W),
     Refuse(W, Refusal),
 }
 
 enum Verdict {
     Grant,
+    Pause,
     Refuse(Refusal),
     Wait,
     Interrupt,
@@ -88,13 +95,14 @@ enum Verdict {
 fn decide(phase: Phase, request: Request) -> Verdict {
     use {Phase::*, Request::*, Verdict::*};
     match (request, phase) {
-        (Use | Restart, Gone) => Refuse(Refusal::Deleted),
-        (Use | Restart, Busy(_)) => Wait,
+        (Use | Capture | Restart, Gone) => Refuse(Refusal::Deleted),
+        (Use | Capture | Restart, Busy(_)) | (_, Capturing) => Wait,
 
         (Use, Running) => Grant,
-        (Use, Saved) => Begin(Job::Wake { or_boot: false }, Use),
-        (Use, OnDisk) => Begin(Job::Start, Use),
-        (Use, Failed) => Refuse(Refusal::Failed),
+        (Capture, Running) => Pause,
+        (Use | Capture, Saved) => Begin(Job::Wake { or_boot: false }, request),
+        (Use | Capture, OnDisk) => Begin(Job::Start, request),
+        (Use | Capture, Failed) => Refuse(Refusal::Failed),
 
         (Restart, Running) => Begin(Job::Stop(Why::Restart), Restart),
         // Saved memory holds writes that have not reached the disk, and services to stop.
@@ -139,7 +147,7 @@ impl<W> Lifecycle<W> {
 
     pub fn event(&mut self, event: Event) -> Vec<Effect<W>> {
         match (self.phase, event) {
-            (Phase::Busy(_), Event::Finished(phase)) => {
+            (Phase::Busy(_) | Phase::Capturing, Event::Finished(phase)) => {
                 self.phase = phase;
                 self.settle(self.waiting.len(), None)
             }
@@ -168,6 +176,10 @@ impl<W> Lifecycle<W> {
             };
             match verdict {
                 Verdict::Grant => effects.push(Effect::Grant(waiter)),
+                Verdict::Pause => {
+                    self.phase = Phase::Capturing;
+                    effects.push(Effect::Capture(waiter));
+                }
                 Verdict::Refuse(refusal) => effects.push(Effect::Refuse(waiter, refusal)),
                 Verdict::Wait => self.waiting.push_back((request, waiter)),
                 Verdict::Interrupt => {

@@ -9,6 +9,7 @@ struct World {
     lifecycle: Lifecycle<usize>,
     job: Option<Job>,
     has_guest: bool,
+    is_capturing: bool,
     jobs: Vec<Job>,
     asked: Vec<Request>,
     answers: BTreeMap<usize, Result<(), Refusal>>,
@@ -18,7 +19,15 @@ impl World {
     fn new() -> Self {
         let (lifecycle, effects) = Lifecycle::new();
         let (jobs, asked, answers) = Default::default();
-        let mut world = Self { lifecycle, job: None, has_guest: false, jobs, asked, answers };
+        let mut world = Self {
+            lifecycle,
+            job: None,
+            has_guest: false,
+            is_capturing: false,
+            jobs,
+            asked,
+            answers,
+        };
         world.apply(effects);
         world
     }
@@ -37,17 +46,23 @@ impl World {
     }
 
     fn end_job(&mut self, event: Event) {
-        self.job = None;
+        (self.job, self.is_capturing) = (None, false);
         self.has_guest = matches!(event, Event::Finished(Phase::Running));
         let effects = self.lifecycle.event(event);
         self.apply(effects);
     }
 
     fn drain(&mut self) {
-        while let Some(job) = self.job {
+        while let Some(outcomes) = self.outcomes() {
             assert!(self.jobs.len() < 500, "it never comes to rest");
-            self.end_job(outcomes(job)[0]);
+            self.end_job(outcomes[0]);
         }
+    }
+
+    /// The ways that what is under way can end.
+    fn outcomes(&self) -> Option<&'static [Event]> {
+        let captured = &[Event::Finished(Phase::Running)][..];
+        self.job.map(outcomes).or(self.is_capturing.then_some(captured))
     }
 
     fn apply(&mut self, effects: Vec<Effect<usize>>) {
@@ -56,6 +71,7 @@ impl World {
             let (waiter, answer) = match effect {
                 Effect::Begin(job) => {
                     assert_eq!(self.job.replace(job), None, "two jobs at once");
+                    assert!(!self.is_capturing);
                     assert_eq!(std::mem::take(&mut self.has_guest), matches!(job, Job::Stop(_)));
                     assert!(!doomed || matches!(job, Job::Stop(_) | Job::Remove), "came back");
                     assert!(doomed || job != Job::Remove, "removed unasked");
@@ -72,6 +88,12 @@ impl World {
                 }
                 Effect::Grant(waiter) => {
                     assert!(self.has_guest && !doomed);
+                    (waiter, Ok(()))
+                }
+                Effect::Capture(waiter) => {
+                    assert!(std::mem::take(&mut self.has_guest) && !doomed);
+                    assert_eq!(self.asked[waiter], Request::Capture);
+                    self.is_capturing = true;
                     (waiter, Ok(()))
                 }
                 Effect::Refuse(waiter, refusal) => (waiter, Err(refusal)),
@@ -143,11 +165,12 @@ proptest! {
     ) {
         let mut world = World::new();
         for (step, choice) in steps {
-            match (step, world.job) {
+            match (step, world.outcomes()) {
                 (0, _) => world.ask(Request::Remove),
                 (1..=3, _) => world.ask(Request::Restart),
-                (4..=9, _) => world.ask(Request::Use),
-                (_, Some(job)) => world.end_job(outcomes(job)[choice % outcomes(job).len()]),
+                (4..=7, _) => world.ask(Request::Use),
+                (8..=9, _) => world.ask(Request::Capture),
+                (_, Some(outcomes)) => world.end_job(outcomes[choice % outcomes.len()]),
                 (_, None) => {
                     let effects = world.lifecycle.event(Event::GuestDied);
                     world.apply(effects);

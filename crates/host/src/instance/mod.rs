@@ -7,38 +7,52 @@ mod lifecycle;
 mod owner;
 mod start;
 
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use glac_types::{
-    Error, ExecId, FailureCode, Limits, Progress, ProjectId, Runtime, SandboxId, SandboxStatus,
-    SleepTier, StopRequest,
+    Error, ExecId, Limits, Progress, Runtime, SandboxId, SandboxStatus, SleepTier, StopRequest,
 };
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use self::jobs::Jobs;
-pub(crate) use self::jobs::{adopt, save};
+use self::jobs::{CaptureOrder, Jobs};
+pub(crate) use self::jobs::{adopt, keep_disk, save};
 use self::lifecycle::Request;
 use self::owner::Waiter;
+use crate::capture::Shot;
 use crate::commands::{Command, CommandSpec, Commands};
-use crate::error::deleted;
+use crate::error::{Failure, deleted};
 use crate::files::Files;
 use crate::guest::Agent;
 use crate::host::Shared;
-use crate::images::{ImageSource, RootImage};
+use crate::images::RootImage;
+use crate::pool::Spare;
+use crate::service::Service;
+use crate::snapshots::Snapshot;
+use crate::templates::Recipe;
 
 /// What the control plane wants of an instance.
 #[derive(Debug, Clone)]
 pub struct InstanceSpec {
     pub id: SandboxId,
-    pub project: ProjectId,
-    /// Looked at only until the instance has a disk.
-    pub image: ImageSource,
     pub limits: Limits,
-    pub hostname: String,
+    /// Absent: the id.
+    pub hostname: Option<String>,
     pub runtime: Runtime,
     pub stop: StopRequest,
+    /// Started at each boot from its disk. A copy has it running already.
+    pub service: Option<Service>,
+}
+
+/// What an instance starts as a copy of. It is looked at only until the instance has a disk.
+#[derive(Debug, Clone)]
+pub enum Origin {
+    Template(Box<Recipe>),
+    Snapshot(Arc<Snapshot>),
+    /// For this reason.
+    Missing(Error),
 }
 
 /// How an instance is.
@@ -56,12 +70,6 @@ pub struct Status {
     fetched: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Failure {
-    pub code: FailureCode,
-    pub message: String,
-}
-
 impl Status {
     /// The signal that the image asks to be stopped with.
     pub fn stop_signal(&self) -> Option<glac_types::Signal> {
@@ -74,11 +82,17 @@ pub struct Instance {
     requests: mpsc::UnboundedSender<(Request, Waiter)>,
     status: watch::Receiver<Status>,
     spec: Arc<Mutex<InstanceSpec>>,
+    origin: Arc<Mutex<Option<Origin>>>,
     commands: Arc<Commands>,
 }
 
 impl Instance {
-    pub(crate) fn launch(host: Arc<Shared>, spec: InstanceSpec) -> Self {
+    pub(crate) fn launch(
+        host: Arc<Shared>,
+        spec: InstanceSpec,
+        origin: Origin,
+        spare: Option<Spare>,
+    ) -> Self {
         let (requests, inbox) = mpsc::unbounded_channel();
         let (publish, status) = watch::channel(Status {
             status: SandboxStatus::Starting,
@@ -91,11 +105,23 @@ impl Instance {
         });
         let (id, dir) = (spec.id.clone(), host.layout.instance(&spec.id));
         let commands = Arc::new(Commands::load(dir.commands()));
-        let spec = Arc::new(Mutex::new(spec));
-        let jobs =
-            Jobs { host, id, dir, spec: spec.clone(), commands: commands.clone(), status: publish };
+        let (spec, origin) = (Arc::new(Mutex::new(spec)), Arc::new(Mutex::new(Some(origin))));
+        let jobs = Jobs {
+            host,
+            id,
+            dir,
+            spec: spec.clone(),
+            origin: origin.clone(),
+            commands: commands.clone(),
+            status: publish,
+            spare: Mutex::new(spare),
+        };
         tokio::spawn(owner::own(Arc::new(jobs), inbox));
-        Self { requests, status, spec, commands }
+        Self { requests, status, spec, origin, commands }
+    }
+
+    pub fn id(&self) -> SandboxId {
+        self.spec.lock().id.clone()
     }
 
     pub fn status(&self) -> Status {
@@ -118,9 +144,15 @@ impl Instance {
         status.image.as_deref().filter(|_| status.fetched).cloned()
     }
 
-    /// Stops it in good order if it runs, and boots it from its disk. `spec` replaces the last.
-    pub async fn restart(&self, spec: InstanceSpec) -> Result<(), Error> {
+    /// Replaces what its next start will go by.
+    pub fn revise(&self, spec: InstanceSpec) {
         *self.spec.lock() = spec;
+    }
+
+    /// Stops it in good order if it runs, and boots it from its disk. If it has never had one, it
+    /// starts from `origin`.
+    pub async fn restart(&self, origin: Origin) -> Result<(), Error> {
+        self.origin.lock().iter_mut().for_each(|last| *last = origin.clone());
         self.request(Request::Restart).await.map(drop)
     }
 
@@ -136,6 +168,11 @@ impl Instance {
         self.commands.get(id)
     }
 
+    /// The latest run of its service.
+    pub fn service(&self) -> Option<Arc<Command>> {
+        self.commands.service()
+    }
+
     /// Its running commands and the ended ones that are kept, oldest first.
     pub fn commands(&self) -> Vec<Arc<Command>> {
         self.commands.all()
@@ -148,9 +185,21 @@ impl Instance {
         Ok(Running { agent, image, commands: self.commands.clone() })
     }
 
+    /// Has its guest captured into `dir`, and says how long that kept it still.
+    pub(crate) async fn capture(
+        &self,
+        disk: glac_disk::Capture,
+        dir: PathBuf,
+    ) -> anyhow::Result<(Shot, Duration)> {
+        let (answer, answered) = oneshot::channel();
+        let waiter = Waiter::Capture(CaptureOrder { disk, dir, answer });
+        self.requests.send((Request::Capture, waiter)).map_err(|_| deleted())?;
+        answered.await.map_err(|_| deleted())?
+    }
+
     async fn request(&self, request: Request) -> Result<Option<Agent>, Error> {
         let (waiter, answer) = oneshot::channel();
-        self.requests.send((request, waiter)).map_err(|_| deleted())?;
+        self.requests.send((request, Waiter::Caller(waiter))).map_err(|_| deleted())?;
         answer.await.map_err(|_| deleted())?
     }
 }
@@ -167,6 +216,11 @@ impl Running {
     /// Starts a command, unless one with its id has been started before.
     pub async fn start_command(self, spec: CommandSpec) -> Result<Arc<Command>, Error> {
         self.commands.start(self.agent, &self.image.config, spec).await
+    }
+
+    /// Has it write out what it has cached, so that its disk is of use even without its memory.
+    pub async fn flush(&self) {
+        self.agent.flush().await;
     }
 
     /// Its files, as `user` may use them.

@@ -9,13 +9,26 @@ use glac_types::{Error, ErrorCode, SandboxStatus, SleepTier};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::jobs::{Jobs, Outcome};
+use super::jobs::{CaptureOrder, Jobs, Outcome};
 use super::lifecycle::{Effect, Event, Job, Lifecycle, Phase, Refusal, Request, Why};
 use crate::error::deleted;
 use crate::guest::{Agent, Guest};
 
-/// A granted request is given the agent, if the guest is running.
-pub type Waiter = oneshot::Sender<Result<Option<Agent>, Error>>;
+#[derive(Debug)]
+pub enum Waiter {
+    /// It is given the agent, if the guest is running.
+    Caller(oneshot::Sender<Result<Option<Agent>, Error>>),
+    Capture(CaptureOrder),
+}
+
+impl Waiter {
+    fn refuse(self, error: Error) {
+        match self {
+            Self::Caller(answer) => drop(answer.send(Err(error))),
+            Self::Capture(order) => drop(order.answer.send(Err(error.into()))),
+        }
+    }
+}
 
 /// A job holds the guest while it works on it, so nothing else can.
 enum Holding {
@@ -67,6 +80,13 @@ impl Holding {
         }
     }
 
+    fn take_guest(&mut self) -> Option<Guest> {
+        match std::mem::replace(self, Self::Nothing) {
+            Self::Guest(guest) => Some(guest),
+            _ => None,
+        }
+    }
+
     fn agent(&self) -> Option<Agent> {
         match self {
             Self::Guest(guest) => Some(guest.agent()),
@@ -82,7 +102,7 @@ impl Owner {
                 // A guest that cannot write could not be stopped without losing what it holds.
                 let agent = self.holding.agent().filter(|_| request == Request::Restart);
                 if let Some(Err(full)) = agent.map(|agent| agent.check_room()) {
-                    let _ = waiter.send(Err(full.into()));
+                    waiter.refuse(full.into());
                     return Vec::new();
                 }
                 return self.lifecycle.request(request, waiter);
@@ -100,13 +120,12 @@ impl Owner {
         self.holding = Holding::Nothing;
         match outcome {
             Outcome::Running(guest) => {
-                self.jobs.commands.attach(&guest.agent());
                 self.holding = Holding::Guest(guest);
                 Event::Finished(Phase::Running)
             }
             Outcome::Failed(failure) => {
                 let message = format!(
-                    "the sandbox failed to start: {}; restart it to try again, or delete it",
+                    "the sandbox failed to start, so restart it or delete it: {}",
                     failure.message
                 );
                 self.setback = Error::new(ErrorCode::SandboxFailed, message);
@@ -126,11 +145,7 @@ impl Owner {
         for effect in effects {
             match effect {
                 Effect::Begin(job) => {
-                    let guest = match std::mem::replace(&mut self.holding, Holding::Nothing) {
-                        Holding::Guest(guest) => Some(guest),
-                        _ => None,
-                    };
-                    let interrupt = CancellationToken::new();
+                    let (guest, interrupt) = (self.holding.take_guest(), CancellationToken::new());
                     let job = self.jobs.clone().run(job, guest, interrupt.clone());
                     self.holding = Holding::Job(job.boxed(), interrupt);
                 }
@@ -139,10 +154,21 @@ impl Owner {
                         interrupt.cancel();
                     }
                 }
-                Effect::Grant(waiter) => drop(waiter.send(Ok(self.holding.agent()))),
-                Effect::Refuse(waiter, Refusal::Deleted) => drop(waiter.send(Err(deleted()))),
+                Effect::Grant(Waiter::Caller(answer)) => {
+                    drop(answer.send(Ok(self.holding.agent())))
+                }
+                Effect::Capture(Waiter::Capture(order)) => {
+                    let guest =
+                        self.holding.take_guest().expect("it is captured only while it runs");
+                    let job = self.jobs.clone().capture(guest, order);
+                    self.holding = Holding::Job(job.boxed(), CancellationToken::new());
+                }
+                Effect::Grant(_) | Effect::Capture(_) => {
+                    unreachable!("each request has its own kind of waiter")
+                }
+                Effect::Refuse(waiter, Refusal::Deleted) => waiter.refuse(deleted()),
                 Effect::Refuse(waiter, Refusal::Failed | Refusal::Postponed) => {
-                    drop(waiter.send(Err(self.setback.clone())));
+                    waiter.refuse(self.setback.clone());
                 }
             }
         }
@@ -155,7 +181,7 @@ impl Owner {
                 return;
             }
             Phase::Busy(Job::Start | Job::Stop(Why::Restart)) => (SandboxStatus::Starting, None),
-            Phase::Running => (SandboxStatus::Running, None),
+            Phase::Running | Phase::Capturing => (SandboxStatus::Running, None),
             Phase::Saved | Phase::Busy(Job::Wake { .. }) => {
                 (SandboxStatus::Sleeping, Some(SleepTier::Saved))
             }

@@ -1,31 +1,40 @@
-//! Starting an instance: the first time as a copy of a template, and after that from its disk.
+//! Starting an instance: the first time as a copy of its origin, and after that from its disk.
 
 use std::sync::Arc;
 
-use anyhow::anyhow;
-use futures_util::FutureExt;
-use glac_protocol::CallError;
-use glac_protocol::message::{self, Adopt};
-use glac_types::{Error, ErrorCode, FailureCode, Progress, Stage};
+use anyhow::{Context, ensure};
+use glac_types::{Progress, Stage};
+use glac_vmm::{Capture, Priority};
 use tokio_util::sync::CancellationToken;
 
-use super::jobs::{Jobs, Outcome, Record, mark_ready};
+use super::jobs::{Jobs, Outcome, Record, keep_disk, mark_ready};
 use super::lifecycle::Phase;
-use super::{Failure, InstanceSpec};
-use crate::error::{HostDiskFull, is_disk_full};
-use crate::guest::{self, Guest, PATIENCE};
-use crate::templates::Templates;
+use super::{InstanceSpec, Origin};
+use crate::capture::Original;
+use crate::error::{Failure, HostDiskFull, is_disk_full};
+use crate::guest::{Guest, unless};
+use crate::identity::Identity;
+use crate::images::{ImageSource, RootImage};
+use crate::pool::{Spare, Stock};
+use crate::snapshots::Snapshot;
+use crate::templates::{BuildReport, Recipe, Templates};
 use crate::{OnProgress, stored};
 
-const BOOTING: Progress = Progress { stage: Stage::Booting, done_bytes: 0, total_bytes: 0 };
+/// One attempt to start.
+struct Start<'a> {
+    jobs: &'a Jobs,
+    spec: InstanceSpec,
+    interrupt: &'a CancellationToken,
+}
 
 impl Jobs {
     pub async fn start(&self, interrupt: &CancellationToken) -> Outcome {
-        let error = match self.try_start(interrupt).await {
+        let spec = self.spec.lock().clone();
+        let error = match (Start { jobs: self, spec, interrupt }).run().await {
             Ok(guest) => return Outcome::Running(guest),
             Err(error) => error,
         };
-        self.clear_run().await;
+        self.clear_away().await;
         if interrupt.is_cancelled() {
             return Outcome::OnDisk;
         }
@@ -34,7 +43,7 @@ impl Jobs {
             return Outcome::Postponed(Phase::OnDisk, HostDiskFull.into());
         }
 
-        let failure = describe(&error);
+        let failure = Failure::of(&error);
         tracing::warn!(sandbox = %self.id, "failed to start: {error:#}");
         // If this cannot be noted, the next server tries the start again, which is no harm.
         if let Ok(record) = record {
@@ -43,137 +52,141 @@ impl Jobs {
         }
         Outcome::Failed(failure)
     }
+}
 
-    async fn try_start(&self, interrupt: &CancellationToken) -> anyhow::Result<Guest> {
-        let spec = self.spec.lock().clone();
-        self.host.layout.check_room()?;
-        fs_err::create_dir_all(self.dir.commands())?;
-        self.dir.run().destroy().await?;
-
-        let record = self.record()?;
-        if record.failure.is_some() {
-            let record = Record { image: record.image.clone(), failure: None };
-            stored::write(&self.dir.record(), &record).await?;
+impl Start<'_> {
+    async fn run(self) -> anyhow::Result<Guest> {
+        let Jobs { host, dir, .. } = self.jobs;
+        let spare = self.jobs.spare.lock().take();
+        if spare.is_none() {
+            host.layout.check_room()?;
+            fs_err::create_dir_all(dir.commands())?;
+            dir.run().destroy().await?;
+            let Record { image, failure } = self.jobs.record()?;
+            if failure.is_some() {
+                stored::write(&dir.record(), &Record { image: image.clone(), failure: None })
+                    .await?;
+            }
+            if let Some(image) = image {
+                return self.boot_from_disk(image).await;
+            }
         }
-        let guest = match record.image {
-            None => self.copy_template(&spec, interrupt).await?,
-            Some(_) => self.boot_from_disk(&spec, interrupt).await?,
-        };
-        mark_ready(&self.host.disks, &self.id, &self.dir.run())?;
+        let origin = self.jobs.origin.lock().clone();
+        match origin.context("its record is missing")? {
+            Origin::Template(recipe) => self.copy_template(*recipe, spare).await,
+            Origin::Snapshot(snapshot) => self.copy_snapshot(&snapshot).await,
+            Origin::Missing(error) => Err(Failure::to_start(error).into()),
+        }
+    }
+
+    async fn copy_template(&self, recipe: Recipe, spare: Option<Spare>) -> anyhow::Result<Guest> {
+        let Jobs { host, id, dir, status, .. } = self.jobs;
+        // A spare's disk does not count until the registry has said that its tag still stands.
+        if matches!(recipe.image, ImageSource::Registry { .. }) {
+            stored::remove_file(&dir.record())?;
+        }
+        let publish = status.clone();
+        let on_progress: OnProgress =
+            Arc::new(move |progress| publish.send_modify(|now| now.progress = Some(progress)));
+        let fetch =
+            async { Ok(host.images.fetch(&recipe.project, &recipe.image, &on_progress).await?) };
+        let image = Arc::new(unless(self.interrupt, fetch).await?);
+        status.send_modify(|now| (now.image, now.fetched) = (Some(image.clone()), true));
+
+        if let Some(mut spare) = spare.filter(|spare| spare.stock.image.snapshot == image.snapshot)
+        {
+            match self.take_over(&mut spare).await {
+                Ok(()) => return self.make_own(spare.guest, image).await,
+                Err(error) => tracing::info!(sandbox = %id, "its spare is of no use: {error:#}"),
+            }
+        }
+        stored::remove_file(&dir.record())?;
+        let on_report = |report: &BuildReport| self.report(report.stage);
+        let template =
+            unless(self.interrupt, Templates::get(host, &recipe, &image, on_report)).await?;
+        let guest = self.copy(&template.original, image.clone()).await?;
+        host.pool.open(Stock { template: template.id.clone(), recipe, image });
         Ok(guest)
     }
 
-    async fn copy_template(
-        &self,
-        spec: &InstanceSpec,
-        interrupt: &CancellationToken,
-    ) -> anyhow::Result<Guest> {
-        let (host, disk) = (&self.host, self.id.as_str());
-        let status = self.status.clone();
-        let on_progress: OnProgress =
-            Arc::new(move |progress| status.send_modify(|now| now.progress = Some(progress)));
-
-        let (image, template) = unless(interrupt, async {
-            let image =
-                Arc::new(host.images.fetch(&spec.project, &spec.image, &on_progress).await?);
-            self.status.send_modify(|now| (now.image, now.fetched) = (Some(image.clone()), true));
-            let on_boot = || on_progress(BOOTING);
-            let template =
-                Templates::get(host, &spec.project, &image, spec.limits, on_boot).await?;
-            Ok((image, template))
-        })
-        .await?;
-
-        host.disks.create(disk, template.id.as_str()).await?;
-        // Both at once, since one mostly waits for the host's disk and the other for its CPU.
-        let run = self.dir.run();
-        let start = async {
-            let guest = host.restore(&run, disk, spec.limits, &template.dir).await?;
-            guest.vm.resume().await?;
-            make_own(guest, spec, interrupt).await
-        };
-        let keep_disk = async {
-            host.disks.flush(disk).await?;
-            stored::write(&self.dir.record(), &Record { image: Some(image), failure: None })
-                .await?;
-            anyhow::Ok(stored::sync_dir(&host.layout.instances()).await?)
-        };
-        let (guest, kept) = tokio::join!(start, keep_disk);
-        kept.and(guest)
+    async fn take_over(&self, spare: &mut Spare) -> anyhow::Result<()> {
+        ensure!(!spare.guest.has_ended(), "its guest has stopped");
+        spare.guest.resume().await?;
+        if spare.identity != self.identity() {
+            unless(self.interrupt, self.identity().give(&mut spare.guest)).await?;
+        }
+        Ok(())
     }
 
-    async fn boot_from_disk(
-        &self,
-        spec: &InstanceSpec,
-        interrupt: &CancellationToken,
-    ) -> anyhow::Result<Guest> {
-        let run = self.dir.run();
-        self.status.send_modify(|status| status.progress = Some(BOOTING));
-        let _turn = unless(interrupt, async { Ok(self.host.boots.acquire().await?) }).await?;
+    async fn copy_snapshot(&self, snapshot: &Snapshot) -> anyhow::Result<Guest> {
+        let (Jobs { host, id, commands, .. }, image) = (self.jobs, snapshot.image.clone());
+        self.jobs.status.send_modify(|now| now.image = Some(image.clone()));
+        let Err(unloadable) = host.vmm.check(&Capture::open(&snapshot.original.dir)?) else {
+            return self.copy(&snapshot.original, image).await;
+        };
+        tracing::warn!(sandbox = %id, "it will boot from the disk of {}: {unloadable}", snapshot.id);
+        host.inherit(id, &snapshot.original).await?;
+        commands.reload();
+        commands.lose_all();
+        keep_disk(host, id, image.clone()).await?;
+        self.boot_from_disk(image).await
+    }
+
+    async fn copy(&self, original: &Original, image: Arc<RootImage>) -> anyhow::Result<Guest> {
+        let Jobs { host, id, commands, .. } = self.jobs;
+        let _turn = unless(self.interrupt, async { Ok(host.copies.acquire().await?) }).await?;
+        let mut guest = host.copy(id, original, self.spec.limits, Priority::Normal).await?;
+        commands.reload();
+        // While the guest has the CPU, so that keeping the disk finds little left to flush.
+        let adopt = unless(self.interrupt, self.identity().give(&mut guest));
+        tokio::join!(adopt, host.disks.flush(id.as_str())).0?;
+        self.make_own(guest, image).await
+    }
+
+    /// Makes a copy that has been given its identity count.
+    async fn make_own(&self, guest: Guest, image: Arc<RootImage>) -> anyhow::Result<Guest> {
+        let Jobs { host, id, dir, commands, .. } = self.jobs;
+        // The record comes last. A crash must never leave it with a disk but without its memory.
+        mark_ready(&host.disks, id, &dir.run())?;
+        if !dir.record().exists() {
+            keep_disk(host, id, image.clone()).await?;
+        }
+        self.jobs.has_disk_of(image);
+        commands.attach(&guest.agent());
+        Ok(guest)
+    }
+
+    async fn boot_from_disk(&self, image: Arc<RootImage>) -> anyhow::Result<Guest> {
+        let (Jobs { host, id, dir, commands, .. }, run) = (self.jobs, self.jobs.dir.run());
+        self.jobs.has_disk_of(image.clone());
+        self.report(Stage::Booting);
+        let turn = unless(self.interrupt, async { Ok(host.boots.acquire().await?) }).await?;
         // Memory that could not be woken must never meet the disk once that has moved on.
-        if self.dir.saved().exists() {
-            stored::rename(&self.dir.saved(), &run.0).await?;
+        if dir.saved().exists() {
+            stored::rename(&dir.saved(), &run.0).await?;
             run.destroy().await?;
         }
         // This also brings back a disk server that has died.
-        anyhow::ensure!(self.host.disks.has_disk(self.id.as_str()).await?, "its disk is missing");
-        let guest = unless(interrupt, self.host.boot(&run, self.id.as_str(), spec.limits)).await?;
-        make_own(guest, spec, interrupt).await
-    }
-}
+        ensure!(host.disks.has_disk(id.as_str()).await?, "its disk is missing");
+        let mut guest =
+            unless(self.interrupt, host.boot(&run, id.as_str(), self.spec.limits)).await?;
+        unless(self.interrupt, self.identity().give(&mut guest)).await?;
+        drop(turn);
 
-/// Runs a step that can be abandoned at any point.
-async fn unless<T>(
-    interrupt: &CancellationToken,
-    step: impl Future<Output = anyhow::Result<T>>,
-) -> anyhow::Result<T> {
-    interrupt.run_until_cancelled(step).await.unwrap_or_else(|| Err(anyhow!("interrupted")))
-}
-
-/// Gives a guest the instance's identity and settings.
-async fn make_own(
-    mut guest: Guest,
-    spec: &InstanceSpec,
-    interrupt: &CancellationToken,
-) -> anyhow::Result<Guest> {
-    let linked = guest.linked().map(Ok);
-    unless(interrupt, guest.attend(PATIENCE, linked)).await?;
-    let runtime = spec.runtime.clone();
-    let ulimits = runtime.ulimits.into_iter().map(|(name, limit)| {
-        (name, message::Ulimit { soft: limit.soft_limit(), hard: limit.hard_limit() })
-    });
-    let adopt = Adopt {
-        hostname: spec.hostname.clone(),
-        machine_id: blake3::hash(spec.id.as_str().as_bytes()).to_hex()[..32].to_owned(),
-        runtime: message::Runtime {
-            ulimits: ulimits.collect(),
-            sysctls: runtime.sysctls,
-            tmpfs: runtime.tmpfs,
-            dns: runtime.dns.iter().map(ToString::to_string).collect(),
-            shm_size_bytes: runtime.shm_size_bytes,
-        },
-        resume: guest::now(),
-    };
-    unless(interrupt, guest.ask(adopt, PATIENCE)).await?;
-    Ok(guest)
-}
-
-fn describe(error: &anyhow::Error) -> Failure {
-    if is_disk_full(error) {
-        return Failure { code: FailureCode::StartFailed, message: HostDiskFull.to_string() };
+        if let Some(service) = &self.spec.service {
+            self.report(Stage::StartingService);
+            unless(self.interrupt, service.start(&mut guest, commands, &image.config)).await?;
+        }
+        mark_ready(&host.disks, id, &run)?;
+        Ok(guest)
     }
-    let code = match (error.downcast_ref::<Error>().map(|error| error.code), error.downcast_ref()) {
-        (Some(ErrorCode::InvalidImage), _) => FailureCode::InvalidImage,
-        (Some(_), _) => FailureCode::ImagePullFailed,
-        (_, Some(CallError::Fault(_))) => FailureCode::StartFailed,
-        _ => FailureCode::BootFailed,
-    };
-    // These name the host's paths.
-    if error.chain().any(|cause| cause.is::<std::io::Error>() || cause.is::<glac_disk::Error>()) {
-        let message = "the host could not start it; the server's log has the cause".into();
-        return Failure { code, message };
+
+    fn identity(&self) -> Identity {
+        let InstanceSpec { id, hostname, runtime, .. } = &self.spec;
+        Identity::new(id.as_str(), hostname.as_deref(), runtime.clone())
     }
-    let mut message = format!("{error:#}");
-    message.truncate(message.floor_char_boundary(2000));
-    Failure { code, message }
+
+    fn report(&self, stage: Stage) {
+        self.jobs.status.send_modify(|now| now.progress = Some(Progress::at(stage)));
+    }
 }

@@ -1,6 +1,7 @@
 //! The driver for QEMU's `microvm` machine.
 
 mod args;
+mod clock;
 mod monitor;
 mod qmp;
 mod sealed;
@@ -21,7 +22,7 @@ use self::args::{Memory, Plan, Start};
 use self::sealed::SealedCopies;
 use crate::process::{Process, Setup};
 use crate::run_dir::{RunDir, Socket};
-use crate::{Accel, BootSource, Capture, Machine, Vm, cgroup};
+use crate::{Accel, BootSource, Capture, Interval, Machine, Vm, cgroup};
 
 const PROGRAM: &str = "qemu-system-x86_64";
 const OLDEST: Version = Version(6, 2);
@@ -102,6 +103,7 @@ impl Qemu {
         accel: &Accel,
         machine: &Machine,
         capture: &Capture,
+        interval: Interval,
     ) -> anyhow::Result<Vm> {
         let (ours, theirs) = UnixStream::pair()?;
         let incoming = theirs.as_raw_fd();
@@ -122,11 +124,15 @@ impl Qemu {
 
         // Memory first: loading a virtio device reads its queues.
         let load = async {
-            if capture.has_changes() {
+            if capture.changed_bytes() > 0 {
                 let (capture, memory) = (capture.clone(), vm.memory().await?);
                 tokio::task::spawn_blocking(move || capture.load_changes(&memory)).await??;
             }
-            vm.monitor.load_devices(&capture.devices()?, ours, incoming).await
+            let mut devices = capture.devices()?;
+            if interval == Interval::Counted {
+                clock::advance(&mut devices, capture.age(), capture.maker().tsc_khz)?;
+            }
+            vm.monitor.load_devices(&devices, ours, incoming).await
         };
         load.await.context("restoring the VM").map_err(|error| vm.explain(error))?;
         Ok(vm)
@@ -160,6 +166,7 @@ impl Qemu {
         };
         let cgroups = cgroup::create(&format!("glac-{random:016x}"), limits, &dir.cgroup_record())
             .context("setting the VMM's limits")?;
+        cgroup::set_priority(&dir.cgroup_record(), machine.priority)?;
 
         // Listening before QEMU starts means never having to poll for its sockets.
         let mut listen = |socket| {
@@ -185,7 +192,9 @@ impl Qemu {
         command.args(plan.arguments()?).env_clear().current_dir("/");
         command.stdin(Stdio::null()).stdout(Stdio::null());
         command.stderr(dir.log_writer()?);
-        let process = Process::spawn(command, &dir.process_record(), Setup { inherited, cgroups })
+        // This blocks until the child has become QEMU, which takes long at a low priority.
+        let spawn = || Process::spawn(command, &dir.process_record(), Setup { inherited, cgroups });
+        let process = tokio::task::block_in_place(spawn)
             .with_context(|| format!("starting {}", self.program.display()))?;
         Vm::attach(dir, process).await
     }

@@ -52,6 +52,11 @@ impl Monitor {
         self.qmp.execute("cont", json!({})).await.map(drop)
     }
 
+    /// Fails if QEMU has gone.
+    pub async fn check(&self) -> anyhow::Result<()> {
+        self.qmp.execute("query-status", json!({})).await.map(drop)
+    }
+
     /// The address of the guest's memory in QEMU's own, and its length.
     pub async fn locate_memory(&self) -> anyhow::Result<(u64, u64)> {
         let size = self.qmp.execute("qom-get", json!({"path": "/objects/ram", "property": "size"}));

@@ -137,13 +137,64 @@ fn a_capture_reads_and_stores_only_what_changed_since_the_last() {
     let changed = noise(2, CHUNK_BYTES);
     disk.write(CHUNK, &changed).unwrap();
     let before = fixture.objects();
-    fixture.store.capture("a", "first").unwrap();
+    fixture.store.capture("a", "first", || Ok(())).unwrap();
     assert_eq!(fixture.objects(), before + 2);
 
     fs::remove_file(fixture.object(&changed)).unwrap();
     disk.write(5 * CHUNK, b"x").unwrap();
-    fixture.store.capture("a", "second").unwrap();
+    fixture.store.capture("a", "second", || Ok(())).unwrap();
     assert!(!fixture.object(&changed).exists());
+}
+
+/// Captures `a`, doing `meanwhile` at the cue with this number.
+fn capture_with(fixture: &Fixture, cue: u32, meanwhile: impl Fn() -> Result<()>) -> Result<()> {
+    let cues = std::cell::Cell::new(0);
+    let at_cue = || if cues.replace(cues.get() + 1) == cue { meanwhile() } else { Ok(()) };
+    fixture.store.capture("a", "taken", at_cue)
+}
+
+#[test]
+fn what_is_written_after_a_captures_instant_reaches_the_disk_and_not_the_snapshot() {
+    for cue in [1, 2] {
+        let fixture = Fixture::new();
+        let mut content = noise(1, 4 * CHUNK_BYTES);
+        let disk = fixture.disk_of("a", &content);
+        content[CHUNK_BYTES..].copy_from_slice(&noise(2, 3 * CHUNK_BYTES));
+        disk.write(CHUNK, &content[CHUNK_BYTES..]).unwrap();
+        let change = || disk.write(CHUNK - 2, b"late").and(disk.discard(3 * CHUNK..4 * CHUNK));
+        capture_with(&fixture, cue, change).unwrap();
+
+        fixture.store.create("b", "taken").unwrap();
+        assert!(fixture.content("b").unwrap() == content);
+        content[CHUNK_BYTES - 2..][..4].copy_from_slice(b"late");
+        content[3 * CHUNK_BYTES..].fill(0);
+        assert!(fixture.content("a").unwrap() == content);
+    }
+}
+
+#[test]
+fn a_capture_whose_caller_goes_at_any_cue_makes_no_snapshot() {
+    let fixture = Fixture::new();
+    let disk = fixture.disk_of("a", &noise(1, CHUNK_BYTES));
+    disk.write(0, b"changed").unwrap();
+    for cue in 0..3 {
+        assert!(capture_with(&fixture, cue, || Err(Error::other("gone"))).is_err());
+        assert!(!fixture.store.has_snapshot("taken").unwrap());
+    }
+}
+
+#[test]
+fn a_write_goes_ahead_when_what_it_replaces_cannot_be_stored_and_the_capture_fails() {
+    let fixture = Fixture::new();
+    let disk = fixture.disk_of("a", &noise(1, CHUNK_BYTES));
+    disk.write(0, b"early").unwrap();
+    let overwrite = || {
+        fixture.fill();
+        disk.write(0, b"later").unwrap();
+        Ok(fs::remove_file(fixture.path("filler"))?)
+    };
+    assert!(capture_with(&fixture, 1, overwrite).unwrap_err().is_disk_full());
+    assert!(fixture.content("a").unwrap().starts_with(b"later"));
 }
 
 #[test]
@@ -237,7 +288,7 @@ fn an_import_or_capture_that_does_not_fit_leaves_nothing_behind() {
     let disk = fixture.disk_of("a", &vec![0; 10 << 20]);
     let content = noise(1, 10 << 20);
     disk.write(0, &content).unwrap();
-    assert!(fixture.store.capture("a", "big").unwrap_err().is_disk_full());
+    assert!(fixture.store.capture("a", "big", || Ok(())).unwrap_err().is_disk_full());
     assert!(fixture.import("big", &content).unwrap_err().is_disk_full());
     assert!(!fixture.store.has_snapshot("big").unwrap());
     assert_eq!(fixture.objects(), 1);
@@ -268,7 +319,7 @@ fn collecting_is_safe_while_references_move_between_disks_and_snapshots() {
             for round in 0..100 {
                 store.disk("a").unwrap().write(0, &[round]).unwrap();
                 content[0] = round;
-                store.capture("a", "base").unwrap();
+                store.capture("a", "base", || Ok(())).unwrap();
                 store.remove_disk("a").unwrap();
                 store.create("a", "base").unwrap();
                 store.remove_snapshot("base").unwrap();

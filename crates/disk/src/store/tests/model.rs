@@ -127,7 +127,7 @@ impl World {
             }
             Step::Close { disk } => store.disk(disk).unwrap().close(),
             Step::Capture { disk, snapshot } => {
-                store.capture(disk, snapshot).unwrap();
+                store.capture(disk, snapshot, || Ok(())).unwrap();
                 self.snapshots.insert(snapshot, self.disks[disk].now.clone());
             }
             Step::Create { disk, snapshot } => match self.snapshots.get(snapshot) {

@@ -1,0 +1,137 @@
+//! What a sandbox starts from: an image, a named template or a snapshot.
+
+use glac_host::{ImageSource as Source, InstanceSpec, Origin, Recipe, Service, Startup};
+use glac_types::{CreateSandbox, Error, PageQuery, ProjectId};
+
+use crate::snapshots::SnapshotDetails;
+use crate::store::{Kind, OriginalRow, SandboxRow};
+use crate::templates::{TemplateDetails, TemplateRow};
+use crate::view::{image, limits};
+use crate::{Control, page};
+
+impl Control {
+    /// A request on top of the settings of the template or snapshot that it names, if it does.
+    pub(crate) async fn on_its_base(
+        &self,
+        project: &ProjectId,
+        mut request: CreateSandbox,
+    ) -> Result<CreateSandbox, Error> {
+        if let Some(name) = &mut request.snapshot {
+            let row = self.original::<SnapshotDetails>(project, name).await;
+            let row = row.map_err(|error| error.with_field("snapshot"))?;
+            *name = row.id.to_string();
+            return request.based_on(&row.details.settings);
+        }
+        if let Some(name) = &mut request.template {
+            let row = self.original::<TemplateDetails>(project, name).await;
+            let row = row.map_err(|error| error.with_field("template"))?;
+            if let Some(failure) = row.details.failure {
+                let message =
+                    format!("could not be built, so delete it and build it again: {failure}");
+                return Err(Error::invalid_field("template", message));
+            }
+            *name = row.id.to_string();
+            return request.based_on(&row.details.settings);
+        }
+        Ok(request)
+    }
+
+    /// It may be [unusable](usable), which a sandbox that has its disk already does not mind.
+    pub(crate) async fn origin(&self, project: &ProjectId, settings: &CreateSandbox) -> Origin {
+        let origin = async {
+            if let Some(id) = &settings.snapshot {
+                let snapshot = id.parse().ok().map(|id| self.host.snapshot(&id)).transpose()?;
+                return snapshot
+                    .flatten()
+                    .map(Origin::Snapshot)
+                    .ok_or_else(|| no_such::<SnapshotDetails>(id));
+            }
+            Ok(Origin::Template(Box::new(match &settings.template {
+                Some(id) => self.recipe_of(&self.original(project, id).await?).await,
+                None => self.recipe(project, settings, self.source(project, settings).await).await,
+            })))
+        };
+        origin.await.unwrap_or_else(Origin::Missing)
+    }
+
+    pub(crate) async fn recipe_of(&self, row: &TemplateRow) -> Recipe {
+        let TemplateDetails { settings, image, .. } = &row.details;
+        let source = match image {
+            Some(image) => Source::Local(image.clone()),
+            None => self.source(&row.project, settings).await,
+        };
+        Recipe { name: Some(row.id.clone()), ..self.recipe(&row.project, settings, source).await }
+    }
+
+    pub(crate) async fn spec(
+        &self,
+        SandboxRow { id, project, settings, .. }: &SandboxRow,
+    ) -> InstanceSpec {
+        InstanceSpec {
+            id: id.clone(),
+            limits: limits(settings),
+            hostname: settings.hostname.clone(),
+            runtime: settings.runtime.clone(),
+            stop: settings.stop,
+            service: self.service(project, settings).await,
+        }
+    }
+
+    pub(crate) async fn original<K: Kind>(
+        &self,
+        project: &ProjectId,
+        id: &str,
+    ) -> Result<OriginalRow<K>, Error> {
+        self.store.original(project, id).await?.ok_or_else(|| no_such::<K>(id))
+    }
+
+    /// One page of them, and the cursor of the next.
+    pub(crate) async fn originals<K: Kind>(
+        &self,
+        project: &ProjectId,
+        page: PageQuery,
+    ) -> Result<(Vec<OriginalRow<K>>, Option<String>), Error> {
+        let after = page::position(page.cursor.as_deref(), page::time_and_id)?;
+        let mut rows = self.store.originals::<K>(project, &after, page.size() as i64 + 1).await?;
+        let next = page::cut(&mut rows, page.size(), |last| page::after(last.created_at, &last.id));
+        Ok((rows, next))
+    }
+
+    async fn source(&self, project: &ProjectId, settings: &CreateSandbox) -> Source {
+        let source =
+            self.image_source(project, image(settings), settings.image_pull_secret.as_deref());
+        source.await.unwrap_or_else(Source::Unavailable)
+    }
+
+    async fn recipe(&self, project: &ProjectId, settings: &CreateSandbox, image: Source) -> Recipe {
+        let startup = self.service(project, settings).await.map(|service| Startup {
+            service,
+            hostname: settings.hostname.clone(),
+            runtime: settings.runtime.clone(),
+        });
+        Recipe { project: project.clone(), image, limits: limits(settings), name: None, startup }
+    }
+
+    async fn service(&self, project: &ProjectId, settings: &CreateSandbox) -> Option<Service> {
+        if !settings.has_service() {
+            return None;
+        }
+        let (command, ready) = (settings.start_command.clone(), settings.ready.clone());
+        Some(Service { command, ready, env: self.environment(project, settings).await })
+    }
+}
+
+/// Refuses an origin that nothing can start from.
+pub fn usable(origin: Origin) -> Result<Origin, Error> {
+    match &origin {
+        Origin::Missing(error) => Err(error.clone()),
+        Origin::Template(recipe) if let Source::Unavailable(error) = &recipe.image => {
+            Err(error.clone())
+        }
+        _ => Ok(origin),
+    }
+}
+
+fn no_such<K: Kind>(id: &str) -> Error {
+    Error::not_found(format!("there is no {0} {id:.80?}; see `glac {0}s list`", K::NAME))
+}

@@ -1,0 +1,192 @@
+//! Named templates: a name for a sandbox's settings and for one digest of its image.
+//!
+//! What the host builds from those is a cache. If an upgrade or a changed secret outdates it, the
+//! name stays and it is built again.
+
+mod build;
+
+use std::sync::Arc;
+
+use glac_host::{Failure, RootImage, is_platform_name};
+use glac_types::{
+    CreateSandbox, CreateTemplate, Error, PageQuery, Template, TemplateId, TemplateList,
+    TemplateStatus,
+};
+use serde::{Deserialize, Serialize};
+
+use self::build::Build;
+pub use self::build::Builder;
+use crate::origins::usable;
+use crate::retries::{idempotency, key_raced};
+use crate::sandboxes::name_taken;
+use crate::store::{Idempotency, Inserted, Kind, OriginalRow, now};
+use crate::view::{image, limits};
+use crate::{Caller, Control, to_the_end};
+
+pub type TemplateRow = OriginalRow<TemplateDetails>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TemplateDetails {
+    /// What its sandboxes inherit.
+    pub settings: CreateSandbox,
+    /// Set once it has been fetched, and kept for as long as the template is.
+    pub image: Option<RootImage>,
+    was_built: bool,
+    /// Why its first build failed, which is final.
+    pub failure: Option<Failure>,
+}
+
+impl Kind for TemplateDetails {
+    type Id = TemplateId;
+    const NAME: &str = "template";
+}
+
+impl Control {
+    /// Answers as soon as the template is recorded. It is built meanwhile.
+    pub async fn create_template(
+        self: &Arc<Self>,
+        caller: &Caller,
+        CreateTemplate(request): CreateTemplate,
+        idempotency_key: Option<String>,
+    ) -> Result<Template, Error> {
+        let idempotency = idempotency(idempotency_key, "template", &request);
+        to_the_end(self.clone().add_template(caller.clone(), request, idempotency)).await
+    }
+
+    /// With `wait`, answers once it is no longer being built.
+    pub async fn get_template(
+        &self,
+        caller: &Caller,
+        id: &str,
+        wait: bool,
+    ) -> Result<Template, Error> {
+        let row: TemplateRow = self.original(&caller.project, id).await?;
+        if wait
+            && let Some(mut build) = self.build_of(&row.id).await
+            && build.wait_for(|build| build.outcome.is_some()).await.is_err()
+        {
+            return Err(Error::not_found("the template has been deleted"));
+        }
+        Ok(self.describe_template(row).await)
+    }
+
+    pub async fn list_templates(
+        &self,
+        caller: &Caller,
+        page: PageQuery,
+    ) -> Result<TemplateList, Error> {
+        let (rows, next_cursor) = self.originals(&caller.project, page).await?;
+        let mut templates = Vec::new();
+        for row in rows {
+            templates.push(self.describe_template(row).await);
+        }
+        Ok(TemplateList { templates, next_cursor })
+    }
+
+    /// The steps of its latest build, and what its service wrote until it was ready.
+    pub async fn template_log(&self, caller: &Caller, id: &str) -> Result<String, Error> {
+        let row: TemplateRow = self.original(&caller.project, id).await?;
+        match self
+            .build_of(&row.id)
+            .await
+            .map(|build| build.borrow().clone())
+            .filter(Build::has_news)
+        {
+            Some(build) => Ok(build.log(image(&row.details.settings))),
+            None => Ok(self.store.original_log(row.id.as_str()).await?),
+        }
+    }
+
+    /// Ends its build, if that is under way. Sandboxes that have started from it are not affected.
+    pub async fn delete_template(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<(), Error> {
+        let (control, project, id) = (self.clone(), caller.project.clone(), id.to_owned());
+        to_the_end(async move {
+            let _naming = control.naming_images.lock().await;
+            let row: TemplateRow = control.original(&project, &id).await?;
+            control.reserve.with(|| control.store.delete_original(row.id.as_str())).await?;
+            control.builds.lock().remove(&row.id);
+            control.host.release_template(&row.id);
+            let TemplateDetails { settings, image: pinned, .. } = &row.details;
+            match pinned.as_ref().filter(|_| !is_platform_name(image(settings))) {
+                Some(pinned) => control.release_image(&project, pinned).await,
+                None => Ok(()),
+            }
+        })
+        .await
+    }
+
+    async fn add_template(
+        self: Arc<Self>,
+        caller: Caller,
+        request: CreateSandbox,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Template, Error> {
+        let find = |ids: Vec<String>| {
+            let (control, caller) = (&self, &caller);
+            async move { control.get_template(caller, &ids[0], false).await }
+        };
+        let earlier = || self.made_earlier(&caller, idempotency.as_ref(), find);
+        if let Some(earlier) = earlier().await? {
+            return Ok(earlier);
+        }
+        let mut settings = self.complete(&caller, request).await?;
+        usable(self.origin(&caller.project, &settings).await)?;
+        self.host.check_room()?;
+
+        let name = settings.name.take();
+        let details = TemplateDetails { settings, image: None, was_built: false, failure: None };
+        let row = TemplateRow {
+            id: TemplateId::random(),
+            project: caller.project.clone(),
+            name,
+            details,
+            created_at: now(),
+        };
+        // Nobody may delete it between its row and its build.
+        let naming = self.naming_images.lock().await;
+        let inserted = self.store.insert_original(&row, idempotency.as_ref()).await?;
+        if inserted == Inserted::Yes {
+            self.build(row.clone());
+        }
+        drop(naming);
+        match inserted {
+            Inserted::Yes => Ok(self.describe_template(row).await),
+            Inserted::NameTaken => Err(name_taken("template", row.name.as_deref())),
+            Inserted::KeyTaken => earlier().await?.ok_or_else(key_raced),
+        }
+    }
+
+    async fn describe_template(&self, row: TemplateRow) -> Template {
+        let TemplateDetails { settings, image: pinned, failure, .. } = row.details;
+        let build =
+            self.build_of(&row.id).await.map(|build| build.borrow().clone()).unwrap_or_default();
+        let (status, failure) = match failure.map(Err).or(build.outcome) {
+            None => (TemplateStatus::Building, None),
+            Some(Ok(())) => (TemplateStatus::Ready, None),
+            Some(Err(failure)) => (TemplateStatus::Failed, Some(failure)),
+        };
+        Template {
+            pooled: self.host.pooled(&row.id) as u32,
+            image: image(&settings).into(),
+            limits: limits(&settings),
+            id: row.id,
+            name: row.name,
+            created_at: row.created_at,
+            status,
+            progress: build.progress.filter(|_| status == TemplateStatus::Building),
+            failure_code: failure.as_ref().map(|failure| failure.code),
+            failure: failure.map(|failure| failure.message),
+            image_digest: pinned.map(|image| image.digest).or(build.image_digest),
+            image_pull_secret: settings.image_pull_secret,
+            env: settings.env,
+            secret_env: settings.secret_env,
+            metadata: settings.metadata,
+            hostname: settings.hostname,
+            stop: settings.stop,
+            runtime: settings.runtime,
+            start_command: settings.start_command,
+            start: settings.start,
+            ready: settings.ready,
+        }
+    }
+}

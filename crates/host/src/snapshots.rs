@@ -1,0 +1,136 @@
+//! Snapshots: captures of instances, for other instances to carry on from.
+//!
+//! A snapshot stays for as long as someone holds it: the control plane, if it has a name for it,
+//! and each instance that has yet to be copied from it. A fork is a snapshot that only they hold.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use glac_types::{Error, SnapshotId};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use crate::capture::Original;
+use crate::error::{deleted, internal};
+use crate::host::Shared;
+use crate::images::RootImage;
+use crate::instance::Instance;
+use crate::layout::ids_in;
+use crate::stored;
+
+/// Written last and removed first, so a folder without it is no snapshot.
+const ABOUT: &str = "snapshot.json";
+
+#[derive(Debug, Default)]
+pub struct Snapshots {
+    held: Mutex<HashMap<SnapshotId, Weak<Snapshot>>>,
+    pub kept: Mutex<HashMap<SnapshotId, Arc<Snapshot>>>,
+}
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub id: SnapshotId,
+    pub image: Arc<RootImage>,
+    pub(crate) original: Original,
+    garbage: Arc<Notify>,
+}
+
+/// A snapshot that has just been taken, and what it cost.
+#[derive(Debug)]
+pub struct Taken {
+    pub snapshot: Arc<Snapshot>,
+    pub pause: Duration,
+    pub memory_bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct About {
+    image: Arc<RootImage>,
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        self.garbage.notify_one();
+    }
+}
+
+impl Snapshots {
+    pub async fn take(host: &Shared, instance: &Instance) -> Result<Taken, Error> {
+        host.layout.check_room()?;
+        let image = instance.status().image.ok_or_else(deleted)?;
+        let snapshot = hold(host, &mut host.snapshots.held.lock(), SnapshotId::random(), image);
+        let Original { dir, disk } = &snapshot.original;
+        let taken = async {
+            fs_err::create_dir(dir)?;
+            let disk = host.disks.capture(instance.id().as_str(), disk).await?;
+            let (shot, pause) = instance.capture(disk, dir.clone()).await?;
+            let memory_bytes = shot.develop().await?.changed_bytes();
+            stored::write(&dir.join(ABOUT), &About { image: snapshot.image.clone() }).await?;
+            stored::sync(&host.layout.snapshots()).await?;
+            anyhow::Ok((pause, memory_bytes))
+        };
+        let error = match taken.await {
+            Ok((pause, memory_bytes)) => return Ok(Taken { snapshot, pause, memory_bytes }),
+            Err(error) => error,
+        };
+        // At once, since it may be what has filled the disk. The collector makes sure.
+        let _ = remove(host, &snapshot.id).await;
+        Err(match error.downcast::<Error>() {
+            Ok(refusal) => refusal,
+            Err(error) if error.downcast_ref().is_some_and(glac_disk::Error::is_not_found) => {
+                deleted()
+            }
+            Err(error) => internal(error),
+        })
+    }
+
+    pub fn open(host: &Shared, id: &SnapshotId) -> anyhow::Result<Option<Arc<Snapshot>>> {
+        let mut held = host.snapshots.held.lock();
+        if let Some(snapshot) = held.get(id).and_then(Weak::upgrade) {
+            return Ok(Some(snapshot));
+        }
+        let about = stored::read::<About>(&original(host, id).dir.join(ABOUT))?;
+        Ok(about.map(|about| hold(host, &mut held, id.clone(), about.image)))
+    }
+
+    /// Removes those that nobody holds, half-made ones among them.
+    pub async fn sweep(host: &Shared) -> anyhow::Result<()> {
+        for id in ids_in(&host.layout.snapshots())? {
+            {
+                let mut held = host.snapshots.held.lock();
+                if held.get(&id).is_some_and(|snapshot| snapshot.strong_count() > 0) {
+                    continue;
+                }
+                held.remove(&id);
+                stored::remove_file(&original(host, &id).dir.join(ABOUT))?;
+            }
+            remove(host, &id).await?;
+        }
+        host.snapshots.held.lock().retain(|_, snapshot| snapshot.strong_count() > 0);
+        Ok(())
+    }
+}
+
+fn original(host: &Shared, id: &SnapshotId) -> Original {
+    Original { dir: host.layout.snapshots().join(id.as_str()), disk: id.to_string() }
+}
+
+fn hold(
+    host: &Shared,
+    held: &mut HashMap<SnapshotId, Weak<Snapshot>>,
+    id: SnapshotId,
+    image: Arc<RootImage>,
+) -> Arc<Snapshot> {
+    let (original, garbage) = (original(host, &id), host.garbage.clone());
+    let snapshot = Arc::new(Snapshot { id: id.clone(), image, original, garbage });
+    held.insert(id, Arc::downgrade(&snapshot));
+    snapshot
+}
+
+async fn remove(host: &Shared, id: &SnapshotId) -> anyhow::Result<()> {
+    let Original { dir, disk } = original(host, id);
+    host.disks.remove_snapshot(&disk).await?;
+    Ok(stored::remove_tree(&dir).await?)
+}

@@ -1,0 +1,137 @@
+//! Templates: an image booted once and captured, for instances to be copied from.
+//!
+//! A template's id is a hash of all that went into it, so the templates are a cache. An instance
+//! holds its own links to a template's memory and disk, so one can be evicted at any time but the
+//! instant that it is being copied.
+
+mod build;
+mod eviction;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
+
+use glac_types::{Limits, ProjectId, Runtime, TemplateId};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedRwLockReadGuard;
+
+use self::build::Build;
+pub use self::build::BuildReport;
+pub use self::eviction::end_builds;
+use crate::capture::Original;
+use crate::host::Shared;
+use crate::identity::Identity;
+use crate::images::{ImageSource, RootImage};
+use crate::locks::Locks;
+use crate::service::Service;
+
+const ABOUT: &str = "template.json";
+const BUILDING: &str = "building";
+
+/// All that a template is made of.
+#[derive(Debug, Clone)]
+pub struct Recipe {
+    pub project: ProjectId,
+    pub image: ImageSource,
+    pub limits: Limits,
+    /// The control plane's id for it, if it is a named one.
+    pub name: Option<TemplateId>,
+    pub startup: Option<Startup>,
+}
+
+/// A template's service, and the settings that it cannot be given once it runs.
+#[derive(Debug, Clone)]
+pub struct Startup {
+    pub service: Service,
+    pub hostname: Option<String>,
+    pub runtime: Runtime,
+}
+
+#[derive(Debug, Default)]
+pub struct Templates {
+    /// Held for writing to build or evict one, and for reading to copy it.
+    locks: Locks,
+    builds: Mutex<HashMap<TemplateId, Weak<Build>>>,
+    /// The named ones that are wanted, and so are not evicted.
+    pub names: Mutex<HashSet<TemplateId>>,
+}
+
+/// A template that stays while this is held.
+#[derive(Debug)]
+pub struct Template {
+    pub id: TemplateId,
+    pub original: Original,
+    _held: OwnedRwLockReadGuard<()>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct About {
+    /// The snapshot of the image that it booted.
+    pub image: String,
+    /// The kernel, agent and VMM that it booted on.
+    platform: String,
+    name: Option<TemplateId>,
+}
+
+impl Recipe {
+    /// The id of the template that it gives, when its image is the one with this snapshot.
+    pub(crate) fn template(&self, host: &Shared, image: &str) -> TemplateId {
+        let startup = self.startup.as_ref().map(|Startup { service, hostname, runtime }| {
+            (&service.command, &service.ready, &service.env, hostname, runtime)
+        });
+        let key = (&self.project, self.about(host, image), self.limits, startup);
+        let key = serde_json::to_vec(&key).expect("a recipe is plain data");
+        TemplateId::from_digest(blake3::hash(&key).as_bytes())
+    }
+
+    /// What a guest with this id is given before anyone has asked for something else.
+    pub(crate) fn identity(&self, id: &str) -> Identity {
+        match &self.startup {
+            Some(it) => Identity::new(id, it.hostname.as_deref(), it.runtime.clone()),
+            None => Identity::new(id, None, Runtime::default()),
+        }
+    }
+
+    fn about(&self, host: &Shared, image: &str) -> About {
+        About { image: image.into(), platform: platform(host), name: self.name.clone() }
+    }
+}
+
+impl Templates {
+    /// The template of a recipe whose image has been fetched, built first if there is none.
+    pub async fn get(
+        host: &Arc<Shared>,
+        recipe: &Recipe,
+        image: &Arc<RootImage>,
+        on_report: impl Fn(&BuildReport),
+    ) -> anyhow::Result<Template> {
+        let id = recipe.template(host, &image.snapshot);
+        loop {
+            if let Some(template) = Self::open(host, &id).await? {
+                return Ok(template);
+            }
+            Build::join(host, &id, recipe, image).wait(&on_report).await?;
+        }
+    }
+
+    /// Notes that it has been used.
+    pub async fn open(host: &Shared, id: &TemplateId) -> anyhow::Result<Option<Template>> {
+        let dir = host.layout.templates().join(id.as_str());
+        // The lock of one that is being built would be long in coming.
+        if !dir.exists() {
+            return Ok(None);
+        }
+        let held = host.templates.locks.get(id.as_str()).read_owned().await;
+        if !dir.exists() {
+            return Ok(None);
+        }
+        fs_err::File::open(dir.join(ABOUT))?.set_modified(SystemTime::now())?;
+        let original = Original { dir, disk: id.to_string() };
+        Ok(Some(Template { id: id.clone(), original, _held: held }))
+    }
+}
+
+fn platform(host: &Shared) -> String {
+    format!("{} {}", host.kernel.id, host.vmm.fingerprint())
+}

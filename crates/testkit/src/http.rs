@@ -4,6 +4,8 @@ use reqwest::blocking::RequestBuilder;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use crate::Server;
+
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
@@ -44,5 +46,26 @@ impl Reply {
         assert_eq!(error["code"], code, "{error}");
         assert!(error["message"].is_string() && error["retryable"].is_boolean(), "{error}");
         error
+    }
+}
+
+/// Checks the fields that `expected` names.
+#[track_caller]
+pub fn assert_has(actual: &Value, expected: Value) {
+    for (name, value) in expected.as_object().unwrap() {
+        assert_eq!(actual.get(name), Some(value), "{name} in {actual}");
+    }
+}
+
+/// Every item of a list on the shared server, read `limit` at a time. `path` ends in `?` or `&`.
+pub fn all_pages(path: &str, plural: &str, limit: usize) -> Vec<Value> {
+    let (mut items, mut cursor) = (Vec::new(), String::new());
+    loop {
+        let page = Server::shared().get(&format!("{path}limit={limit}{cursor}")).expect(200);
+        let listed = page[plural].as_array().unwrap();
+        assert!(listed.len() <= limit);
+        items.extend_from_slice(listed);
+        let Some(next) = page["next_cursor"].as_str() else { return items };
+        cursor = format!("&cursor={next}");
     }
 }

@@ -5,17 +5,20 @@
 
 #![allow(clippy::unwrap_used, reason = "test support fails by panicking")]
 
+pub mod cramped;
 mod http;
 mod image;
+pub mod leaks;
 mod process;
 mod registry;
 mod sandbox;
 mod server;
+mod terminal;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub use http::{Reply, SendRequest};
+pub use http::{Reply, SendRequest, all_pages, assert_has};
 pub use image::TestImage;
 pub use process::Process;
 pub use registry::Registry;
@@ -23,6 +26,7 @@ pub use reqwest::Method;
 pub use sandbox::{Exec, Sandbox};
 pub use serde_json::{Value, json};
 pub use server::Server;
+pub use terminal::Terminal;
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(180);
@@ -43,4 +47,11 @@ pub fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Bytes that never repeat, the same each time.
+pub fn noise(len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    blake3::Hasher::new().finalize_xof().fill(&mut bytes);
+    bytes
 }

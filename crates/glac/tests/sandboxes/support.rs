@@ -7,6 +7,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::Once;
 
 use glac_testkit::{Method, Sandbox, SendRequest, Server, TestImage, Value, json};
+pub use glac_testkit::{all_pages, assert_has, noise};
 
 pub const MIB: usize = 1 << 20;
 
@@ -44,14 +45,6 @@ pub fn small() -> Sandbox<'static> {
     small_with(json!({}))
 }
 
-/// Checks the fields that `expected` names.
-#[track_caller]
-pub fn assert_has(actual: &Value, expected: Value) {
-    for (name, value) in expected.as_object().unwrap() {
-        assert_eq!(actual.get(name), Some(value), "{name} in {actual}");
-    }
-}
-
 #[track_caller]
 pub fn patch(sandbox: &Sandbox, fields: Value) -> glac_testkit::Reply {
     sandbox.request(Method::PATCH, "").json(&fields).reply()
@@ -74,19 +67,6 @@ pub fn begin_post(path: &str, body: Value) -> TcpStream {
     begin(&format!("POST {path}"), &format!("Content-Length: {}", body.len()), body.as_bytes())
 }
 
-/// Every item of a list, read `limit` at a time. `path` ends in `?` or `&`.
-pub fn all_pages(path: &str, plural: &str, limit: usize) -> Vec<Value> {
-    let (mut items, mut cursor) = (Vec::new(), String::new());
-    loop {
-        let page = Server::shared().get(&format!("{path}limit={limit}{cursor}")).expect(200);
-        let listed = page[plural].as_array().unwrap();
-        assert!(listed.len() <= limit);
-        items.extend_from_slice(listed);
-        let Some(next) = page["next_cursor"].as_str() else { return items };
-        cursor = format!("&cursor={next}");
-    }
-}
-
 /// Calls `job` with each number below `count`, on this many threads.
 pub fn in_parallel(count: usize, threads: usize, job: impl Fn(usize) + Sync) {
     std::thread::scope(|scope| {
@@ -95,11 +75,4 @@ pub fn in_parallel(count: usize, threads: usize, job: impl Fn(usize) + Sync) {
             scope.spawn(move || (first..count).step_by(threads).for_each(job));
         }
     });
-}
-
-/// Bytes that never repeat, the same each time.
-pub fn noise(len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    blake3::Hasher::new().finalize_xof().fill(&mut bytes);
-    bytes
 }

@@ -1,75 +1,9 @@
 //! Terminals, over WebSocket.
 
-use std::net::TcpStream;
-use std::time::Instant;
-
-use glac_testkit::{Exec, Method, PATIENCE, SendRequest, Value, json};
-use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
+use glac_testkit::{Method, SendRequest, Terminal, Value, json};
+use tokio_tungstenite::tungstenite::Message;
 
 use crate::support::{assert_has, small};
-
-struct Terminal {
-    socket: WebSocket<TcpStream>,
-    screen: Vec<u8>,
-}
-
-impl Terminal {
-    fn join(exec: &Exec, offset: usize) -> Self {
-        let (sandbox, server) = (&exec.sandbox.id, exec.sandbox.server);
-        let path = format!("/v1/sandboxes/{sandbox}/exec/{}/tty?offset={offset}", exec.id);
-        let mut request = format!("ws://{}{path}", server.address).into_client_request().unwrap();
-        let key = format!("Bearer {}", server.key()).parse().unwrap();
-        request.headers_mut().insert("Authorization", key);
-        let stream = TcpStream::connect(&server.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        Self { socket: tungstenite::client(request, stream).unwrap().0, screen: Vec::new() }
-    }
-
-    fn press(&mut self, keys: &str) {
-        self.socket.send(Message::binary(keys.to_owned())).unwrap();
-    }
-
-    fn control(&mut self, frame: Value) {
-        self.socket.send(Message::text(frame.to_string())).unwrap();
-    }
-
-    fn text(&self) -> String {
-        String::from_utf8_lossy(&self.screen).into_owned()
-    }
-
-    /// Reads one frame, and gives it unless it is output.
-    #[track_caller]
-    fn next(&mut self) -> Option<Message> {
-        match self.socket.read() {
-            Ok(Message::Binary(output)) => self.screen.extend_from_slice(&output),
-            Ok(other) => return Some(other),
-            Err(error) => panic!("{error}, after {:?}", self.text()),
-        }
-        None
-    }
-
-    #[track_caller]
-    fn until(&mut self, text: &str) {
-        // Pings keep a read from ever timing out.
-        let deadline = Instant::now() + PATIENCE;
-        while !self.text().contains(text) {
-            assert!(Instant::now() < deadline, "no {text:?} in {:?}", self.text());
-            self.next();
-        }
-    }
-
-    /// The last text frame, after which the server closes.
-    #[track_caller]
-    fn end(&mut self) -> Value {
-        loop {
-            if let Some(Message::Text(last)) = self.next() {
-                assert!(matches!(self.next(), Some(Message::Close(_))));
-                return serde_json::from_str(&last).unwrap();
-            }
-        }
-    }
-}
 
 fn on_terminal(mut fields: Value) -> Value {
     fields["tty"] = json!({"cols": 132, "rows": 43});
@@ -128,7 +62,7 @@ fn a_quiet_terminal_is_pinged_and_stays_open() {
     let sandbox = small();
     let exec = sandbox.exec(on_terminal(json!({"command": "read code; exit $code"})));
     let mut terminal = Terminal::join(&exec, 0);
-    assert!(matches!(terminal.next(), Some(Message::Ping(_))));
+    assert!(matches!(terminal.next_frame(), Some(Message::Ping(_))));
     terminal.press("7\r");
     assert_eq!(terminal.end()["exit"]["exit_code"], 7);
 }

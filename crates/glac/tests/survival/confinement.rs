@@ -1,13 +1,12 @@
 //! What keeps a guest, and its VMM, from harming the host or a sibling.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use glac_testkit::{Process, Server, eventually, json};
+use glac_testkit::leaks::{Traces, cgroups_of, shared_files};
+use glac_testkit::{Process, eventually, json};
 
-use crate::leaks::{Traces, cgroups_of, paths};
 use crate::support::*;
 
 /// Writes to the agent's port, the number of times given, bytes that are not its protocol. The
@@ -132,13 +131,4 @@ fn a_templates_bytes_never_change_whatever_its_copies_do() {
         assert_eq!(checksum_on_disk(&copy, "/bin/busybox"), busybox);
         copy.sh("test ! -e /x");
     }
-}
-
-/// The hash of each file of a template's memory, devices and disk.
-fn shared_files(server: &Server) -> BTreeMap<PathBuf, String> {
-    let folders = ["templates", "disks/snapshots", "disks/objects"].map(|it| host_path(server, it));
-    let mut files = paths(server);
-    files.retain(|path| path.is_file() && folders.iter().any(|folder| path.starts_with(folder)));
-    let hash = |path: &Path| blake3::hash(&fs::read(path).unwrap()).to_string();
-    files.into_iter().map(|path| (path.clone(), hash(&path))).collect()
 }

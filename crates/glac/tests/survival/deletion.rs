@@ -2,9 +2,9 @@
 
 use std::thread;
 
+use glac_testkit::leaks::{Baseline, Traces, delete_wholly};
 use glac_testkit::{Sandbox, eventually, json};
 
-use crate::leaks::{Baseline, Traces, delete_wholly};
 use crate::support::*;
 
 fn has_a_vmm(sandbox: &Sandbox) -> bool {

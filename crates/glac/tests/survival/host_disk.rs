@@ -1,46 +1,18 @@
 //! The host's disk: when it fills, and what is given back to it.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
-use std::process::Command;
-use std::thread;
+use std::{fs, thread};
 
-use glac_testkit::{Method, SendRequest, Server, TestImage, eventually, json, output_of};
+use glac_testkit::cramped::{self, fill, free, free_bytes, make_room};
+use glac_testkit::leaks::{Baseline, bytes_used, delete_wholly};
+use glac_testkit::{Method, SendRequest, Server, TestImage, eventually, json};
 
-use crate::leaks::{Baseline, bytes_used, delete_wholly};
 use crate::support::*;
 
-/// A server whose data folder is a small file system of its own.
 fn cramped_server() -> Server {
-    let server = Server::unstarted("data");
-    let mut mount = Command::new("mount");
-    output_of(mount.args(["-t", "tmpfs", "-o", "size=512m", "tmpfs"]).arg(&server.data_dir));
+    let server = cramped::unstarted();
     serve(&server);
     import_small(&server);
     server
-}
-
-/// Takes every byte that is free.
-fn fill(server: &Server) {
-    let mut options = File::options();
-    let mut file = options.create(true).append(true).open(server.data_dir.join("ballast")).unwrap();
-    let block = vec![0; MIB as usize];
-    let error = std::iter::repeat_with(|| file.write_all(&block)).find_map(Result::err).unwrap();
-    assert_eq!(error.kind(), ErrorKind::StorageFull);
-}
-
-fn free(server: &Server, bytes: u64) {
-    let file = File::options().write(true).open(server.data_dir.join("ballast")).unwrap();
-    file.set_len(file.metadata().unwrap().len().saturating_sub(bytes)).unwrap();
-}
-
-fn free_bytes(server: &Server) -> u64 {
-    let space = rustix::fs::statvfs(&server.data_dir).unwrap();
-    space.f_bavail * space.f_frsize
-}
-
-fn make_room(server: &Server) {
-    free(server, u64::MAX);
 }
 
 #[test]

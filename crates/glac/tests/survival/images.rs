@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use glac_testkit::leaks::{Baseline, delete_wholly};
 use glac_testkit::{Registry, TestImage, json};
 use tar::EntryType::{self, Directory, Link, Regular, Symlink};
 
-use crate::leaks::{Baseline, delete_wholly};
 use crate::support::*;
 
 /// A layer whose names are written as they are given, which no well-behaved tool would do.

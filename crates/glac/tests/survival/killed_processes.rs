@@ -2,9 +2,9 @@
 
 use std::thread;
 
+use glac_testkit::leaks::{Baseline, Traces, delete_wholly, mounts};
 use glac_testkit::{Exec, Sandbox, Server, eventually, json};
 
-use crate::leaks::{Baseline, Traces, delete_wholly, mounts};
 use crate::support::*;
 
 fn start_sleeper<'a>(sandbox: &'a Sandbox) -> Exec<'a> {

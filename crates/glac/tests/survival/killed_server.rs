@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::thread;
 
+use glac_testkit::leaks::{Baseline, Traces, delete_wholly};
 use glac_testkit::{Exec, Method, Sandbox, SendRequest, Server, eventually, json};
 use reqwest::blocking::Body;
 
-use crate::leaks::{Baseline, Traces, delete_wholly};
 use crate::support::*;
 
 /// A server whose template is built, so that a baseline includes it.

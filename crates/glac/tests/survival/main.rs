@@ -8,7 +8,6 @@ mod host_disk;
 mod images;
 mod killed_processes;
 mod killed_server;
-mod leaks;
 mod operating;
 mod proxy;
 mod registries;

@@ -3,9 +3,9 @@
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
+use glac_testkit::leaks::{Traces, cgroups_of, delete_wholly, mounts};
 use glac_testkit::{Method, SendRequest, Server, TestImage, eventually, json, output_of};
 
-use crate::leaks::{Traces, cgroups_of, delete_wholly, mounts};
 use crate::support::*;
 
 #[track_caller]

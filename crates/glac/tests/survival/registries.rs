@@ -4,9 +4,9 @@ use std::process::Command;
 use std::{fs, thread};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use glac_testkit::leaks::{Baseline, Traces, delete_wholly};
 use glac_testkit::{Method, Registry, Sandbox, SendRequest, Server, TestImage, eventually, json};
 
-use crate::leaks::{Baseline, Traces, delete_wholly};
 use crate::proxy::{Fault, Proxy};
 use crate::support::*;
 

@@ -1,7 +1,6 @@
 //! Starting servers, and telling a guest that carried on from one that booted again.
 
-use std::path::PathBuf;
-
+pub use glac_testkit::leaks::host_path;
 use glac_testkit::{
     Method, Reply, Sandbox, SendRequest, Server, TestImage, Value, json, output_of,
 };
@@ -55,11 +54,6 @@ pub fn crash_and_serve(server: &Server) {
 #[track_caller]
 pub fn shut_down(server: &Server) -> String {
     output_of(&mut server.glac(&["host", "shutdown"]))
-}
-
-/// A path in the host's folder.
-pub fn host_path(server: &Server, path: &str) -> PathBuf {
-    server.data_dir.join("host").join(path)
 }
 
 #[track_caller]

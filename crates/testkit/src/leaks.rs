@@ -1,16 +1,20 @@
 //! Looking over the host for what should have gone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use glac_testkit::{PATIENCE, Process, Sandbox, Server};
+use crate::{PATIENCE, Process, Sandbox, Server};
 
-use crate::support::host_path;
+/// A path in the host's folder.
+pub fn host_path(server: &Server, path: &str) -> PathBuf {
+    server.data_dir.join("host").join(path)
+}
 
 /// All that belongs to a sandbox or a template, whatever else its server keeps.
+#[derive(Debug)]
 pub struct Traces<'a> {
     server: &'a Server,
     id: String,
@@ -72,6 +76,7 @@ pub fn delete_wholly(sandbox: Sandbox) {
 }
 
 /// The processes, mounts and files of a server, to compare with later ones.
+#[derive(Debug)]
 pub struct Baseline<'a> {
     server: &'a Server,
     held: BTreeSet<String>,
@@ -134,6 +139,16 @@ pub fn paths(server: &Server) -> Vec<PathBuf> {
 /// The space that the host's folder takes.
 pub fn bytes_used(server: &Server) -> u64 {
     paths(server).iter().filter_map(|path| path.metadata().ok()).map(|it| it.blocks() * 512).sum()
+}
+
+/// The hash of each file of a template's memory, devices and disk.
+pub fn shared_files(server: &Server) -> BTreeMap<PathBuf, String> {
+    let folders = ["templates", "disks/snapshots", "disks/objects"].map(|it| host_path(server, it));
+    let mut files = paths(server);
+    files.retain(|path| path.is_file() && folders.iter().any(|folder| path.starts_with(folder)));
+    // The collector may be removing it.
+    let hash = |path: &Path| Some(blake3::hash(&fs::read(path).ok()?).to_string());
+    files.into_iter().filter_map(|path| Some((path.clone(), hash(&path)?))).collect()
 }
 
 fn describe(process: Process) -> String {

@@ -139,6 +139,8 @@ impl Control {
             return Err(name_taken("snapshot", name.as_deref()));
         }
 
+        // Before the flush, at which a guest with nowhere to write would be paused.
+        self.host.check_room()?;
         self.running(&source, &instance).await?.flush().await;
         let Taken { snapshot, pause, memory_bytes } = self.host.take_snapshot(&instance).await?;
         let details = SnapshotDetails {

@@ -45,7 +45,7 @@ impl Shot {
         fs_err::hard_link(modules_in(&run.0), modules_in(dir))?;
         let paused = guest.vm.pause().await?;
         let (memory, disk) = tokio::join!(paused.capture(dir, purpose), disk.take());
-        let (paused_at, commands) = (paused.since(), commands.inheritance());
+        let (paused_at, commands) = (paused.since(), commands.inheritance()?);
         Ok(Self { paused_at, dir: dir.into(), memory: memory?, disk: disk?, commands })
     }
 

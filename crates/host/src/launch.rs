@@ -1,5 +1,6 @@
 //! The ways to get a VM: boot one, or restore one. Templates, spares and instances use the same.
 
+use std::io;
 use std::path::Path;
 
 use glac_types::{Limits, SandboxId};
@@ -30,6 +31,16 @@ impl Shared {
         Ok(self.guest(self.vmm.restore(&run.vm(), &machine, &capture, Interval::Counted).await?))
     }
 
+    /// Why the memory in a capture's folder can never be loaded here, if it cannot.
+    pub fn obstacle_to_loading(&self, dir: &Path) -> anyhow::Result<Option<anyhow::Error>> {
+        // A file that cannot be read now may be read later.
+        let passes = |error: &io::Error| error.kind() != io::ErrorKind::NotFound;
+        match Capture::open(dir).and_then(|capture| self.vmm.check(&capture)) {
+            Err(error) if error.downcast_ref().is_some_and(passes) => Err(error),
+            checked => Ok(checked.err()),
+        }
+    }
+
     /// Gives an instance the disk and commands of `original`, in place of all that it has.
     pub async fn inherit(&self, id: &SandboxId, original: &Original) -> anyhow::Result<()> {
         let dir = self.layout.instance(id);
@@ -37,7 +48,7 @@ impl Shared {
         dir.run().destroy().await?;
         stored::remove_tree(&dir.saved()).await?;
         stored::remove_tree(&dir.commands()).await?;
-        Commands::load(commands_in(&original.dir)).inheritance().write(dir.commands()).await?;
+        Commands::load(commands_in(&original.dir)).inheritance()?.write(dir.commands()).await?;
         Ok(self.disks.create(id.as_str(), &original.disk).await?)
     }
 

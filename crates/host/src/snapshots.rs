@@ -75,6 +75,8 @@ impl Snapshots {
             Ok((pause, memory_bytes)) => return Ok(Taken { snapshot, pause, memory_bytes }),
             Err(error) => error,
         };
+        // A VMM that runs out of room does not say so in a way that can be told from other faults.
+        let room = host.layout.check_room();
         // At once, since it may be what has filled the disk. The collector makes sure.
         let _ = remove(host, &snapshot.id).await;
         Err(match error.downcast::<Error>() {
@@ -82,7 +84,7 @@ impl Snapshots {
             Err(error) if error.downcast_ref().is_some_and(glac_disk::Error::is_not_found) => {
                 deleted()
             }
-            Err(error) => internal(error),
+            Err(error) => room.map_or_else(Into::into, |()| internal(error)),
         })
     }
 

@@ -64,6 +64,11 @@ impl Commands {
         Self { table: Mutex::new(Table::load(&dir)), dir }
     }
 
+    /// Has none until it is reloaded, whatever `dir` holds.
+    pub fn empty(dir: PathBuf) -> Self {
+        Self { table: Mutex::default(), dir }
+    }
+
     /// Reads the folder again, once it has been filled with an inheritance.
     pub fn reload(&self) {
         *self.table.lock() = Table::load(&self.dir);

@@ -171,14 +171,10 @@ impl Jobs {
 
     async fn wake(&self, or_boot: bool) -> Outcome {
         let (run, saved) = (self.dir.run(), self.dir.saved());
-        let loadable = glac_vmm::Capture::open(&saved).and_then(|it| self.host.vmm.check(&it));
-        // A file that cannot be read now may be read later.
-        let passes = |error: &anyhow::Error| {
-            error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() != io::ErrorKind::NotFound)
-        };
-        let give_up_on_failure = or_boot || loadable.as_ref().is_err_and(|error| !passes(error));
+        let obstacle = self.host.obstacle_to_loading(&saved);
+        let give_up_on_failure = or_boot || matches!(obstacle, Ok(Some(_)));
         let woken = async {
-            loadable?;
+            obstacle?.map_or(Ok(()), Err)?;
             run.destroy().await?;
             let limits = self.spec.lock().limits;
             let guest = self.host.wake(&self.id, limits).await?;

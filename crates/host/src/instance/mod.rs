@@ -104,7 +104,9 @@ impl Instance {
             fetched: false,
         });
         let (id, dir) = (spec.id.clone(), host.layout.instance(&spec.id));
-        let commands = Arc::new(Commands::load(dir.commands()));
+        // A copy that was cut short is made again, and a reader of its old commands would wait forever.
+        let open = if dir.record().exists() { Commands::load } else { Commands::empty };
+        let commands = Arc::new(open(dir.commands()));
         let (spec, origin) = (Arc::new(Mutex::new(spec)), Arc::new(Mutex::new(Some(origin))));
         let jobs = Jobs {
             host,

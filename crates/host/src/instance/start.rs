@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use glac_types::{Progress, Stage};
-use glac_vmm::{Capture, Priority};
+use glac_vmm::Priority;
 use tokio_util::sync::CancellationToken;
 
 use super::jobs::{Jobs, Outcome, Record, keep_disk, mark_ready};
@@ -121,10 +121,10 @@ impl Start<'_> {
     async fn copy_snapshot(&self, snapshot: &Snapshot) -> anyhow::Result<Guest> {
         let (Jobs { host, id, commands, .. }, image) = (self.jobs, snapshot.image.clone());
         self.jobs.status.send_modify(|now| now.image = Some(image.clone()));
-        let Err(unloadable) = host.vmm.check(&Capture::open(&snapshot.original.dir)?) else {
+        let Some(obstacle) = host.obstacle_to_loading(&snapshot.original.dir)? else {
             return self.copy(&snapshot.original, image).await;
         };
-        tracing::warn!(sandbox = %id, "it will boot from the disk of {}: {unloadable}", snapshot.id);
+        tracing::warn!(sandbox = %id, "it will boot from the disk of {}: {obstacle:#}", snapshot.id);
         host.inherit(id, &snapshot.original).await?;
         commands.reload();
         commands.lose_all();

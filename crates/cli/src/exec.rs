@@ -1,8 +1,10 @@
 //! Commands in a sandbox that exists: `exec`, `shell`, `execs`, `logs` and `kill`.
 
+use std::str::FromStr;
+
 use anyhow::{Result, ensure};
 use glac_client::{Client, Output};
-use glac_types::{CommandRequest, ExecId, OutputLine, OutputQuery, Signal};
+use glac_types::{CommandRequest, ExecId, OutputLine, OutputQuery, SERVICE_ALIAS, Signal};
 
 use crate::attach::{self, Attached, Ending, Job};
 use crate::flags::{CommandFlags, CommonFlags};
@@ -12,6 +14,37 @@ use crate::terminal::{self, Seat};
 
 /// How much of a terminal's past is shown to one who joins it.
 const REPLAY_BYTES: u64 = 64 << 10;
+
+/// A command, as the user names it.
+#[derive(Debug, Clone)]
+enum Which {
+    Id(ExecId),
+    Service,
+}
+
+impl FromStr for Which {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            Ok(id) => Ok(Self::Id(id)),
+            Err(_) if text == SERVICE_ALIAS => Ok(Self::Service),
+            Err(_) => Err(format!(
+                "give `{SERVICE_ALIAS}`, or an id such as exe-… from `glac sandboxes execs`"
+            )),
+        }
+    }
+}
+
+impl Which {
+    /// A reader must keep to one run of the service, since its position means nothing in the next.
+    async fn id(self, client: &Client, sandbox: &str) -> Result<ExecId> {
+        match self {
+            Self::Id(id) => Ok(id),
+            Self::Service => Ok(client.service(sandbox).await?.id),
+        }
+    }
+}
 
 #[derive(Debug, clap::Args)]
 pub struct Exec {
@@ -51,7 +84,7 @@ pub struct Shell {
     sandbox: String,
     /// Return to a terminal that was left running
     #[arg(long, value_name = "ID", conflicts_with_all = ["CommonFlags", "CommandFlags"])]
-    join: Option<ExecId>,
+    join: Option<Which>,
     #[command(flatten)]
     common: CommonFlags,
     #[command(flatten)]
@@ -60,7 +93,8 @@ pub struct Shell {
 
 impl Shell {
     pub(crate) async fn run(self, client: &Client) -> Result<u8> {
-        if let Some(exec) = &self.join {
+        if let Some(which) = self.join {
+            let exec = &which.id(client, &self.sandbox).await?;
             return join(Attached { client, sandbox: &self.sandbox, exec }).await;
         }
         let fixed_size = self.command.has_fixed_size();
@@ -119,13 +153,14 @@ impl Execs {
         let header = ["ID", "STATUS", "CODE", "TTY", "STARTED", "COMMAND"];
         self.format.list("execs", &client.execs(&self.sandbox).await?, header, |exec| {
             let command = exec.command.as_ref().map(|command| command.words().join(" "));
+            let command = show::clip(command.as_deref().unwrap_or("(shell)"), 60);
             [
                 exec.id.to_string(),
                 show::word(exec.status),
                 show::word(exec.exit_code),
                 if exec.tty.is_some() { "yes" } else { "no" }.into(),
                 show::ago(exec.started_at),
-                show::clip(command.as_deref().unwrap_or("(shell)"), 60),
+                if exec.service { format!("({SERVICE_ALIAS}) {command}") } else { command },
             ]
         })
     }
@@ -135,8 +170,8 @@ impl Execs {
 pub struct Logs {
     /// The sandbox's id or name
     sandbox: String,
-    /// The command's id
-    id: ExecId,
+    /// The command's id, or `service`
+    id: Which,
     /// Carry on until the command ends
     #[arg(short, long)]
     follow: bool,
@@ -150,7 +185,8 @@ pub struct Logs {
 impl Logs {
     pub(crate) async fn run(self, client: &Client) -> Result<()> {
         let query = OutputQuery { offset: self.offset, follow: self.follow };
-        let mut reader = client.output(&self.sandbox, &self.id, query)?;
+        let id = self.id.id(client, &self.sandbox).await?;
+        let mut reader = client.output(&self.sandbox, &id, query)?;
         if !self.format.json {
             attach::note_dropped(attach::print_output(reader, drop).await?.1);
             return Ok(());
@@ -172,8 +208,8 @@ impl Logs {
 pub struct Kill {
     /// The sandbox's id or name
     sandbox: String,
-    /// The command's id
-    id: ExecId,
+    /// The command's id, or `service`
+    id: Which,
     /// A name or a number
     #[arg(short, long, default_value = "TERM")]
     signal: Signal,
@@ -183,7 +219,8 @@ pub struct Kill {
 
 impl Kill {
     pub(crate) async fn run(self, client: &Client) -> Result<()> {
-        let exec = client.kill(&self.sandbox, &self.id, self.signal).await?;
+        let id = self.id.id(client, &self.sandbox).await?;
+        let exec = client.kill(&self.sandbox, &id, self.signal).await?;
         if self.format.json { show::json(&exec) } else { Ok(()) }
     }
 }

@@ -3,8 +3,8 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use glac_types::UNSUPPORTED_FIELDS;
 
-const COMMANDS: &str = "templates snapshots drives cubes project usage events hosts volumes \
-                        compose mcp e2b sleep snapshot fork url backup restore";
+const COMMANDS: &str = "drives cubes project usage events hosts volumes compose mcp e2b build \
+                        sleep url backup restore";
 
 /// What to say in place of clap's error, if that is about one of them.
 pub(crate) fn refusal(error: &clap::Error) -> Option<String> {

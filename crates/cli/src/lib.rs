@@ -4,6 +4,7 @@
 //! `shell` exit with their command's code, and with 125 when something else failed.
 
 mod attach;
+mod build_log;
 mod copy;
 mod env_file;
 mod escape;
@@ -18,7 +19,9 @@ mod sandboxes;
 mod secrets;
 mod show;
 mod signals;
+mod snapshots;
 mod stdio;
+mod templates;
 mod terminal;
 mod values;
 
@@ -46,6 +49,12 @@ pub enum Command {
     /// Create sandboxes, run commands in them and copy files
     #[command(subcommand, alias = "sandbox")]
     Sandboxes(Box<sandboxes::Sandboxes>),
+    /// Build named templates: images that are booted, with their service running, ahead of use
+    #[command(subcommand, alias = "template")]
+    Templates(templates::Templates),
+    /// List and delete the snapshots that `glac sandboxes snapshot` takes
+    #[command(subcommand, alias = "snapshot")]
+    Snapshots(snapshots::Snapshots),
     /// List, pull, import and delete images
     #[command(subcommand, alias = "image")]
     Images(images::Images),
@@ -61,7 +70,7 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
     let passes_code_on = match &command {
         Command::Run(_) => true,
         Command::Sandboxes(command) => command.passes_code_on(),
-        Command::Images(_) | Command::Secrets(_) | Command::Login(_) => false,
+        _ => false,
     };
     let data_dir = || data_dir().map_err(|error| Error::Settings(format!("{error:#}")));
     let client = || Client::new(Settings::discover(data_dir)?);
@@ -69,6 +78,8 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
         match command {
             Command::Run(command) => command.run(&client()?).await,
             Command::Sandboxes(command) => command.run(&client()?).await,
+            Command::Templates(command) => command.run(&client()?).await,
+            Command::Snapshots(command) => command.run(&client()?).await,
             Command::Images(command) => command.run(&client()?).await,
             Command::Secrets(command) => command.run(&client()?).await,
             Command::Login(command) => command.run().await.map(|()| 0),

@@ -78,7 +78,7 @@ async fn work(
     let id = sandbox.id.as_str();
     let start = async {
         // The call would wait by itself, but without showing progress.
-        sandboxes::until_started(client, sandbox.clone()).await?;
+        sandboxes::until_started(client, &mut sandbox.clone()).await?;
         client.start_exec(id, &job.request).await.context("cannot start the command")
     };
     let exec = tokio::select! {

@@ -12,7 +12,7 @@ use glac_types::{Sandbox, SandboxStatus};
 use crate::flags::{CommonFlags, CreateFlags, UpdateFlags};
 use crate::progress::Stages;
 use crate::show::{self, Format};
-use crate::{copy, exec, values};
+use crate::{copy, exec, snapshots, values};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
@@ -22,7 +22,7 @@ const DELETIONS_AT_ONCE: usize = 8;
 #[derive(Debug, clap::Subcommand)]
 pub enum Sandboxes {
     /// Create a sandbox, wait until it runs, and print its id
-    Create(Create),
+    Create(Box<Create>),
     /// List sandboxes
     #[command(alias = "ls")]
     List(List),
@@ -35,6 +35,12 @@ pub enum Sandboxes {
     Delete(Delete),
     /// Boot a sandbox again from its disk
     Restart(One),
+    /// Save a sandbox's memory, processes and disk, and print the snapshot's id
+    ///
+    /// The sandbox keeps running. Use the snapshot with `glac sandboxes create --snapshot NAME`.
+    Snapshot(snapshots::Take),
+    /// Make copies of a sandbox that carry on from this instant, and print their ids
+    Fork(snapshots::Fork),
     /// Run a command, and exit with its code
     ///
     /// One argument is a line for the shell; several are a program and its arguments. The first
@@ -62,10 +68,12 @@ impl Sandboxes {
             Self::Exec(command) => return command.run(client).await,
             Self::Shell(command) => return command.run(client).await,
             Self::Cp(command) => return command.run(client).await,
+            Self::Fork(command) => return command.run(client).await,
             Self::Delete(command) => return Ok(command.run(client).await),
             Self::Create(command) => command.run(client).await?,
             Self::List(command) => command.run(client).await?,
             Self::Update(command) => command.run(client).await?,
+            Self::Snapshot(command) => command.run(client).await?,
             Self::Execs(command) => command.run(client).await?,
             Self::Logs(command) => command.run(client).await?,
             Self::Kill(command) => command.run(client).await?,
@@ -73,8 +81,9 @@ impl Sandboxes {
                 format.print(&client.sandbox(&sandbox).await?, show::details)?;
             }
             Self::Restart(One { sandbox, format }) => {
-                let restarted = client.restart_sandbox(&sandbox).await?;
-                format.print(&until_started(client, restarted).await?, id)?;
+                let mut restarted = client.restart_sandbox(&sandbox).await?;
+                until_started(client, &mut restarted).await?;
+                format.print(&restarted, id)?;
             }
         }
         Ok(0)
@@ -108,9 +117,8 @@ impl Create {
         self.flags.write(&mut draft);
         let mut sandbox = client.create_sandbox(&draft.finish()?).await?;
         if !self.no_wait {
-            let id = sandbox.id.clone();
-            sandbox = until_started(client, sandbox).await.with_context(|| {
-                format!("{id} is not running; restart it, or delete it to free its name")
+            until_started(client, &mut sandbox).await.with_context(|| {
+                format!("{} is not running; restart it, or delete it to free its name", sandbox.id)
             })?;
         }
         self.format.print(&sandbox, id)
@@ -118,18 +126,18 @@ impl Create {
 }
 
 /// Waits for a sandbox to start, showing its progress on a terminal.
-pub(crate) async fn until_started(client: &Client, mut sandbox: Sandbox) -> Result<Sandbox> {
+pub(crate) async fn until_started(client: &Client, sandbox: &mut Sandbox) -> Result<()> {
     if sandbox.status == SandboxStatus::Starting {
-        sandbox = tokio::select! {
+        *sandbox = tokio::select! {
             started = client.wait_for_sandbox(sandbox.id.as_str()) => started?,
-            never = show_progress(client, &sandbox), if io::stderr().is_terminal() => never,
+            never = show_progress(client, sandbox), if io::stderr().is_terminal() => never,
         };
     }
     if sandbox.status == SandboxStatus::Failed {
-        let failure = sandbox.failure.unwrap_or_default();
+        let failure = sandbox.failure.as_deref().unwrap_or_default();
         bail!("the sandbox failed to start ({}): {failure}", show::word(sandbox.failure_code));
     }
-    Ok(sandbox)
+    Ok(())
 }
 
 async fn show_progress<T>(client: &Client, sandbox: &Sandbox) -> T {
@@ -165,7 +173,7 @@ impl List {
         if self.quiet {
             return sandboxes.iter().try_for_each(|sandbox| show::line(&sandbox.id));
         }
-        let header = ["ID", "NAME", "STATUS", "VCPUS", "MEMORY", "CREATED", "IMAGE"];
+        let header = ["ID", "NAME", "STATUS", "VCPUS", "MEMORY", "CREATED", "FROM", "IMAGE"];
         self.format.list("sandboxes", &sandboxes, header, |sandbox| {
             [
                 id(sandbox),
@@ -174,6 +182,7 @@ impl List {
                 sandbox.limits.vcpus.to_string(),
                 show::size(sandbox.limits.memory_bytes),
                 show::ago(sandbox.created_at),
+                origin(sandbox),
                 sandbox.image.clone(),
             ]
         })
@@ -208,6 +217,12 @@ impl Delete {
         let deletions = stream::iter(&self.sandboxes).map(|name| client.delete_sandbox(name));
         show::each_failure(deletions.buffered(DELETIONS_AT_ONCE)).await
     }
+}
+
+/// The sandbox, snapshot or named template that it is a copy of.
+fn origin(Sandbox { forked_from, snapshot, template, .. }: &Sandbox) -> String {
+    let ids = [show::word(forked_from), show::word(snapshot), show::word(template)];
+    ids.into_iter().find(|id| id != "-").unwrap_or_else(|| "-".into())
 }
 
 fn id(sandbox: &Sandbox) -> String {

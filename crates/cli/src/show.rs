@@ -55,9 +55,9 @@ pub(crate) fn line(text: impl Display) -> Result<()> {
 
 /// Says something on standard error.
 pub(crate) fn note(text: impl Display) {
-    let text: Vec<_> = text.to_string().lines().map(printable).collect();
+    let text = printable_lines(&text.to_string());
     // If this cannot be printed, there is nowhere to say so either.
-    let _ = writeln!(io::stderr(), "glac: {}", text.join("\n"));
+    let _ = writeln!(io::stderr(), "glac: {}", text.trim_end());
 }
 
 /// Prints an error and its causes on standard error, each once.
@@ -96,6 +96,12 @@ pub(crate) fn printable(text: &str) -> String {
     safe
 }
 
+/// The same for a log or a failure, which keeps its lines and tabs.
+pub(crate) fn printable_lines(text: &str) -> String {
+    let line = |line: &str| Vec::from_iter(line.split('\t').map(printable)).join("\t");
+    Vec::from_iter(text.replace("\r\n", "\n").split('\n').map(line)).join("\n")
+}
+
 fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell))).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
@@ -108,7 +114,8 @@ fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// Every field that has a value, one on each line, under its dotted path.
+/// Every field that has a value, one on each line, under its dotted path. A failure comes last,
+/// on as many lines as it has.
 pub(crate) fn details(object: &impl Serialize) -> String {
     fn flatten(path: &str, value: Value, rows: &mut Vec<[String; 2]>) {
         let text = match value {
@@ -120,9 +127,10 @@ pub(crate) fn details(object: &impl Serialize) -> String {
                 return;
             }
             Value::String(text) => text,
-            value => match value.as_u64().filter(|_| path.ends_with("_bytes")) {
-                Some(bytes) => size(bytes),
-                None => value.to_string(),
+            value => match value.as_u64() {
+                Some(bytes) if path.ends_with("_bytes") => size(bytes),
+                Some(time) if path.ends_with("_us") => micros(time),
+                _ => value.to_string(),
             },
         };
         rows.push([clip(path, 60), text]);
@@ -131,7 +139,9 @@ pub(crate) fn details(object: &impl Serialize) -> String {
     let mut rows = Vec::new();
     flatten("", serde_json::to_value(object).expect("an answer is plain data"), &mut rows);
     rows.sort_by_key(|[path, _]| !["id", "name", "status"].contains(&path.as_str()));
-    table(rows.into_iter())
+    let failure = rows.extract_if(.., |[path, _]| path == "failure").next();
+    let failure = failure.map(|[_, text]| format!("\n\n{}", printable_lines(text.trim_end())));
+    table(rows.into_iter()) + &failure.unwrap_or_default()
 }
 
 /// A value of the API's, such as a status, as the API spells it.
@@ -152,6 +162,10 @@ pub(crate) fn clip(text: &str, chars: usize) -> String {
 
 pub(crate) fn size(bytes: u64) -> String {
     HumanBytes(bytes).to_string().replace(".00 ", " ")
+}
+
+pub(crate) fn micros(time: u64) -> String {
+    format!("{:.1} ms", time as f64 / 1000.0)
 }
 
 pub(crate) fn ago(time: Timestamp) -> String {
@@ -177,6 +191,12 @@ mod tests {
     fn details_begin_with_the_id_and_leave_out_what_is_null() {
         let object = serde_json::json!({"a": {"b_bytes": 1024}, "c": null, "id": "x"});
         assert_eq!(details(&object), "id         x\na.b_bytes  1 KiB");
+    }
+
+    #[test]
+    fn details_end_with_the_whole_failure() {
+        let object = serde_json::json!({"failure": "a:\r\n\tb\x1b\n", "pause_us": 1500});
+        assert_eq!(details(&object), "pause_us  1.5 ms\n\na:\n\tb\\u{1b}");
     }
 
     #[test]

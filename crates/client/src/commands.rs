@@ -1,7 +1,7 @@
 use bytes::Bytes;
 use glac_types::{
-    CommandRequest, Exec, ExecId, ExecList, KillRequest, RunOnce, RunResult, Signal, StdinQuery,
-    WaitQuery,
+    CommandRequest, Exec, ExecId, ExecList, KillRequest, RunOnce, RunResult, SERVICE_ALIAS, Signal,
+    StdinQuery, WaitQuery,
 };
 use reqwest::{Method, RequestBuilder};
 
@@ -33,6 +33,12 @@ impl Client {
 
     pub async fn exec(&self, sandbox: &str, exec: &ExecId) -> Result<Exec> {
         self.call(Repeat::Harmless, self.exec_request(Method::GET, sandbox, exec, None)?).await
+    }
+
+    /// The latest run of a sandbox's service.
+    pub async fn service(&self, sandbox: &str) -> Result<Exec> {
+        let request = self.request(Method::GET, &["sandboxes", sandbox, "exec", SERVICE_ALIAS])?;
+        self.call(Repeat::Harmless, request).await
     }
 
     /// The command, once it has ended.

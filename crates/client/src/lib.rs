@@ -1,8 +1,9 @@
 //! A typed, asynchronous client for Glac's HTTP API.
 //!
-//! Wherever a method takes `sandbox`, a name works as well as an id. A call is repeated after a
-//! retryable error, and after a broken connection if repeating it cannot do its work twice.
-//! Output and terminals carry on from their position, so they outlast a restart of the server.
+//! Wherever a method takes a sandbox, template or snapshot, a name works as well as an id. A call
+//! is repeated after a retryable error, and after a broken connection if repeating it cannot do its
+//! work twice. Output and terminals carry on from their position, so they outlast a restart of the
+//! server.
 
 mod commands;
 mod error;
@@ -14,6 +15,8 @@ mod retry;
 mod sandboxes;
 mod secrets;
 mod settings;
+mod snapshots;
+mod templates;
 mod terminal;
 mod transport;
 mod upload;

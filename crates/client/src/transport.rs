@@ -113,10 +113,15 @@ impl Client {
         repeat: Repeat,
         request: RequestBuilder,
     ) -> Result<T> {
+        decode(&self.fetch(repeat, request).await?)
+    }
+
+    /// The same, for an answer that is not JSON.
+    pub(crate) async fn fetch(&self, repeat: Repeat, request: RequestBuilder) -> Result<Bytes> {
         let mut retry = self.retry(repeat);
         loop {
             match self.exchange(copy(&request)).await {
-                Ok(body) => return decode(&body),
+                Ok(body) => return Ok(body),
                 Err(error) => retry.after(error).await?,
             }
         }

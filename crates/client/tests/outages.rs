@@ -79,6 +79,18 @@ async fn every_attempt_to_start_one_command_has_one_idempotency_key() {
 }
 
 #[tokio::test]
+async fn a_template_a_snapshot_and_a_fork_are_asked_for_again_under_the_same_key() {
+    let attempts = || [broken(), refusal(ErrorCode::NameTaken)];
+    let [[a, b], [c, d], [e, f]] = [(); 3].map(|()| attempts());
+    let (client, seen) = script([a, b, c, d, e, f]).await;
+    client.create_template(&Default::default()).await.unwrap_err();
+    client.create_snapshot("web", &Default::default()).await.unwrap_err();
+    client.fork_sandbox("web", &Default::default()).await.unwrap_err();
+    let keys: Vec<_> = seen().into_iter().map(|seen| seen.key.unwrap()).collect();
+    assert!(keys.len() == 6 && keys.chunks(2).all(|pair| pair[0] == pair[1]));
+}
+
+#[tokio::test]
 async fn input_that_may_have_arrived_is_sent_again_at_the_same_position() {
     let (client, seen) = script([broken(), exec()]).await;
     client.feed("web", &ExecId::random(), 7, "x".into(), false).await.unwrap();

@@ -5,6 +5,7 @@
 
 mod command;
 mod sandbox;
+mod service;
 
 use std::io::{self, Read};
 use std::path::PathBuf;

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use glac_types::{Sandbox, Signal, Ulimit, UpdateSandbox};
 use serde_json::Value;
 
+use super::service::ServiceFlags;
 use super::{CommonFlags, Draft, object};
 use crate::values::{self, Expiry, parse_size};
 
@@ -61,6 +62,12 @@ pub(crate) struct CreateFlags {
     /// A secret that holds USERNAME:PASSWORD for the image's registry
     #[arg(long, value_name = "SECRET")]
     image_pull_secret: Option<String>,
+    /// Copy this named template, in place of an image
+    #[arg(long)]
+    template: Option<String>,
+    /// Carry on from this snapshot, in place of an image
+    #[arg(long)]
+    snapshot: Option<String>,
     /// The number of virtual CPUs
     #[arg(long, alias = "cpus", value_name = "N")]
     vcpus: Option<u32>,
@@ -87,6 +94,8 @@ pub(crate) struct CreateFlags {
     /// The size of /dev/shm
     #[arg(long, alias = "shm-size-bytes", value_name = "SIZE", value_parser = parse_size)]
     shm_size: Option<u64>,
+    #[command(flatten)]
+    service: ServiceFlags,
 }
 
 impl CreateFlags {
@@ -97,6 +106,8 @@ impl CreateFlags {
         };
         draft.set("image", self.image);
         draft.set("image_pull_secret", self.image_pull_secret);
+        draft.set("template", self.template);
+        draft.set("snapshot", self.snapshot);
         draft.set("limits.vcpus", self.vcpus);
         draft.set("limits.memory_bytes", self.memory);
         draft.set("hostname", self.hostname);
@@ -106,6 +117,7 @@ impl CreateFlags {
         draft.set("runtime.dns", Some(self.dns).filter(|servers| !servers.is_empty()));
         draft.set("runtime.shm_size_bytes", self.shm_size);
         self.changeable.write(draft);
+        self.service.write(draft);
     }
 }
 
@@ -178,7 +190,8 @@ mod tests {
             "--image i --image-pull-secret p --name web --secret-env S=s --label k=v --vcpus 2 \
              --memory 512M --disk 8G --hostname h --stop-signal int --stop-timeout 3 \
              --ulimit core=0:unlimited --sysctl vm.x=1 --tmpfs /t:size=1m --dns ::1 --shm-size 1K \
-             --expires-at 2999-01-01T00:00:00Z",
+             --expires-at 2999-01-01T00:00:00Z --start --ready-port 80 --ready-path /up \
+             --ready-timeout-ms 9",
         ));
         let mut draft = common.draft().unwrap();
         flags.write(&mut draft);
@@ -192,6 +205,7 @@ mod tests {
                 "tmpfs": {"/t": "size=1m"}, "dns": ["::1"], "shm_size_bytes": 1024,
             },
             "expires_at": "2999-01-01T00:00:00Z",
+            "start": true, "ready": {"port": 80, "path": "/up", "timeout_ms": 9},
         });
         assert_eq!(json!(draft.finish::<CreateSandbox>().unwrap()), expected);
     }

@@ -10,5 +10,7 @@ mod outages;
 mod project;
 mod sandboxes;
 mod signals;
+mod snapshots;
+mod templates;
 mod terminals;
 mod user;

@@ -119,6 +119,19 @@ fn the_examples_work() {
     assert!(run(&examples("docs/api.md")[0]).contains(r#""stdout":"42\n""#));
     assert!(run(examples("docs/images.md").last().unwrap()).contains("sbx-"));
     user.ok("glac sandboxes delete $(glac sandboxes list -q)");
+
+    let [service, named, copies] = &examples("docs/templates.md")[..] else {
+        panic!("a new example")
+    };
+    assert!(run(service).starts_with("sbx-"));
+    assert!(run(named).starts_with("tpl-"));
+    // Two copies show as much as ten, which would starve the tests that run meanwhile.
+    assert_eq!(run(&copies.replace("--count 10", "--count 2")).matches("sbx-").count(), 3);
+    user.ok("for id in $(glac sandboxes list -q); do
+            glac sandboxes exec $id 'grep -q :1F40 /proc/net/tcp*'
+        done
+        glac sandboxes delete $(glac sandboxes list -q); glac templates delete site");
+
     let shown = run(&examples("README.md")[0]);
-    assert!(shown.starts_with("Python 3") && shown.ends_with("1 saved sandbox."), "{shown}");
+    assert!(shown.starts_with("Python 3") && shown.ends_with("4 saved sandboxes."), "{shown}");
 }

@@ -13,7 +13,7 @@ fn a_sandbox_is_created_shown_restarted_and_deleted_by_its_name() {
     user.fails("glac sandboxes create $small --name life", 1, "life");
 
     let table = user.ok("glac sandboxes list --status running -l test=life | tr -s ' '");
-    let start = format!("ID NAME STATUS VCPUS MEMORY CREATED IMAGE\n{id} life running ");
+    let start = format!("ID NAME STATUS VCPUS MEMORY CREATED FROM IMAGE\n{id} life running ");
     assert!(table.starts_with(&start) && table.ends_with(" busybox"), "{table}");
     assert_eq!(user.ok("glac sandboxes list -q --status failed -l test=life"), "");
     let details = user.ok("glac sandboxes get life | tr -s ' '");
@@ -126,7 +126,7 @@ fn what_belongs_to_a_later_feature_is_refused_by_name() {
         ("run $small --init systemd true", 125, "--init"),
         ("sandboxes create $small --from later.json", 1, "egress"),
         ("sandboxes create $small --disk 20G", 1, "disk"),
-        ("sandboxes fork web", 2, "fork"),
+        ("templates build --name app .", 2, "build"),
         ("cubes list", 2, "cubes"),
         ("host backup file", 2, "backup"),
     ] {

@@ -1,0 +1,37 @@
+//! The flags for a sandbox's service.
+
+use super::Draft;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Service")]
+pub(super) struct ServiceFlags {
+    /// A line for the shell that is running, as root, before the first call
+    #[arg(long, value_name = "LINE")]
+    start_command: Option<String>,
+    /// The service is the image's own ENTRYPOINT and CMD
+    #[arg(long)]
+    start: bool,
+    /// It is ready once this port takes connections [default: once it has run for a second]
+    #[arg(long, value_name = "PORT")]
+    ready_port: Option<u16>,
+    /// It is ready once a GET of this path, on --ready-port, answers below 400
+    #[arg(long, value_name = "PATH")]
+    ready_path: Option<String>,
+    /// It is ready once this line for the shell exits with 0
+    #[arg(long, value_name = "LINE")]
+    ready_command: Option<String>,
+    /// How long --ready-port or --ready-command may take [default: 120000]
+    #[arg(long, value_name = "MS")]
+    ready_timeout_ms: Option<u64>,
+}
+
+impl ServiceFlags {
+    pub(super) fn write(self, draft: &mut Draft) {
+        draft.set("start_command", self.start_command);
+        draft.set("start", self.start.then_some(true));
+        draft.set("ready.port", self.ready_port);
+        draft.set("ready.path", self.ready_path);
+        draft.set("ready.command", self.ready_command);
+        draft.set("ready.timeout_ms", self.ready_timeout_ms);
+    }
+}

@@ -1,0 +1,147 @@
+//! `glac templates`.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result, anyhow};
+use futures_util::{StreamExt, stream};
+use glac_client::Client;
+use glac_types::{Template, TemplateStatus};
+
+use crate::build_log;
+use crate::flags::{CommonFlags, CreateFlags};
+use crate::show::{self, Format};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Templates {
+    /// Build a template, wait until it is ready, and print its id
+    ///
+    /// The build's log goes to standard error. Ctrl-C leaves the build running. Use the template
+    /// with `glac sandboxes create --template NAME`.
+    Create(Box<Create>),
+    /// List named templates
+    #[command(alias = "ls")]
+    List(List),
+    /// Show a template
+    Get(Get),
+    /// Print the steps of a template's build, and its service's output
+    Logs {
+        /// The template's id or name
+        template: String,
+        /// Carry on until the build ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Delete templates; sandboxes that were made from them stay
+    #[command(alias = "rm")]
+    Delete {
+        /// Their ids or names
+        #[arg(required = true, value_name = "TEMPLATE")]
+        templates: Vec<String>,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+#[command(mut_args(hide_unusable))]
+pub struct Create {
+    /// Print the id at once; sandboxes made while it is built wait for it
+    #[arg(long)]
+    no_wait: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    common: CommonFlags,
+    #[command(flatten)]
+    flags: CreateFlags,
+}
+
+/// The flags that only a sandbox has a use for still parse, so that they are refused with a reason.
+fn hide_unusable(flag: clap::Arg) -> clap::Arg {
+    let unusable = ["snapshot", "template", "expires_at"].contains(&flag.get_id().as_str());
+    flag.hide(unusable)
+}
+
+#[derive(Debug, clap::Args)]
+pub struct List {
+    /// Print only ids
+    #[arg(short, long, conflicts_with = "json")]
+    quiet: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Get {
+    /// The template's id or name
+    template: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Templates {
+    pub(crate) async fn run(self, client: &Client) -> Result<u8> {
+        match self {
+            Self::Create(command) => command.run(client).await?,
+            Self::List(List { quiet: true, .. }) => {
+                client.templates().await?.iter().try_for_each(|it| show::line(&it.id))?;
+            }
+            Self::List(List { format, .. }) => {
+                let header =
+                    ["ID", "NAME", "STATUS", "VCPUS", "MEMORY", "POOLED", "CREATED", "IMAGE"];
+                format.list("templates", &client.templates().await?, header, row)?;
+            }
+            Self::Get(Get { template, format }) => {
+                format.print(&client.template(&template).await?, show::details)?;
+            }
+            Self::Logs { template, follow: false } => {
+                let log = client.template_log(&template).await?;
+                write!(io::stdout(), "{}", show::printable_lines(&log))?;
+            }
+            Self::Logs { template, follow: true } => {
+                let template = client.template(&template).await?;
+                ready(build_log::follow(client, &template.id, io::stdout()).await?)?;
+            }
+            Self::Delete { templates } => {
+                let deletions = stream::iter(&templates).then(|name| client.delete_template(name));
+                return Ok(show::each_failure(deletions).await);
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Create {
+    async fn run(self, client: &Client) -> Result<()> {
+        let mut draft = self.common.draft()?;
+        self.flags.write(&mut draft);
+        let mut template = client.create_template(&draft.finish()?).await?;
+        if !self.no_wait {
+            template = ready(build_log::follow(client, &template.id, io::stderr()).await?)?;
+        }
+        self.format.print(&template, |template| template.id.to_string())
+    }
+}
+
+/// Turns a failed build into an error.
+fn ready(template: Template) -> Result<Template> {
+    if template.status != TemplateStatus::Failed {
+        return Ok(template);
+    }
+    let name = template.name.unwrap_or_else(|| template.id.to_string());
+    let (code, failure) = (show::word(template.failure_code), template.failure.unwrap_or_default());
+    Err(anyhow!("the build failed ({code}): {failure}")).with_context(|| {
+        format!("{name} cannot be used; run `glac templates delete {name}` and create it again")
+    })
+}
+
+fn row(template: &Template) -> [String; 8] {
+    [
+        template.id.to_string(),
+        show::word(&template.name),
+        show::word(template.status),
+        template.limits.vcpus.to_string(),
+        show::size(template.limits.memory_bytes),
+        template.pooled.to_string(),
+        show::ago(template.created_at),
+        template.image.clone(),
+    ]
+}

@@ -24,6 +24,7 @@ pub use accel::{Accel, AccelChoice};
 use anyhow::ensure;
 pub use capture::{Capture, Draft, Purpose};
 pub use cgroup::check_cgroups;
+pub use memory::GuestMemory;
 pub use qemu::kernel_options;
 pub use vm::{Condition, Paused, Vm};
 

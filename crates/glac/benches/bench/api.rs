@@ -1,6 +1,8 @@
 //! A client that keeps its connection, as an SDK would.
 
-use glac_testkit::{Method, Sandbox, Server, Value, json};
+use std::time::Duration;
+
+use glac_testkit::{Method, Process, Sandbox, Server, Value, json};
 use reqwest::blocking::{Client, RequestBuilder, Response};
 
 pub struct Api<'a> {
@@ -35,7 +37,31 @@ impl<'a> Api<'a> {
         assert_eq!(self.post(&path, json!({"command": ["true"]}))["exit_code"], 0);
     }
 
-    fn post(&self, path: &str, body: Value) -> Value {
+    /// A new sandbox that has run its first command.
+    pub fn started(&self, fields: Value) -> Sandbox<'a> {
+        let sandbox = self.create(fields);
+        self.run_true(&sandbox);
+        sandbox
+    }
+
+    /// Waits until the server has done all that it does in the background.
+    pub fn until_quiet(&self) {
+        let ticks = |process: &Process| {
+            let stat = process.read("stat");
+            let fields = stat.rsplit(')').next().unwrap().split_whitespace();
+            fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>()
+        };
+        let used = || self.server.processes().iter().map(ticks).sum::<u64>();
+        loop {
+            let before = used();
+            std::thread::sleep(Duration::from_millis(200));
+            if used().abs_diff(before) <= 1 {
+                return;
+            }
+        }
+    }
+
+    pub fn post(&self, path: &str, body: Value) -> Value {
         self.send(self.request(Method::POST, path).json(&body)).json().unwrap()
     }
 }

@@ -4,24 +4,26 @@
 //! It has no jail, no disk server, no database and no HTTP, and a copy is given no identity.
 
 use std::io::{BufRead, BufReader, Write};
+use std::ops::Range;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use fs_err::File;
 use glac_platform::{BASE_IMAGE, Cache};
 use glac_protocol::message::{Prepare, Program, Spawn, Watch};
 use glac_protocol::{Client, Link};
 use glac_testkit::{Value, json, output_of};
-use glac_vmm::Accel;
-use tempfile::TempDir;
-use tokio::runtime::Runtime;
+use glac_vmm::{Accel, GuestMemory};
+use rustix::process::Pid;
+use tempfile::{NamedTempFile, TempDir};
 
 pub struct Bare {
     dir: TempDir,
     accel: Accel,
     modules: PathBuf,
-    runtime: Runtime,
 }
 
 /// Dropping it ends QEMU.
@@ -29,6 +31,12 @@ pub struct Copy {
     process: Child,
     monitor: BufReader<UnixStream>,
     agent: UnixStream,
+    memory: Option<Arc<GuestMemory>>,
+}
+
+pub struct Saved {
+    pages: NamedTempFile,
+    extents: Vec<Range<u64>>,
 }
 
 impl Bare {
@@ -43,13 +51,15 @@ impl Bare {
         let disk = dir.path().join("disk");
         output_of(Command::new("cp").arg("--sparse=always").arg(image.root_disk).arg(&disk));
 
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let bare = Self { dir, accel: accel.clone(), modules: kernel.modules_disk, runtime };
+        let bare = Self { dir, accel: accel.clone(), modules: kernel.modules_disk };
         let (vmlinux, options) =
             (kernel.vmlinux.to_str().unwrap(), glac_vmm::kernel_options(accel));
-        let mut vm =
-            bare.start("on", &["-kernel", vmlinux, "-initrd", "initramfs", "-append", &options]);
-        bare.talk(&vm, async |agent| agent.call(Prepare {}).await.unwrap());
+        let mut vm = bare.start(
+            "on",
+            "devices",
+            &["-kernel", vmlinux, "-initrd", "initramfs", "-append", &options],
+        );
+        vm.talk(async |agent| agent.call(Prepare {}).await.unwrap());
         vm.execute("stop", json!({}));
         vm.execute("xen-save-devices-state", json!({"filename": "devices", "live": false}));
         // So that writing them back does not fall into the measurements.
@@ -57,11 +67,35 @@ impl Bare {
         bare
     }
 
-    pub fn restore_and_run_true(&self) -> Copy {
-        let mut vm = self.start("off", &["-S", "-incoming", "fd:0"]);
+    /// A copy of the template that has run `true`.
+    pub fn started(&self) -> Copy {
+        Self::run_true(self.start("off", "devices", &["-S", "-incoming", "fd:0"]))
+    }
+
+    /// Stops it, writes its devices and changed pages without a flush, and lets it go on.
+    pub fn save(&self, vm: &mut Copy) -> Saved {
+        let memory = vm.memory();
+        let pages = NamedTempFile::new_in(&self.dir).unwrap();
+        vm.execute("stop", json!({}));
+        vm.execute("xen-save-devices-state", json!({"filename": "saved", "live": false}));
+        let extents = memory.save_changes(&File::create(pages.path()).unwrap(), true).unwrap();
         vm.execute("cont", json!({}));
+        Saved { pages, extents }
+    }
+
+    /// A copy of what was saved last, that has run `true`.
+    pub fn started_from(&self, saved: &Saved) -> Copy {
+        let mut vm = self.start("off", "saved", &["-S", "-incoming", "defer"]);
+        vm.memory().load_changes(&File::open(saved.pages.path()).unwrap(), &saved.extents).unwrap();
+        vm.execute("migrate-incoming", json!({"uri": "fd:0"}));
+        Self::run_true(vm)
+    }
+
+    fn run_true(mut vm: Copy) -> Copy {
+        vm.execute("cont", json!({}));
+        let id = vm.pid().to_string();
         let spawn = Spawn {
-            id: "true".into(),
+            id: id.clone(),
             program: Program::Argv(vec!["true".into()]),
             env: Default::default(),
             user: None,
@@ -71,20 +105,20 @@ impl Bare {
             tty: None,
             timeout_ms: None,
         };
-        let ended = self.talk(&vm, async |agent| {
+        let ended = vm.talk(async |agent| {
             drop(agent.send(spawn, Bytes::new()));
-            agent.call(Watch { id: "true".into(), from: 0 }).await.unwrap()
+            agent.call(Watch { id, from: 0 }).await.unwrap()
         });
         assert_eq!(ended.exit.unwrap().code, 0);
         vm
     }
 
-    /// Device state, if there is any yet, is its standard input.
-    fn start(&self, share: &str, more: &[&str]) -> Copy {
-        let [monitor, agent] = ["monitor", "agent"].map(|name| {
-            let _ = std::fs::remove_file(self.dir.path().join(name));
-            UnixListener::bind(self.dir.path().join(name)).unwrap()
-        });
+    /// The file of device state, if there is one yet, is its standard input.
+    fn start(&self, share: &str, state: &str, more: &[&str]) -> Copy {
+        let sockets = tempfile::tempdir().unwrap();
+        let [monitor, agent] =
+            ["monitor", "agent"].map(|name| UnixListener::bind(sockets.path().join(name)).unwrap());
+        let sockets = sockets.path().display();
         let accel = match self.accel {
             Accel::Kvm => "kvm -cpu host",
             Accel::Tcg { .. } => "tcg,tb-size=128 -cpu Nehalem,+arat,-spec-ctrl",
@@ -94,7 +128,7 @@ impl Bare {
              -machine microvm,memory-backend=ram,pit=off,pic=off,rtc=on,suppress-vmdesc=on
              -object memory-backend-file,id=ram,size=512M,mem-path=memory,share={share}
              -global migration.send-configuration=off -global virtio-mmio.force-legacy=off
-             -qmp unix:monitor -chardev socket,id=agent,path=agent
+             -qmp unix:{sockets}/monitor -chardev socket,id=agent,path={sockets}/agent
              -device virtio-serial-device,max_ports=2
              -device virtserialport,chardev=agent,name=glac.agent
              -blockdev file,node-name=root,filename=disk,locking=off,drop-cache=off
@@ -107,26 +141,12 @@ impl Bare {
         qemu.args(["-blockdev", &modules.to_string()]);
 
         let (input, mut devices) = UnixStream::pair().unwrap();
-        devices
-            .write_all(&std::fs::read(self.dir.path().join("devices")).unwrap_or_default())
-            .unwrap();
+        devices.write_all(&std::fs::read(self.dir.path().join(state)).unwrap_or_default()).unwrap();
         let process = qemu.stdin(std::os::fd::OwnedFd::from(input)).spawn().unwrap();
         let (monitor, agent) = (monitor.accept().unwrap().0, agent.accept().unwrap().0);
-        let mut vm = Copy { process, monitor: BufReader::new(monitor), agent };
+        let mut vm = Copy { process, monitor: BufReader::new(monitor), agent, memory: None };
         vm.execute("qmp_capabilities", json!({}));
         vm
-    }
-
-    fn talk<T>(&self, vm: &Copy, calls: impl AsyncFnOnce(&Client) -> T) -> T {
-        let (stream, client) = (vm.agent.try_clone().unwrap(), Client::default());
-        stream.set_nonblocking(true).unwrap();
-        self.runtime.block_on(async {
-            let stream = tokio::net::UnixStream::from_std(stream).unwrap();
-            tokio::select! {
-                error = async { Link::open(&client, stream).await.unwrap().run().await } => panic!("{error}"),
-                answer = calls(&client) => answer,
-            }
-        })
     }
 }
 
@@ -135,16 +155,39 @@ impl Copy {
         self.process.id()
     }
 
-    fn execute(&mut self, command: &str, arguments: Value) {
+    fn talk<T>(&self, calls: impl AsyncFnOnce(&Client) -> T) -> T {
+        let (stream, client) = (self.agent.try_clone().unwrap(), Client::default());
+        stream.set_nonblocking(true).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let stream = tokio::net::UnixStream::from_std(stream).unwrap();
+            tokio::select! {
+                error = async { Link::open(&client, stream).await.unwrap().run().await } => panic!("{error}"),
+                answer = calls(&client) => answer,
+            }
+        })
+    }
+
+    fn memory(&mut self) -> Arc<GuestMemory> {
+        if self.memory.is_none() {
+            let answer =
+                self.execute("human-monitor-command", json!({"command-line": "gpa2hva 0"}));
+            let (_, digits) = answer.as_str().unwrap().trim().rsplit_once("0x").unwrap();
+            let (pid, address) = (Pid::from_child(&self.process), u64::from_str_radix(digits, 16));
+            self.memory = Some(GuestMemory::open(pid, address.unwrap(), 512 << 20).unwrap().into());
+        }
+        self.memory.clone().unwrap()
+    }
+
+    fn execute(&mut self, command: &str, arguments: Value) -> Value {
         let request = json!({"execute": command, "arguments": arguments}).to_string();
         self.monitor.get_mut().write_all(request.as_bytes()).unwrap();
         let mut lines = (&mut self.monitor).lines().map(Result::unwrap);
         let answer =
             lines.find(|line| line.starts_with("{\"return") || line.starts_with("{\"error"));
-        assert!(
-            answer.as_ref().is_some_and(|it| it.starts_with("{\"return")),
-            "{command}: {answer:?}"
-        );
+        let mut answer: Value = serde_json::from_str(&answer.unwrap()).unwrap();
+        assert!(answer.get("return").is_some(), "{command}: {answer}");
+        answer["return"].take()
     }
 }
 

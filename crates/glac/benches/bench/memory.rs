@@ -13,6 +13,19 @@ pub fn private(pid: u32) -> u64 {
     pages.iter().sum::<u64>() + bytes(pid, "status", "VmPTE")
 }
 
+/// As [`private`], plus its part of each page that it shares.
+pub fn proportional(pid: u32) -> u64 {
+    let pages = ["Pss", "Swap"].map(|key| bytes(pid, "smaps_rollup", key));
+    pages.iter().sum::<u64>() + bytes(pid, "status", "VmPTE")
+}
+
+/// What a VMM has written of its largest mapping, which is its guest's memory.
+pub fn private_to_guest(pid: u32) -> u64 {
+    let maps = Process { pid }.read("smaps");
+    let values = |key| maps.lines().filter_map(move |line| line.strip_prefix(key).map(parse));
+    values("Size:").zip(values("Anonymous:")).max().unwrap().1
+}
+
 /// The most that has been resident since [`reset_peak`].
 pub fn peak(pid: u32) -> u64 {
     bytes(pid, "status", "VmHWM")
@@ -25,6 +38,9 @@ pub fn reset_peak(pid: u32) -> u64 {
 }
 
 fn bytes(pid: u32, file: &str, key: &str) -> u64 {
-    let value = Process { pid }.field(file, key).unwrap();
+    parse(&Process { pid }.field(file, key).unwrap())
+}
+
+fn parse(value: &str) -> u64 {
     value.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
 }

@@ -19,12 +19,20 @@ impl Samples {
         }
     }
 
-    pub fn ratio_to(&self, baseline: &Self) -> f64 {
-        self.millis(50) / baseline.millis(50)
+    /// What `work` gives is dropped after the timing.
+    pub fn time_if<T>(&mut self, counts: bool, work: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let made = work();
+        self.add_if(counts, started.elapsed());
+        made
+    }
+
+    pub fn ratio_to(&self, baseline: &Self, percentile: usize) -> f64 {
+        self.millis(percentile) / baseline.millis(percentile)
     }
 
     /// By the nearest rank.
-    fn millis(&self, percentile: usize) -> f64 {
+    pub fn millis(&self, percentile: usize) -> f64 {
         self.times[(self.times.len() * percentile).div_ceil(100) - 1].as_secs_f64() * 1000.0
     }
 }
@@ -39,11 +47,11 @@ pub fn timed(work: impl FnOnce()) -> Duration {
 pub fn table(title: &str, glac: &Samples, baselines: &[Samples]) {
     let line = |it: &Samples| {
         let (name, count, p50, p95) = (&it.name, it.times.len(), it.millis(50), it.millis(95));
-        format!("  {name:<34}p50 {p50:>6.1} ms   p95 {p95:>6.1} ms   n={count:<4}")
+        format!("  {name:<36}p50 {p50:>6.1} ms   p95 {p95:>6.1} ms   n={count:<4}")
     };
     println!("\n{title}\n{}", line(glac));
     for baseline in baselines {
-        let (p50, p95) = (glac.ratio_to(baseline), glac.millis(95) / baseline.millis(95));
+        let (p50, p95) = (glac.ratio_to(baseline, 50), glac.ratio_to(baseline, 95));
         println!("{}{p50:>5.2} × {p95:>5.2} ×", line(baseline));
     }
 }

@@ -9,7 +9,7 @@ use crate::support::{MIB, assert_has, begin, patch, small, small_fields, small_w
 
 /// Fields of features that do not exist. One leaves this list when it starts to work.
 const NOT_BUILT: &str = "
-    snapshot template start_command start ready init
+    init
     public_ports egress project_network
     sleep_after_seconds sleep_notice_ms sleep_hold_max_ms awake_ports connection_idle_seconds
     delete_after_idle_ms volumes drives checkpoint region";

@@ -171,6 +171,7 @@ pub struct Logs {
     /// The sandbox's id or name
     sandbox: String,
     /// The command's id, or `service`
+    #[arg(value_name = "ID|service")]
     id: Which,
     /// Carry on until the command ends
     #[arg(short, long)]
@@ -209,6 +210,7 @@ pub struct Kill {
     /// The sandbox's id or name
     sandbox: String,
     /// The command's id, or `service`
+    #[arg(value_name = "ID|service")]
     id: Which,
     /// A name or a number
     #[arg(short, long, default_value = "TERM")]

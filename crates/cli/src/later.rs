@@ -3,8 +3,11 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use glac_types::UNSUPPORTED_FIELDS;
 
-const COMMANDS: &str = "drives cubes project usage events hosts volumes compose mcp e2b build \
-                        sleep url backup restore";
+const COMMANDS: &str = "drives cubes project usage events hosts volumes compose mcp e2b sleep url \
+                        backup restore";
+
+const BUILD: &str = "`build`, from a Dockerfile, is not supported yet; import or pull an image, \
+                     and use `glac templates create --image IMAGE`";
 
 /// What to say in place of clap's error, if that is about one of them.
 pub(crate) fn refusal(error: &clap::Error) -> Option<String> {
@@ -15,6 +18,9 @@ pub(crate) fn refusal(error: &clap::Error) -> Option<String> {
     match error.kind() {
         ErrorKind::InvalidSubcommand => {
             let command = word(ContextKind::InvalidSubcommand)?;
+            if command == "build" {
+                return Some(BUILD.into());
+            }
             let known = COMMANDS.split(' ').any(|later| later == command);
             known.then(|| format!("the command `{command}` is not supported yet"))
         }

@@ -49,7 +49,7 @@ pub enum Command {
     /// Create sandboxes, run commands in them and copy files
     #[command(subcommand, alias = "sandbox")]
     Sandboxes(Box<sandboxes::Sandboxes>),
-    /// Build named templates: images that are booted, with their service running, ahead of use
+    /// Boot images and start their services ahead of use
     #[command(subcommand, alias = "template")]
     Templates(templates::Templates),
     /// List and delete the snapshots that `glac sandboxes snapshot` takes

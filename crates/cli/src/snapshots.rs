@@ -10,6 +10,9 @@ use crate::show::{self, Format};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Snapshots {
+    /// Where those who know the other nouns look for `glac sandboxes snapshot`.
+    #[command(hide = true, about = "The same as `glac sandboxes snapshot`")]
+    Create(Take),
     /// List snapshots
     #[command(alias = "ls")]
     List(List),
@@ -44,6 +47,7 @@ pub struct Get {
 impl Snapshots {
     pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
+            Self::Create(command) => command.run(client).await?,
             Self::List(List { quiet: true, .. }) => {
                 client.snapshots().await?.iter().try_for_each(|it| show::line(&it.id))?;
             }

@@ -194,8 +194,15 @@ impl Control {
 
 fn find_command(instance: &Instance, id: &str) -> Result<Arc<Command>, Error> {
     if id == SERVICE_ALIAS {
-        let message = "no service has run in this sandbox; `start_command` or `start` gives it one";
-        return instance.service().ok_or_else(|| Error::not_found(message));
+        return instance.service().ok_or_else(|| match instance.status().failure {
+            Some(failure) => Error::not_found(format!(
+                "no service has run in this sandbox, which failed to start: {}",
+                failure.message
+            )),
+            None => Error::not_found(
+                "no service has run in this sandbox; `start_command` or `start` gives it one",
+            ),
+        });
     }
     id.parse().ok().and_then(|id| instance.command(&id)).ok_or_else(|| {
         Error::not_found(format!(

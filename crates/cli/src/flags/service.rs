@@ -5,7 +5,7 @@ use super::Draft;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Service")]
 pub(super) struct ServiceFlags {
-    /// A line for the shell that is running, as root, before the first call
+    /// Have this shell line running, as root, before the first call; it must stay in the foreground
     #[arg(long, value_name = "LINE")]
     start_command: Option<String>,
     /// The service is the image's own ENTRYPOINT and CMD

@@ -8,7 +8,7 @@ fn a_snapshot_is_taken_shown_carried_on_from_and_deleted_by_its_name() {
     user.ok("glac sandboxes exec $box 'echo before >/dev/shm/note'");
     let id = user.ok("glac sandboxes snapshot $box --name early");
     assert_eq!(id, id_in(&id, "snp-"));
-    user.fails("glac sandboxes snapshot $box --name early", 1, "early");
+    user.fails("glac snapshots create $box --name early", 1, "early");
     user.fails("glac sandboxes snapshot $box --name Early", 1, "a-z");
     user.ok("glac sandboxes exec $box 'echo after >/dev/shm/note'");
     assert_eq!(user.ok("glac run --snapshot early cat /dev/shm/note"), "before");

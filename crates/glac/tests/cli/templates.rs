@@ -66,6 +66,7 @@ fn a_service_that_fails_is_shown_with_all_its_last_lines() {
         let details = user.ok(&format!("glac {kind} get crashing"));
         assert!(details.contains(failure) && details.ends_with(output), "{details}");
     }
+    user.fails("glac sandboxes logs crashing service", 1, output);
     assert!(user.ok("glac templates logs crashing").contains(failure));
     assert!(user.run("glac templates logs crashing -f").expect(1).stderr.contains(failure));
     user.fails("glac sandboxes create --template crashing", 1, failure);

@@ -95,8 +95,9 @@ impl Control {
         row: &SandboxRow,
         instance: &Instance,
     ) -> Result<Running, Error> {
-        // A service that is about to start gets its variables and secrets as they are now.
-        if row.settings.has_service() && instance.status().status == SandboxStatus::Sleeping {
+        // If this call boots it, the service gets its variables and secrets as they are now. The
+        // status cannot tell, since the guest may have died this instant.
+        if row.settings.has_service() {
             instance.revise(self.spec(row).await);
         }
         instance.running().await

@@ -24,7 +24,9 @@ impl Control {
     ) -> Result<Secret, Error> {
         validate_name("name", name)?;
         let sealed = self.vault.seal(&caller.project, name, value).map_err(internal)?;
-        Ok(self.store.put_secret(&caller.project, name, &sealed).await?)
+        let secret = self.store.put_secret(&caller.project, name, &sealed).await?;
+        self.build_again_with(&caller.project, name);
+        Ok(secret)
     }
 
     pub async fn list_secrets(

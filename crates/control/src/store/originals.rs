@@ -124,3 +124,81 @@ fn original<K: Kind>(row: &AnyRow) -> Result<OriginalRow<K>> {
         created_at: time(row, "created_at")?,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use glac_types::{SnapshotId, TemplateId};
+
+    use super::super::now;
+    use super::super::tests::open;
+    use super::*;
+
+    impl Kind for u32 {
+        type Id = TemplateId;
+        const NAME: &str = "number";
+    }
+
+    impl Kind for bool {
+        type Id = SnapshotId;
+        const NAME: &str = "flag";
+    }
+
+    fn row<K: Kind>(
+        id: K::Id,
+        project: &ProjectId,
+        name: Option<&str>,
+        details: K,
+    ) -> OriginalRow<K> {
+        let (project, name) = (project.clone(), name.map(Into::into));
+        OriginalRow { id, project, name, details, created_at: now() }
+    }
+
+    #[tokio::test]
+    async fn a_name_is_unique_to_its_project_and_kind_and_neither_sees_the_others() {
+        let (_dir, store, project) = open().await;
+        let other = store.ensure_project("other").await.unwrap();
+        let insert = async |project, name, number: u32| {
+            store
+                .insert_original(&row(TemplateId::random(), project, name, number), None)
+                .await
+                .unwrap()
+        };
+        for (project, name, number) in [
+            (&project, Some("a"), 1),
+            (&other, Some("a"), 2),
+            (&project, None, 3),
+            (&project, None, 4),
+        ] {
+            assert_eq!(insert(project, name, number).await, Inserted::Yes);
+        }
+        assert_eq!(insert(&project, Some("a"), 5).await, Inserted::NameTaken);
+        let flag = row(SnapshotId::random(), &project, Some("a"), true);
+        assert_eq!(store.insert_original(&flag, None).await.unwrap(), Inserted::Yes);
+
+        let theirs = store.original::<u32>(&other, "a").await.unwrap().unwrap();
+        assert_eq!(theirs.details, 2);
+        assert!(store.original::<u32>(&project, theirs.id.as_str()).await.unwrap().is_none());
+        assert_eq!(
+            store.originals::<u32>(&project, &Default::default(), 9).await.unwrap().len(),
+            3
+        );
+        assert_eq!(store.all_originals::<u32>().await.unwrap().len(), 4);
+    }
+
+    #[tokio::test]
+    async fn an_update_keeps_any_log_and_cannot_undo_a_deletion() {
+        let (_dir, store, project) = open().await;
+        let mut row = row(TemplateId::random(), &project, Some("a"), 1);
+        store.insert_original(&row, None).await.unwrap();
+        let details =
+            async || store.original::<u32>(&project, "a").await.unwrap().map(|it| it.details);
+        row.details = 2;
+        store.update_original(&row, "a\0b").await.unwrap();
+        assert_eq!(details().await, Some(2));
+        assert_eq!(store.original_log(row.id.as_str()).await.unwrap(), "a\u{fffd}b");
+
+        store.delete_original(row.id.as_str()).await.unwrap();
+        store.update_original(&row, "late").await.unwrap();
+        assert_eq!(details().await, None);
+    }
+}

@@ -2,7 +2,7 @@ use glac_types::{CreateSandbox, ProjectId, SandboxId};
 
 use super::*;
 
-async fn open() -> (tempfile::TempDir, Store, ProjectId) {
+pub(super) async fn open() -> (tempfile::TempDir, Store, ProjectId) {
     let dir = tempfile::Builder::new().prefix("odd ?name#%41 ").tempdir().unwrap();
     let store = Store::open_sqlite(&dir.path().join("glac.db")).await.unwrap();
     assert!(dir.path().join("glac.db").exists());

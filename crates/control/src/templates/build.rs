@@ -1,10 +1,11 @@
 //! Having the host build a named template, and keeping track of how that goes.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use glac_host::{BuildReport, Failure, ImageSource as Source, OnProgress};
-use glac_types::{Error, ImageSource, Progress, Stage, TemplateId};
-use tokio::sync::{oneshot, watch};
+use glac_types::{Error, ImageSource, Progress, ProjectId, Stage, TemplateId};
+use tokio::sync::watch;
 
 use super::TemplateRow;
 use crate::Control;
@@ -24,7 +25,10 @@ pub struct Build {
 #[derive(Debug)]
 pub struct Builder {
     build: watch::Receiver<Build>,
-    _wanted: oneshot::Sender<()>,
+    project: ProjectId,
+    /// The names of those that its service is given.
+    secrets: HashSet<String>,
+    again: watch::Sender<()>,
 }
 
 impl Build {
@@ -57,33 +61,60 @@ impl Build {
 }
 
 impl Control {
-    /// Builds it in the background, until that ends or it is taken out of `builds`.
+    /// Keeps it built in the background, until it fails for good or is taken out of `builds`.
     pub(crate) fn build(self: &Arc<Self>, mut row: TemplateRow) {
         let (build, watcher) = watch::channel(Build::default());
-        let (wanted, unwanted) = oneshot::channel();
-        self.builds.lock().insert(row.id.clone(), Builder { build: watcher, _wanted: wanted });
+        let (again, mut outdated) = watch::channel(());
+        let settings = &row.details.settings;
+        let secrets = settings.secret_env.values().filter(|_| settings.has_service());
+        let secrets = secrets.cloned().collect();
+        let builder = Builder { build: watcher, project: row.project.clone(), secrets, again };
+        self.builds.lock().insert(row.id.clone(), builder);
         self.host.keep_template(row.id.clone());
         let control = self.clone();
         tokio::spawn(async move {
-            let outcome = tokio::select! {
-                outcome = control.fetch_and_build(&mut row, &build) => outcome,
-                _ = unwanted => return,
-            };
-            let ended = Build { outcome: Some(outcome.clone()), ..build.borrow().clone() };
-            // A later build that fails is tried again by each sandbox, and by the next server.
-            if !row.details.was_built {
-                (row.details.was_built, row.details.failure) = (outcome.is_ok(), outcome.err());
-                let log = ended.log(image(&row.details.settings));
-                if let Err(error) = control.store.update_original(&row, &log).await {
-                    tracing::warn!(
-                        "noting the build of {}: {:#}",
-                        row.id,
-                        anyhow::Error::from(error)
-                    );
+            loop {
+                let is_wanted = tokio::select! {
+                    outcome = control.fetch_and_build(&mut row, &build) => {
+                        control.note_outcome(&mut row, &build, outcome).await;
+                        row.details.failure.is_none() && outdated.changed().await.is_ok()
+                    }
+                    changed = outdated.changed() => changed.is_ok(),
+                };
+                if !is_wanted {
+                    return;
                 }
+                build.send_replace(Build::default());
             }
-            build.send_replace(ended);
         });
+    }
+
+    /// Renews the templates whose services have this secret. If its value is the same, that is free.
+    pub(crate) fn build_again_with(&self, project: &ProjectId, secret: &str) {
+        let builds = self.builds.lock();
+        let users =
+            builds.values().filter(|it| it.project == *project && it.secrets.contains(secret));
+        users.for_each(|builder| builder.again.send_replace(()));
+    }
+
+    async fn note_outcome(
+        &self,
+        row: &mut TemplateRow,
+        build: &watch::Sender<Build>,
+        outcome: Result<(), Failure>,
+    ) {
+        let ended = Build { outcome: Some(outcome.clone()), ..build.borrow().clone() };
+        let is_first = !row.details.was_built;
+        let is_for_keeping = is_first || (outcome.is_ok() && ended.has_news());
+        // A later build that fails is tried again by each sandbox, and by the next server.
+        if is_first {
+            (row.details.was_built, row.details.failure) = (outcome.is_ok(), outcome.err());
+        }
+        let log = ended.log(image(&row.details.settings));
+        if is_for_keeping && let Err(error) = self.store.update_original(row, &log).await {
+            tracing::warn!("noting the build of {}: {:#}", row.id, anyhow::Error::from(error));
+        }
+        build.send_replace(ended);
     }
 
     /// `None` if an earlier server's build failed, or it has been deleted.
@@ -114,8 +145,10 @@ impl Control {
             if row.details.image.is_none() {
                 let _naming = self.naming_images.lock().await;
                 self.check_image(&fetched).await?;
-                row.details.image = Some(fetched.clone());
-                self.store.update_original(row, "").await?;
+                let mut pinned = row.clone();
+                pinned.details.image = Some(fetched.clone());
+                self.store.update_original(&pinned, "").await?;
+                *row = pinned;
             }
             Ok::<_, Error>(fetched)
         };

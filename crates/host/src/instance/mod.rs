@@ -104,8 +104,10 @@ impl Instance {
             fetched: false,
         });
         let (id, dir) = (spec.id.clone(), host.layout.instance(&spec.id));
-        // A copy that was cut short is made again, and a reader of its old commands would wait forever.
-        let open = if dir.record().exists() { Commands::load } else { Commands::empty };
+        // A copy that was cut short is made again, and so may a spare be. A reader of its old
+        // commands would wait forever.
+        let is_settled = spare.is_none() && dir.record().exists();
+        let open = if is_settled { Commands::load } else { Commands::empty };
         let commands = Arc::new(open(dir.commands()));
         let (spec, origin) = (Arc::new(Mutex::new(spec)), Arc::new(Mutex::new(Some(origin))));
         let jobs = Jobs {

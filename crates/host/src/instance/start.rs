@@ -80,7 +80,7 @@ impl Start<'_> {
     }
 
     async fn copy_template(&self, recipe: Recipe, spare: Option<Spare>) -> anyhow::Result<Guest> {
-        let Jobs { host, id, dir, status, .. } = self.jobs;
+        let Jobs { host, id, dir, status, commands, .. } = self.jobs;
         // A spare's disk does not count until the registry has said that its tag still stands.
         if matches!(recipe.image, ImageSource::Registry { .. }) {
             stored::remove_file(&dir.record())?;
@@ -96,11 +96,16 @@ impl Start<'_> {
         if let Some(mut spare) = spare.filter(|spare| spare.stock.image.snapshot == image.snapshot)
         {
             match self.take_over(&mut spare).await {
-                Ok(()) => return self.make_own(spare.guest, image).await,
+                Ok(()) => {
+                    commands.reload();
+                    return self.make_own(spare.guest, image).await;
+                }
                 Err(error) => tracing::info!(sandbox = %id, "its spare is of no use: {error:#}"),
             }
         }
         stored::remove_file(&dir.record())?;
+        // A spare that is of no use must not hold its memory for as long as a build takes.
+        dir.run().destroy().await?;
         let on_report = |report: &BuildReport| self.report(report.stage);
         let template =
             unless(self.interrupt, Templates::get(host, &recipe, &image, on_report)).await?;

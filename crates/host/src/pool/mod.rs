@@ -15,7 +15,7 @@ use glac_types::{SandboxId, TemplateId};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::plan::{Count, Rules, Step};
+use self::plan::{Count, HostMemory, Rules, Step};
 pub(crate) use self::spare::{Spare, Stock};
 use crate::host::Shared;
 
@@ -160,17 +160,14 @@ impl Pool {
     }
 
     fn step(&self, host: &Arc<Shared>) -> Step {
-        let memory = HostMemory::read().unwrap_or_default();
+        let memory = host_memory().unwrap_or_default();
         let mut state = self.state.lock();
         let count = |shelf: &Shelf| Count { ready: shelf.spares.len(), ..shelf.count };
         let (templates, counts): (Vec<_>, Vec<_>) =
             state.shelves.iter().map(|(id, shelf)| (id.clone(), count(shelf))).unzip();
 
         let PoolSettings { size, memory_bytes, idle } = self.settings;
-        // Spares never take the last tenth of the host's memory, and give way to whoever does.
-        let unused =
-            (plan::bytes_used(&counts) + memory.available).saturating_sub(memory.total / 10);
-        let memory_bytes = memory_bytes.unwrap_or(memory.total / 10).min(unused);
+        let memory_bytes = plan::allowance(memory_bytes, memory, &counts);
         let rules = Rules { size, memory_bytes, idle, most_making: host.cores.div_ceil(2) };
 
         let step = plan::next(rules, &counts, Instant::now());
@@ -252,19 +249,11 @@ async fn make(host: Arc<Shared>, stock: Arc<Stock>) {
     });
 }
 
-#[derive(Default)]
-struct HostMemory {
-    total: u64,
-    available: u64,
-}
-
-impl HostMemory {
-    fn read() -> anyhow::Result<Self> {
-        let text = fs_err::read_to_string("/proc/meminfo")?;
-        let bytes = |key: &str| {
-            let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix(" kB"));
-            anyhow::Ok(value.context("it is not listed")?.trim().parse::<u64>()? << 10)
-        };
-        Ok(Self { total: bytes("MemTotal:")?, available: bytes("MemAvailable:")? })
-    }
+fn host_memory() -> anyhow::Result<HostMemory> {
+    let text = fs_err::read_to_string("/proc/meminfo")?;
+    let bytes = |key: &str| {
+        let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix(" kB"));
+        anyhow::Ok(value.context("it is not listed")?.trim().parse::<u64>()? << 10)
+    };
+    Ok(HostMemory { total: bytes("MemTotal:")?, available: bytes("MemAvailable:")? })
 }

@@ -38,7 +38,19 @@ pub enum Step {
     Wait(Option<Instant>),
 }
 
-pub fn bytes_used(pools: &[Count]) -> u64 {
+#[derive(Debug, Clone, Copy, Default)]
+pub struct HostMemory {
+    pub total: u64,
+    pub available: u64,
+}
+
+/// What all spares may take. They never take the host's last tenth, and give way to whoever does.
+pub fn allowance(setting: Option<u64>, memory: HostMemory, pools: &[Count]) -> u64 {
+    let unused = (bytes_used(pools) + memory.available).saturating_sub(memory.total / 10);
+    setting.unwrap_or(memory.total / 10).min(unused)
+}
+
+fn bytes_used(pools: &[Count]) -> u64 {
     pools.iter().map(|pool| (pool.ready + pool.making) as u64 * pool.bytes_each).sum()
 }
 
@@ -123,6 +135,15 @@ mod tests {
         let mut pools = vec![pool(start, 1, 2, 10), pool(start, 2, 0, 10)];
         settle(rules, &mut pools, start + Duration::from_secs(3));
         assert_eq!([pools[0].ready, pools[1].ready], [1, 2]);
+    }
+
+    #[test]
+    fn spares_get_a_tenth_of_the_host_by_default_and_never_its_last_tenth() {
+        let pools = [pool(Instant::now(), 0, 2, 10)];
+        let with =
+            |setting, available| allowance(setting, HostMemory { total: 1000, available }, &pools);
+        assert_eq!([with(None, 900), with(Some(500), 900)], [100, 500]);
+        assert_eq!([with(Some(500), 300), with(None, 90), with(None, 0)], [220, 10, 0]);
     }
 
     #[test]

@@ -34,8 +34,8 @@ pub struct BuildReport {
     outcome: Option<Result<(), Failure>>,
 }
 
-/// A share in a build. When the last goes, the wait for a service is given up. A boot is not, since
-/// it always ends and the next caller will want it.
+/// A share in a build. When the last goes, one with a service is given up. A plain boot is not,
+/// since it always ends and the next caller will want it.
 #[derive(Debug)]
 pub struct Build {
     report: watch::Receiver<BuildReport>,
@@ -124,10 +124,14 @@ impl Builder {
         fs_err::create_dir(draft)?;
         host.disks.create(name, &image.snapshot).await.context("the image is not on this host")?;
         // Only now, since the image could be deleted during the wait, and the disk does not mind.
-        let turn = host.boots.acquire().await?;
-        let mut guest = host.boot(run, name, recipe.limits).await?;
-        guest.ask(Prepare {}, PATIENCE).await?;
-        drop(turn);
+        let boot = async {
+            let _turn = host.boots.acquire().await?;
+            let mut guest = host.boot(run, name, recipe.limits).await?;
+            guest.ask(Prepare {}, PATIENCE).await?;
+            Ok(guest)
+        };
+        let mut guest =
+            if service.is_some() { unless(&self.unwanted, boot).await } else { boot.await }?;
 
         let folder = run.0.join("commands");
         fs_err::create_dir(&folder)?;

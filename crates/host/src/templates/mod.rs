@@ -77,10 +77,14 @@ pub struct About {
 impl Recipe {
     /// The id of the template that it gives, when its image is the one with this snapshot.
     pub(crate) fn template(&self, host: &Shared, image: &str) -> TemplateId {
+        self.hash(&self.about(host, image))
+    }
+
+    fn hash(&self, about: &About) -> TemplateId {
         let startup = self.startup.as_ref().map(|Startup { service, hostname, runtime }| {
             (&service.command, &service.ready, &service.env, hostname, runtime)
         });
-        let key = (&self.project, self.about(host, image), self.limits, startup);
+        let key = (&self.project, about, self.limits, startup);
         let key = serde_json::to_vec(&key).expect("a recipe is plain data");
         TemplateId::from_digest(blake3::hash(&key).as_bytes())
     }
@@ -134,4 +138,49 @@ impl Templates {
 
 fn platform(host: &Shared) -> String {
     format!("{} {}", host.kernel.id, host.vmm.fingerprint())
+}
+
+#[cfg(test)]
+mod tests {
+    use glac_types::{CommandLine, Error, Ready};
+
+    use super::*;
+
+    #[test]
+    fn all_that_a_template_is_made_of_goes_into_its_id() {
+        fn startup(recipe: &mut Recipe) -> &mut Startup {
+            recipe.startup.as_mut().unwrap()
+        }
+        let service = Service { command: None, ready: None, env: Ok([].into()) };
+        let recipe = Recipe {
+            project: ProjectId::random(),
+            image: ImageSource::Unavailable(Error::not_found("")),
+            limits: Limits { vcpus: 1, memory_bytes: 1, disk_bytes: 1 },
+            name: None,
+            startup: Some(Startup { service, hostname: None, runtime: Runtime::default() }),
+        };
+        let about = About { image: "a".into(), platform: "a".into(), name: None };
+        let changes: [fn(&mut Recipe, &mut About); 13] = [
+            |_, _| {},
+            |_, it| it.image = "b".into(),
+            |_, it| it.platform = "b".into(),
+            |_, it| it.name = Some(TemplateId::random()),
+            |it, _| it.project = ProjectId::random(),
+            |it, _| it.limits.vcpus = 2,
+            |it, _| it.limits.memory_bytes = 2,
+            |it, _| it.startup = None,
+            |it, _| startup(it).service.command = Some(CommandLine::Line("b".into())),
+            |it, _| startup(it).service.ready = Some(Ready::default()),
+            |it, _| startup(it).service.env = Ok([("A".into(), "b".into())].into()),
+            |it, _| startup(it).hostname = Some("b".into()),
+            |it, _| startup(it).runtime.shm_size_bytes = Some(1),
+        ];
+        let ids = changes.map(|change| {
+            let (mut recipe, mut about) = (recipe.clone(), about.clone());
+            change(&mut recipe, &mut about);
+            recipe.hash(&about)
+        });
+        assert_eq!(ids[0], recipe.hash(&about));
+        assert_eq!(HashSet::from(ids).len(), changes.len());
+    }
 }

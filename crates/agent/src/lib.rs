@@ -18,6 +18,7 @@ mod poll;
 mod port;
 mod probe;
 mod reaper;
+mod vsock;
 
 use std::convert::Infallible;
 use std::io::{self, Write};
@@ -26,6 +27,7 @@ use std::sync::Arc;
 
 use glac_protocol::Server;
 use glac_protocol::message::Fault;
+use tokio::sync::watch;
 
 use crate::agent::Agent;
 use crate::fault::Context;
@@ -66,9 +68,9 @@ fn run() -> Result<Infallible, Fault> {
 }
 
 async fn serve(signals: Signals) -> Result<Infallible, Fault> {
-    let port = Port::open()?;
+    let connected = watch::Sender::new(false);
     let reaper = Arc::new(Reaper::default());
-    let agent = Arc::new(Agent::new(reaper.clone(), port.presence())?);
+    let agent = Arc::new(Agent::new(reaper.clone(), connected.subscribe())?);
 
     let stopper = agent.clone();
     tokio::spawn(async move {
@@ -79,6 +81,10 @@ async fn serve(signals: Signals) -> Result<Infallible, Fault> {
     });
 
     let server = Server::new(agent);
+    if vsock::is_present() {
+        return vsock::serve(&server, connected).await.context("cannot listen for the host on vsock");
+    }
+    let port = Port::open(connected)?;
     loop {
         server.serve(&port, &port).await.context("the port to the host failed")?;
     }

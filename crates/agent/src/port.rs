@@ -41,15 +41,11 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn open() -> Result<Self, Fault> {
+    pub fn open(connected: watch::Sender<bool>) -> Result<Self, Fault> {
         let file = await_device(&format!("the virtio-serial port {PORT_NAME}"), find)?;
         let edge = |flags| Edge::new(&file, flags).context("cannot poll the port to the host");
         let (readable, writable) = (edge(EventFlags::IN)?, edge(EventFlags::OUT)?);
-        Ok(Self { file, readable, writable, connected: watch::Sender::new(false) })
-    }
-
-    pub fn presence(&self) -> Presence {
-        self.connected.subscribe()
+        Ok(Self { file, readable, writable, connected })
     }
 
     fn note(&self, connected: bool) {

@@ -13,6 +13,7 @@ use crate::control::{FileId, Hello, Launcher, Request, VERSION};
 use crate::error::{Context, Error, Result};
 use crate::link::{Link, Supervisor};
 use crate::store::Listing;
+use crate::waits::Listeners;
 use crate::{fuse, log, server};
 
 /// How long a start may take, which includes waiting for a dying server to finish its I/O.
@@ -32,6 +33,7 @@ struct Shared {
     dir: PathBuf,
     launcher: Launcher,
     starting: Mutex<()>,
+    waits: Listeners,
     /// The server last reached, until [`Disks::lost`] has reported its end.
     current: watch::Sender<Option<Arc<Supervisor>>>,
 }
@@ -72,6 +74,7 @@ impl Disks {
             dir: fs_err::canonicalize(dir)?,
             launcher,
             starting: Mutex::new(()),
+            waits: Listeners::open(dir)?,
             current: watch::Sender::new(None),
         }));
         disks.adopt().await?;
@@ -90,9 +93,15 @@ impl Disks {
         self.call(Request::Create { disk: disk.into(), snapshot: from_snapshot.into() }).await
     }
 
-    /// The file that shows `disk`. Only the server's user can open it; anyone can use it once open.
+    /// The file that shows `disk`. Only the server's user can reach it by this path. Anyone can use
+    /// a descriptor or a mount of it.
     pub fn path(&self, disk: &str) -> PathBuf {
         self.0.dir.join(fuse::MOUNT_POINT).join(disk)
+    }
+
+    /// Changes again and again while a write to the disk is waiting for room on the host.
+    pub fn waits(&self, disk: &str) -> watch::Receiver<()> {
+        self.0.waits.add(disk)
     }
 
     /// Makes every completed write durable.
@@ -110,6 +119,7 @@ impl Disks {
 
     /// Removes the disk if it exists. Whoever still has it open gets I/O errors.
     pub async fn remove_disk(&self, disk: &str) -> Result<(), Error> {
+        self.0.waits.forget(disk);
         self.call(Request::RemoveDisk { disk: disk.into() }).await
     }
 

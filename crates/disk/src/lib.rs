@@ -28,6 +28,7 @@ mod link;
 mod log;
 mod server;
 mod store;
+mod waits;
 
 pub use client::{Capture, Disks, TakenCapture};
 pub use control::Launcher;

@@ -24,7 +24,7 @@ use Finding::{Broken, Fine, Note};
 
 pub fn run(settings: &Settings) -> io::Result<ExitCode> {
     let cache = Cache::new(&settings.cache_dir);
-    let vmm = Vmm::detect(settings.accel);
+    let vmm = cache.firecracker().and_then(|it| Vmm::detect(&settings.vmm, it.as_deref()));
     let findings = [
         ("VMM", Some(vmm_finding(&vmm))),
         ("accelerator", vmm.as_ref().ok().map(|vmm| accelerator(vmm.accel()))),
@@ -55,7 +55,10 @@ pub fn run(settings: &Settings) -> io::Result<ExitCode> {
 
 fn vmm_finding(vmm: &anyhow::Result<Vmm>) -> Finding {
     match vmm {
-        Ok(vmm) => Fine(format!("{}, the one VMM that this version drives", vmm.name())),
+        Ok(vmm) => {
+            let finding = if vmm.is_second_best() { Note } else { Fine };
+            finding(format!("{}, because {}", vmm.name(), vmm.because()))
+        }
         Err(error) => Broken(format!("{error:#}")),
     }
 }

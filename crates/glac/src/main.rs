@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::settings::{CacheOptions, DataOptions, ServeOptions};
+use crate::settings::{SetupOptions, DataOptions, ServeOptions};
 
 /// Run any OCI image in a microVM of its own.
 #[derive(Debug, Parser)]
@@ -28,12 +28,12 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Client(Box<glac_cli::Command>),
-    /// Prepare the guest kernel and the platform images (needs root)
+    /// Prepare the guest kernel, the platform images and, for KVM, Firecracker (needs root)
     Setup {
         /// The platform images to build [default: glac/base]
         images: Vec<String>,
         #[command(flatten)]
-        options: CacheOptions,
+        options: SetupOptions,
     },
     /// Run the whole platform on this machine (needs root)
     Serve(Box<ServeOptions>),
@@ -88,7 +88,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Completions { shell } => glac_cli::completions(shell, &mut Cli::command())?,
         Command::Setup { images, options } => {
             require_root("setup")?;
-            setup::run(&options.resolve()?, &images)?;
+            let (cache_dir, vmm) = options.resolve()?;
+            setup::run(&cache_dir, &vmm, &images)?;
         }
         Command::Serve(options) => {
             let settings = options.resolve()?;

@@ -20,8 +20,8 @@ use crate::{detach, disk_server, setup};
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn run(settings: Settings) -> anyhow::Result<()> {
-    let vmm = Vmm::detect(settings.accel)?;
     let cache = Cache::new(&settings.cache_dir);
+    let vmm = Vmm::detect(&settings.vmm, cache.firecracker()?.as_deref())?;
     let kernel = setup::prepare(&cache, &[BASE_IMAGE])?;
     let dir = DataDir::create(&settings.data_dir)?;
     if settings.mode == Mode::Detach {
@@ -36,7 +36,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
 
-    tracing::info!("guests run in {} on {}", vmm.name(), vmm.accel().name());
+    tracing::info!("guests run on {} in {}, because {}", vmm.accel().name(), vmm.name(), vmm.because());
     let mut base_size = BaseSize { vcpus: 2, memory_bytes: 1 << 30 };
     if let Accel::Tcg { because } = vmm.accel() {
         tracing::warn!("emulating, because {because}: this is slow, and no security boundary");

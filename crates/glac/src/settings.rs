@@ -5,13 +5,13 @@ use std::path::{self, Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use glac_control::BaseSize;
 use glac_host::PoolSettings;
 use glac_types::MIN_MEMORY_BYTES;
-use glac_vmm::AccelChoice;
+use glac_vmm::{AccelChoice, Choice, VmmChoice};
 use serde::Deserialize;
 
 const DEFAULT_FILE: &str = "/etc/glac/glac.toml";
@@ -24,9 +24,24 @@ struct FileOption {
 }
 
 #[derive(Debug, Args)]
-pub struct CacheOptions {
+struct VmmOptions {
+    /// The VMM that runs guests [default: auto]
+    #[arg(long, env = "GLAC_VMM")]
+    vmm: Option<VmmOption>,
+    /// Hardware virtualisation or emulation [default: auto]
+    #[arg(long, env = "GLAC_ACCEL")]
+    accel: Option<AccelOption>,
+    /// The Firecracker to use [default: the one on the PATH, else the one that setup downloads]
+    #[arg(long, env = "GLAC_FIRECRACKER", value_name = "FILE")]
+    firecracker: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct SetupOptions {
     #[command(flatten)]
     file: FileOption,
+    #[command(flatten)]
+    vmm: VmmOptions,
     /// Where the guest kernel and platform images are kept [default: /var/cache/glac]
     #[arg(long, env = "GLAC_CACHE_DIR", value_name = "DIR")]
     cache_dir: Option<PathBuf>,
@@ -47,6 +62,8 @@ pub struct ServeOptions {
     file: FileOption,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    vmm: VmmOptions,
     /// This is the server that `--detach` started.
     #[arg(long, hide = true)]
     detached: bool,
@@ -67,12 +84,13 @@ struct Options {
     /// The API's address [default: 127.0.0.1:7070]
     #[arg(long, env = "GLAC_LISTEN", value_name = "HOST:PORT")]
     listen: Option<String>,
-    /// The VMM that runs guests [default: auto]
-    #[arg(long, env = "GLAC_VMM")]
+    // As flags, these three are in `VmmOptions`.
+    #[arg(skip)]
     vmm: Option<VmmOption>,
-    /// Hardware virtualisation or emulation [default: auto]
-    #[arg(long, env = "GLAC_ACCEL")]
+    #[arg(skip)]
     accel: Option<AccelOption>,
+    #[arg(skip)]
+    firecracker: Option<PathBuf>,
     /// An uncompressed guest kernel to boot in place of the prepared one
     #[arg(long, env = "GLAC_KERNEL", value_name = "FILE")]
     kernel: Option<PathBuf>,
@@ -118,9 +136,8 @@ struct Options {
 #[serde(rename_all = "snake_case")]
 enum VmmOption {
     Auto,
-    Qemu,
-    #[value(hide = true)]
     Firecracker,
+    Qemu,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum, Deserialize)]
@@ -153,7 +170,7 @@ pub struct Settings {
     pub data_dir: PathBuf,
     pub cache_dir: PathBuf,
     pub listen: SocketAddr,
-    pub accel: AccelChoice,
+    pub vmm: Choice,
     pub kernel: Option<PathBuf>,
     pub base_size: Option<BaseSize>,
     pub pool: PoolSettings,
@@ -176,7 +193,7 @@ impl FileOption {
         let mut options: Options =
             options.with_context(|| format!("reading {}", path.display()))?;
         // A file means the same from whichever folder Glac is run.
-        let paths = [&mut options.data_dir, &mut options.cache_dir, &mut options.kernel];
+        let paths = [&mut options.data_dir, &mut options.cache_dir, &mut options.kernel, &mut options.firecracker];
         for relative in paths.into_iter().flatten() {
             *relative = path.with_file_name("").join(&relative);
         }
@@ -184,9 +201,30 @@ impl FileOption {
     }
 }
 
-impl CacheOptions {
-    pub fn resolve(self) -> anyhow::Result<PathBuf> {
-        cache_dir(self.cache_dir.or(self.file.read()?.cache_dir))
+impl VmmOptions {
+    fn resolve(self, file: &Options) -> Choice {
+        Choice {
+            vmm: match self.vmm.or(file.vmm) {
+                None | Some(VmmOption::Auto) => VmmChoice::Auto,
+                Some(VmmOption::Firecracker) => VmmChoice::Firecracker,
+                Some(VmmOption::Qemu) => VmmChoice::Qemu,
+            },
+            accel: match self.accel.or(file.accel) {
+                None | Some(AccelOption::Auto) => AccelChoice::Auto,
+                Some(AccelOption::Kvm) => AccelChoice::Kvm,
+                Some(AccelOption::Tcg) => AccelChoice::Tcg,
+            },
+            firecracker: self.firecracker.or(file.firecracker.clone()),
+        }
+    }
+}
+
+impl SetupOptions {
+    /// The cache's folder, and the VMM that it is for.
+    pub fn resolve(self) -> anyhow::Result<(PathBuf, Choice)> {
+        let file = self.file.read()?;
+        let vmm = self.vmm.resolve(&file);
+        Ok((cache_dir(self.cache_dir.or(file.cache_dir))?, vmm))
     }
 }
 
@@ -205,6 +243,7 @@ impl DataOptions {
 impl ServeOptions {
     pub fn resolve(self) -> anyhow::Result<Settings> {
         let (given, file) = (self.options, self.file.read()?);
+        let vmm = self.vmm.resolve(&file);
         for (name, value) in [
             ("domain", given.domain.or(file.domain)),
             ("ssh-listen", given.ssh_listen.or(file.ssh_listen)),
@@ -212,9 +251,6 @@ impl ServeOptions {
             ("public-url", given.public_url.or(file.public_url)),
         ] {
             ensure!(value.is_none(), "the setting --{name} is not supported yet; leave it out");
-        }
-        if given.vmm.or(file.vmm) == Some(VmmOption::Firecracker) {
-            bail!("--vmm firecracker is not supported yet; use auto or qemu");
         }
 
         let listen = given.listen.or(file.listen).unwrap_or_else(|| "127.0.0.1:7070".into());
@@ -225,11 +261,7 @@ impl ServeOptions {
             data_dir: data_dir(given.data_dir.or(file.data_dir))?,
             cache_dir: cache_dir(given.cache_dir.or(file.cache_dir))?,
             listen: address.with_context(|| format!("--listen {listen:?} is not HOST:PORT"))?,
-            accel: match given.accel.or(file.accel) {
-                None | Some(AccelOption::Auto) => AccelChoice::Auto,
-                Some(AccelOption::Kvm) => AccelChoice::Kvm,
-                Some(AccelOption::Tcg) => AccelChoice::Tcg,
-            },
+            vmm,
             kernel: given.kernel.or(file.kernel),
             base_size: given.base_size.or(file.base_size).as_deref().map(base_size).transpose()?,
             pool: PoolSettings {

@@ -4,13 +4,23 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use glac_platform::{BASE_IMAGE, Cache, Kernel};
+use glac_platform::{BASE_IMAGE, Cache, FirecrackerSource, Kernel};
+use glac_vmm::{Choice, VmmChoice};
 use indicatif::ProgressBar;
 
-pub fn run(cache_dir: &Path, images: &[String]) -> anyhow::Result<()> {
+pub fn run(cache_dir: &Path, vmm: &Choice, images: &[String]) -> anyhow::Result<()> {
     let images: Vec<_> = images.iter().map(String::as_str).collect();
     let images = if images.is_empty() { &[BASE_IMAGE] } else { &images[..] };
-    let kernel = prepare(&Cache::new(cache_dir), images)?;
+    let cache = Cache::new(cache_dir);
+    let kernel = prepare(&cache, images)?;
+    if vmm.lacks_firecracker() {
+        let source = FirecrackerSource::from_env();
+        match showing_steps("Firecracker", |on_step| cache.prepare_firecracker(&source, on_step)) {
+            Ok(_) => {}
+            Err(error) if vmm.vmm == VmmChoice::Auto => eprintln!("{error:#}. QEMU will serve."),
+            Err(error) => return Err(error),
+        }
+    }
     let (release, images) = (kernel.release, images.join(", "));
     Ok(writeln!(
         io::stdout(),

@@ -12,6 +12,7 @@ use glac_types::{Error, random_bytes};
 use glac_vmm::{Condition, Vm};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::error::Elapsed;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -34,25 +35,35 @@ const MOST_BREAKS: usize = 5;
 pub struct Guest {
     pub vm: Arc<Vm>,
     agent: Client,
-    /// Whether the agent has answered a greeting yet.
+    /// Whether the agent has answered a greeting, since the last capture that cut the link.
     linked: watch::Receiver<bool>,
     /// Each ends only when the guest can no longer be used, and says why.
     keepers: JoinSet<anyhow::Error>,
 }
 
 impl Guest {
-    /// `disks_lost` changes when the disk server dies and takes open disks with it.
-    pub fn new(vm: Vm, layout: &Layout, mut disks_lost: watch::Receiver<()>) -> Self {
+    /// `disk_waits` changes while a write of its waits for room, and `disks_lost` when the disk
+    /// server dies and takes open disks with it.
+    pub fn new(
+        vm: Vm,
+        layout: &Layout,
+        mut disk_waits: watch::Receiver<()>,
+        mut disks_lost: watch::Receiver<()>,
+    ) -> Self {
         let (vm, agent) = (Arc::new(vm), Client::default());
         let mut keepers = JoinSet::new();
         let (set_linked, linked) = watch::channel(false);
         keepers.spawn(keep_linked(vm.clone(), agent.clone(), set_linked));
         keepers.spawn(keep_running(vm.clone(), agent.clone(), layout.clone()));
+        let writer = vm.clone();
         keepers.spawn(async move {
-            if disks_lost.changed().await.is_err() {
-                std::future::pending().await
+            loop {
+                tokio::select! {
+                    Ok(()) = disk_waits.changed() => writer.note_disk_full(),
+                    Ok(()) = disks_lost.changed() => return anyhow!("the disk server died"),
+                    else => std::future::pending().await,
+                }
             }
-            anyhow!("the disk server died")
         });
         Self { vm, agent, linked, keepers }
     }
@@ -189,15 +200,29 @@ fn set_clock(agent: &Client) {
 async fn keep_linked(vm: Arc<Vm>, agent: Client, linked: watch::Sender<bool>) -> anyhow::Error {
     let mut breaks = VecDeque::new();
     loop {
-        let open = async { Link::open(&agent, vm.connect_agent().await?).await };
-        let error = match timeout(PATIENCE, open).await {
-            Ok(Ok(link)) => {
-                linked.send_replace(true);
-                link.run().await
+        let carry = async {
+            let open = async { Link::open(&agent, vm.connect_agent().await?).await };
+            let link = timeout(PATIENCE, open).await?;
+            linked.send_if_modified(|is| link.is_ok() && !std::mem::replace(is, true));
+            Ok::<_, Elapsed>(match link {
+                Ok(link) => link.run().await,
+                Err(error) => error,
+            })
+        };
+        let ended = tokio::select! {
+            biased;
+            () = vm.agent_cut() => None,
+            ended = carry => Some(ended),
+        };
+        let error = match ended {
+            Some(Ok(error)) => error,
+            Some(Err(_)) if *vm.condition().borrow() == Condition::DiskFull => continue,
+            Some(Err(_)) => return anyhow!("the guest's agent did not answer"),
+            None => {
+                linked.send_replace(false);
+                vm.released().await;
+                continue;
             }
-            Ok(Err(error)) => error,
-            Err(_) if *vm.condition().borrow() == Condition::DiskFull => continue,
-            Err(_) => return anyhow!("the guest's agent did not answer"),
         };
         breaks.retain(|at: &Instant| at.elapsed() < Duration::from_secs(60));
         breaks.push_back(Instant::now());

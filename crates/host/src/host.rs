@@ -78,8 +78,8 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub fn guest(&self, vm: Vm) -> Guest {
-        Guest::new(vm, &self.layout, self.disks_lost.subscribe())
+    pub fn guest(&self, vm: Vm, disk: &str) -> Guest {
+        Guest::new(vm, &self.layout, self.disks.waits(disk), self.disks_lost.subscribe())
     }
 }
 

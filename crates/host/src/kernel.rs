@@ -1,6 +1,7 @@
 //! What a guest boots: the kernel, its modules, and an initramfs with this build's agent.
 
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -54,6 +55,7 @@ fn make_once(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Res
     }
     let draft = path.with_extension("draft");
     make(&draft)?;
+    fs_err::set_permissions(&draft, PermissionsExt::from_mode(0o444))?;
     fs_err::File::open(&draft)?.sync_all()?;
     fs_err::rename(draft, path)
 }

@@ -13,13 +13,15 @@ use crate::host::Shared;
 use crate::layout::{Run, commands_in, modules_in};
 use crate::stored;
 
+/// A running VM cannot gain a device, so each has room for this many more disks from the start.
+const SLOTS: usize = 8;
+
 impl Shared {
     /// Boots from a disk, on the current kernel. On failure the caller destroys the run.
     pub async fn boot(&self, run: &Run, disk: &str, limits: Limits) -> anyhow::Result<Guest> {
         let machine = self.begin(run, disk, limits, &self.kernel.modules)?;
         let vm = self.vmm.boot(&run.vm(), &machine, &self.kernel.source).await?;
-        vm.resume().await.map_err(|error| vm.explain(error))?;
-        Ok(self.guest(vm))
+        Ok(self.guest(vm, disk))
     }
 
     /// Restores an instance's own saved memory over its disk, and leaves the guest paused.
@@ -28,7 +30,8 @@ impl Shared {
         let (run, saved) = (dir.run(), dir.saved());
         let machine = self.begin(&run, id.as_str(), limits, &modules_in(&saved))?;
         let capture = Capture::open(&saved)?;
-        Ok(self.guest(self.vmm.restore(&run.vm(), &machine, &capture, Interval::Counted).await?))
+        let vm = self.vmm.restore(&run.vm(), &machine, &capture, Interval::Counted).await?;
+        Ok(self.guest(vm, id.as_str()))
     }
 
     /// Why the memory in a capture's folder can never be loaded here, if it cannot.
@@ -65,7 +68,7 @@ impl Shared {
         let machine = self.begin(&run, id.as_str(), limits, &modules_in(&original.dir))?;
         let (machine, capture) = (Machine { priority, ..machine }, Capture::open(&original.dir)?);
         let vm = self.vmm.restore(&run.vm(), &machine, &capture, Interval::Skipped).await?;
-        let guest = self.guest(vm);
+        let guest = self.guest(vm, id.as_str());
         guest.vm.resume().await?;
         Ok(guest)
     }
@@ -90,10 +93,8 @@ impl Shared {
     ) -> anyhow::Result<Machine> {
         fs_err::create_dir(&run.0)?;
         fs_err::hard_link(modules, modules_in(&run.0))?;
-        let disks = vec![
-            Disk { path: self.disks.path(disk), read_only: false },
-            Disk { path: modules_in(&run.0), read_only: true },
-        ];
+        let mut disks = vec![Disk::Writable(self.disks.path(disk)), Disk::ReadOnly(modules_in(&run.0))];
+        disks.extend(vec![Disk::Slot(None); SLOTS]);
         Ok(Machine { vcpus, memory_bytes, disks, priority: Priority::Normal })
     }
 }

@@ -32,7 +32,7 @@ pub async fn shut_down(
             on_progress(done, running.len());
             let dir = layout.instance(id);
             let Some(vm) = adopt(&disks, id, &dir).await? else { continue };
-            let guest = Guest::new(vm, &layout, watch::channel(()).1);
+            let guest = Guest::new(vm, &layout, disks.waits(id.as_str()), watch::channel(()).1);
             match save(&disks, id, &dir, guest).await {
                 Ok(()) => saved += 1,
                 Err(error) => failures.push(format!("{id}: {error:#}")),

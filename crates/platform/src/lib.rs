@@ -1,29 +1,33 @@
-//! Prepares the guest kernel, the initramfs and the platform images.
+//! Prepares the guest kernel, the initramfs, the platform images and Firecracker.
 //!
-//! Everything comes from Debian's signed archive and is kept in a [`Cache`] that all the servers
-//! of a machine share. Preparing installs nothing on the host and leaves its apt state alone.
+//! All but the last come from Debian's signed archive. They are kept in a [`Cache`] that all the
+//! servers of a machine share.
+//! Preparing installs nothing on the host and leaves its apt state alone.
 //! Every call blocks.
 //!
 //! | Variable | Meaning |
 //! |---|---|
 //! | `GLAC_DEBIAN_MIRROR` | The archive to use in place of Debian's own |
 //! | `GLAC_DEBIAN_SECURITY_MIRROR` | The security archive; by default, the above plus `-security` |
+//! | `GLAC_FIRECRACKER_URL`, `GLAC_FIRECRACKER_SHA256` | See [`FirecrackerSource`] |
 //! | `http_proxy`, `https_proxy`, `no_proxy` | Passed to apt, as are the host's apt proxy settings |
 
 mod archive;
 mod bzimage;
 mod cpio;
 mod digest;
+mod firecracker;
 mod image;
 mod kernel;
 mod modules;
 mod store;
 mod tool;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+pub use firecracker::FirecrackerSource;
 pub use image::{BASE_IMAGE, IMAGE_NAMES, PlatformImage, is_platform_name};
 pub use kernel::Kernel;
 pub use tool::{MissingTool, missing_tools};
@@ -63,6 +67,23 @@ impl Cache {
     pub fn image(&self, name: &str) -> Result<Option<PlatformImage>> {
         let key = Recipe::named(name)?.key();
         Ok(self.store.get(&key)?.map(|entry| PlatformImage::from_entry(name, entry)))
+    }
+
+    /// Firecracker's program, if it has been downloaded.
+    pub fn firecracker(&self) -> Result<Option<PathBuf>> {
+        let entry = self.store.get::<()>(&firecracker::key())?;
+        Ok(entry.map(|entry| entry.dir.join(firecracker::PROGRAM)))
+    }
+
+    /// Downloads Firecracker, unless that has been done.
+    pub fn prepare_firecracker(
+        &self,
+        source: &FirecrackerSource,
+        on_step: &(dyn Fn(&str) + Sync),
+    ) -> Result<PathBuf> {
+        let build = |site: &_| firecracker::build(source, site, on_step);
+        let entry = self.store.get_or_build(&firecracker::key(), on_step, build);
+        Ok(entry.context("cannot download Firecracker")?.dir.join(firecracker::PROGRAM))
     }
 
     /// Downloads and unpacks the guest kernel, unless that has been done.

@@ -164,7 +164,8 @@ fn seal(out: &Path, details: impl Serialize, entry: &Path) -> Result<()> {
         let name = file.file_name().to_string_lossy().into_owned();
         lengths.insert(name.clone(), file.metadata()?.len());
         digests.insert(name, digest::of_file(&file.path())?);
-        settle(&file.path(), 0o444)?;
+        let is_program = file.metadata()?.permissions().mode() & 0o100 != 0;
+        settle(&file.path(), if is_program { 0o555 } else { 0o444 })?;
     }
     settle(out, 0o755)?;
 

@@ -38,3 +38,6 @@ pub const MAX_DATA: usize = 256 << 10;
 
 /// The name of the virtio-serial port that the agent listens on.
 pub const PORT_NAME: &str = "glac.agent";
+
+/// The vsock port that it listens on where the VMM has no serial ports. Only root can bind it.
+pub const VSOCK_PORT: u32 = 700;

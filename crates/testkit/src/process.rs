@@ -73,7 +73,8 @@ impl Server {
     }
 
     pub fn vmms(&self) -> Vec<Process> {
-        self.processes().into_iter().filter(|process| process.runs("qemu-system")).collect()
+        let is_vmm = |it: &Process| it.runs("qemu-system") || it.runs("/jail/firecracker");
+self.processes().into_iter().filter(is_vmm).collect()
     }
 
     /// The disk server's supervisor and its worker, once both run.

@@ -99,7 +99,7 @@ impl Draft {
             fs_err::write(dir.join(MANIFEST), serde_json::to_vec(&capture.manifest)?)?;
             for name in [BASE, CHANGES, DEVICES, MANIFEST] {
                 if let Some(file) = crate::if_present(File::open(dir.join(name)))? {
-                    file.set_permissions(PermissionsExt::from_mode(0o400))?;
+                    file.set_permissions(PermissionsExt::from_mode(0o444))?;
                     file.sync_all()?;
                 }
             }

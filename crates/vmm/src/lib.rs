@@ -11,8 +11,14 @@
 mod accel;
 mod capture;
 mod cgroup;
+mod choice;
+mod cmdline;
 mod console;
+mod firecracker;
+mod jail;
 mod memory;
+mod monitor;
+mod passing;
 mod process;
 mod qemu;
 mod run_dir;
@@ -24,11 +30,13 @@ pub use accel::{Accel, AccelChoice};
 use anyhow::ensure;
 pub use capture::{Capture, Draft, Purpose};
 pub use cgroup::check_cgroups;
+pub use choice::{Choice, VmmChoice};
+pub use cmdline::kernel_options;
 pub use memory::GuestMemory;
-pub use qemu::kernel_options;
 pub use vm::{Condition, Paused, Vm};
 
 use crate::capture::Maker;
+use crate::firecracker::{Firecracker, NoClockStamp};
 use crate::qemu::Qemu;
 use crate::run_dir::RunDir;
 
@@ -57,10 +65,15 @@ pub enum Interval {
     Counted,
 }
 
+/// A VMM reaches only the files that it is given, but may open them as a user of its own. So their
+/// modes must admit anyone, and their folders are what keeps others out. That holds for a
+/// [`BootSource`] too.
 #[derive(Debug, Clone)]
-pub struct Disk {
-    pub path: PathBuf,
-    pub read_only: bool,
+pub enum Disk {
+    Writable(PathBuf),
+    ReadOnly(PathBuf),
+    /// A place for a writable disk. An empty one has no size until [`Vm::insert_disk`] fills it.
+    Slot(Option<PathBuf>),
 }
 
 #[derive(Debug, Clone)]
@@ -73,35 +86,58 @@ pub struct BootSource {
 /// The VMM and accelerator that this host uses.
 #[derive(Debug)]
 pub struct Vmm {
-    qemu: Qemu,
+    driver: Driver,
     accel: Accel,
     fingerprint: String,
+    because: String,
+    is_second_best: bool,
+}
+
+#[derive(Debug)]
+enum Driver {
+    Firecracker(Firecracker),
+    Qemu(Qemu),
 }
 
 impl Vmm {
-    /// Finds the VMM and settles on an accelerator, or says what is missing.
-    pub fn detect(choice: AccelChoice) -> anyhow::Result<Self> {
-        let accel = Accel::detect(choice)?;
-        let qemu = Qemu::find()?;
-        let fingerprint = format!("{} on {}, {}", qemu.series(), accel.name(), accel::cpu_model()?);
-        Ok(Self { qemu, accel, fingerprint })
+    fn new(driver: Driver, accel: Accel, because: String) -> anyhow::Result<Self> {
+        let series = match &driver {
+            Driver::Firecracker(firecracker) => firecracker.series(),
+            Driver::Qemu(qemu) => qemu.series(),
+        };
+        let fingerprint = format!("{series} on {}, {}", accel.name(), accel::cpu_model()?);
+        Ok(Self { driver, accel, fingerprint, because, is_second_best: false })
     }
 
     /// The VMM's name and version, for people.
     pub fn name(&self) -> String {
-        self.qemu.to_string()
+        match &self.driver {
+            Driver::Firecracker(firecracker) => firecracker.to_string(),
+            Driver::Qemu(qemu) => qemu.to_string(),
+        }
+    }
+
+    /// Why it is this VMM.
+    pub fn because(&self) -> &str {
+        &self.because
+    }
+
+    /// Whether it stands in for one that this host could run, but lacks.
+    pub fn is_second_best(&self) -> bool {
+        self.is_second_best
     }
 
     pub fn accel(&self) -> &Accel {
         &self.accel
     }
 
-    /// Equal for two VMMs that can restore each other's captures.
+    /// The VMM, its version, the accelerator and the CPU. It is equal for two that can restore each
+    /// other's captures.
     pub fn fingerprint(&self) -> &str {
         &self.fingerprint
     }
 
-    /// Makes a VM that will boot when it is resumed. `dir` becomes its run folder.
+    /// Starts a VM booting. `dir` becomes its run folder.
     ///
     /// If this fails or is cancelled, the caller must [`Vm::destroy`] the folder.
     pub async fn boot(
@@ -112,10 +148,14 @@ impl Vmm {
     ) -> anyhow::Result<Vm> {
         let tsc_khz = self.accel.is_emulated().then(accel::tsc_khz);
         let dir = RunDir::create(dir, &Maker { fingerprint: self.fingerprint.clone(), tsc_khz })?;
-        self.qemu.boot(dir, &self.accel, machine, source).await
+        match &self.driver {
+            Driver::Firecracker(firecracker) => firecracker.boot(dir, machine, source).await,
+            Driver::Qemu(qemu) => qemu.boot(dir, &self.accel, machine, source).await,
+        }
     }
 
-    /// Like [`Self::boot`], but the VM will carry on from a capture, which it never changes.
+    /// Like [`Self::boot`], but the VM is paused, and will carry on from a capture, which it never
+    /// changes.
     pub async fn restore(
         &self,
         dir: &Path,
@@ -124,11 +164,26 @@ impl Vmm {
         interval: Interval,
     ) -> anyhow::Result<Vm> {
         self.check(capture)?;
-        let dir = RunDir::create(dir, capture.maker())?;
-        if let Some(base) = capture.base() {
-            fs_err::hard_link(base, dir.base_memory())?;
+        let run_dir = || {
+            let dir = RunDir::create(dir, capture.maker())?;
+            capture.base().iter().try_for_each(|base| fs_err::hard_link(base, dir.base_memory()))?;
+            anyhow::Ok(dir)
+        };
+        let firecracker = match &self.driver {
+            Driver::Firecracker(firecracker) => firecracker,
+            Driver::Qemu(qemu) => {
+                return qemu.restore(run_dir()?, &self.accel, machine, capture, interval).await;
+            }
+        };
+        match firecracker.restore(run_dir()?, machine, capture, interval).await {
+            // Late timers are a smaller loss than all of a guest's processes.
+            Err(error) if error.is::<NoClockStamp>() => {
+                tracing::warn!("{error}");
+                Vm::destroy(dir).await?;
+                firecracker.restore(run_dir()?, machine, capture, Interval::Skipped).await
+            }
+            restored => restored,
         }
-        self.qemu.restore(dir, &self.accel, machine, capture, interval).await
     }
 
     /// Says why a capture cannot be restored here, if it cannot.

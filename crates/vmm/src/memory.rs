@@ -21,19 +21,19 @@ pub type Extent = Range<u64>;
 pub struct GuestMemory {
     mem: File,
     pagemap: File,
-    address: u64,
-    len: u64,
+    /// Addresses in the VMM. Laid end to end, they are the guest's memory.
+    regions: Vec<Range<u64>>,
 }
 
 impl GuestMemory {
-    pub fn open(pid: Pid, address: u64, len: u64) -> io::Result<Self> {
+    pub fn open(pid: Pid, regions: Vec<Range<u64>>) -> io::Result<Self> {
         let mem = File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))?;
-        Ok(Self { mem, pagemap: File::open(format!("/proc/{pid}/pagemap"))?, address, len })
+        Ok(Self { mem, pagemap: File::open(format!("/proc/{pid}/pagemap"))?, regions })
     }
 
     /// Writes all of a booted guest's memory to a sparse file, for copies to map.
     pub fn save_whole(&self, to: &File) -> io::Result<()> {
-        to.set_len(self.len)?;
+        to.set_len(self.regions.iter().map(|region| region.end - region.start).sum())?;
         self.read_changes(false, |offset, bytes| to.write_all_at(bytes, offset))
     }
 
@@ -51,15 +51,12 @@ impl GuestMemory {
 
     /// Puts back what [`Self::save_changes`] wrote.
     pub fn load_changes(&self, from: &File, extents: &[Extent]) -> io::Result<()> {
-        if extents.iter().any(|extent| extent.end > self.len) {
-            return Err(io::Error::other("the saved memory is larger than the guest's"));
-        }
         let mut from = BufReader::with_capacity(PIECE as usize, from);
         let mut buffer = vec![0; PIECE as usize];
         for piece in extents.iter().cloned().flat_map(pieces) {
             let bytes = &mut buffer[..(piece.end - piece.start) as usize];
             from.read_exact(bytes)?;
-            self.mem.write_all_at(bytes, self.address + piece.start)?;
+            self.mem.write_all_at(bytes, self.address_of(&piece)?)?;
         }
         Ok(())
     }
@@ -71,14 +68,10 @@ impl GuestMemory {
         mut take: impl FnMut(u64, &[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
         static ZEROS: [u8; PAGE as usize] = [0; _];
-        let changed = match self.scan() {
-            Err(error) if error.raw_os_error() == Some(libc::ENOTTY) => self.walk(),
-            scanned => scanned,
-        };
         let mut buffer = vec![0; PIECE as usize];
-        for piece in changed?.into_iter().flat_map(pieces) {
+        for piece in self.changed()?.into_iter().flat_map(pieces) {
             let bytes = &mut buffer[..(piece.end - piece.start) as usize];
-            self.mem.read_exact_at(bytes, self.address + piece.start)?;
+            self.mem.read_exact_at(bytes, self.address_of(&piece)?)?;
             let mut kept = Vec::new();
             for (index, page) in (0..).zip(bytes.chunks(PAGE as usize)) {
                 if with_zeros || page != ZEROS {
@@ -92,9 +85,34 @@ impl GuestMemory {
         Ok(())
     }
 
-    /// Lists the changed pages with `PAGEMAP_SCAN`, which skips what was never touched. Linux has
-    /// it from 6.7.
-    fn scan(&self) -> io::Result<Vec<Extent>> {
+    fn address_of(&self, piece: &Extent) -> io::Result<u64> {
+        let mut offset = piece.start;
+        for region in &self.regions {
+            match offset.checked_sub(region.end - region.start) {
+                Some(beyond) => offset = beyond,
+                None if offset + (piece.end - piece.start) > region.end - region.start => break,
+                None => return Ok(region.start + offset),
+            }
+        }
+        Err(io::Error::other("the saved memory does not fit the guest's"))
+    }
+
+    fn changed(&self) -> io::Result<Vec<Extent>> {
+        let (mut changed, mut before) = (Vec::new(), 0);
+        for region in &self.regions {
+            let found = match self.scan(region) {
+                Err(error) if error.raw_os_error() == Some(libc::ENOTTY) => self.walk(region),
+                scanned => scanned,
+            };
+            changed.extend(found?.into_iter().map(|it| before + it.start..before + it.end));
+            before += region.end - region.start;
+        }
+        Ok(changed)
+    }
+
+    /// Lists a region's changed pages with `PAGEMAP_SCAN`, which skips what was never touched. Linux
+    /// has it from 6.7.
+    fn scan(&self, region: &Range<u64>) -> io::Result<Vec<Extent>> {
         #[repr(C)]
         #[derive(Default)]
         struct Scan {
@@ -120,8 +138,8 @@ impl GuestMemory {
         let mut regions = [[0u64; 3]; 512];
         let mut scan = Scan {
             size: size_of::<Scan>() as u64,
-            start: self.address,
-            end: self.address + self.len,
+            start: region.start,
+            end: region.end,
             vec_len: regions.len() as u64,
             category_inverted: FILE_BACKED,
             category_mask: FILE_BACKED,
@@ -136,15 +154,15 @@ impl GuestMemory {
                 unsafe { libc::ioctl(self.pagemap.as_raw_fd(), PAGEMAP_SCAN as _, &mut scan) };
             let found = usize::try_from(found).map_err(|_| io::Error::last_os_error())?;
             for [start, end, _] in &regions[..found] {
-                extend(&mut changed, start - self.address..end - self.address);
+                extend(&mut changed, start - region.start..end - region.start);
             }
             scan.start = scan.walk_end;
         }
         Ok(changed)
     }
 
-    /// Lists the changed pages by reading an entry for every page.
-    fn walk(&self) -> io::Result<Vec<Extent>> {
+    /// Lists them by reading an entry for every page.
+    fn walk(&self, region: &Range<u64>) -> io::Result<Vec<Extent>> {
         const FILE_BACKED: u64 = 1 << 61;
         const SWAPPED: u64 = 1 << 62;
         const PRESENT: u64 = 1 << 63;
@@ -152,9 +170,10 @@ impl GuestMemory {
 
         let mut changed = Vec::new();
         let mut buffer = vec![0; (SPAN / PAGE * 8) as usize];
-        for start in (0..self.len).step_by(SPAN as usize) {
-            let entries = &mut buffer[..(SPAN.min(self.len - start) / PAGE * 8) as usize];
-            self.pagemap.read_exact_at(entries, (self.address + start) / PAGE * 8)?;
+        let len = region.end - region.start;
+        for start in (0..len).step_by(SPAN as usize) {
+            let entries = &mut buffer[..(SPAN.min(len - start) / PAGE * 8) as usize];
+            self.pagemap.read_exact_at(entries, (region.start + start) / PAGE * 8)?;
             for (at, entry) in (start..).step_by(PAGE as usize).zip(entries.as_chunks().0) {
                 let entry = u64::from_ne_bytes(*entry);
                 if entry & (PRESENT | SWAPPED) != 0 && entry & FILE_BACKED == 0 {
@@ -166,8 +185,10 @@ impl GuestMemory {
     }
 }
 
+/// Cuts at multiples of [`PIECE`], and so wherever two regions meet.
 fn pieces(Extent { start, end }: Extent) -> impl Iterator<Item = Extent> {
-    (start..end).step_by(PIECE as usize).map(move |at| at..end.min(at + PIECE))
+    let indexes = start / PIECE..end.div_ceil(PIECE);
+    indexes.map(move |index| start.max(index * PIECE)..end.min((index + 1) * PIECE))
 }
 
 fn extend(extents: &mut Vec<Extent>, next: Extent) {
@@ -192,9 +213,9 @@ mod tests {
             let at = mmap(std::ptr::null_mut(), LEN, both, MapFlags::PRIVATE, file, 0).unwrap();
             std::slice::from_raw_parts_mut(at.cast::<u8>(), LEN)
         };
-        let own = rustix::process::getpid();
-        let memory = GuestMemory::open(own, bytes.as_ptr() as u64, LEN as u64).unwrap();
-        (bytes, memory)
+        let (start, meeting) = (bytes.as_ptr() as u64, 2 << 20);
+        let regions = vec![start..start + meeting, start + meeting..start + LEN as u64];
+        (bytes, GuestMemory::open(rustix::process::getpid(), regions).unwrap())
     }
 
     #[test]
@@ -225,6 +246,7 @@ mod tests {
         written.iter().for_each(|page| source[page.start as usize] = 1);
         let saved = File::create_new(dir.path().join("saved")).unwrap();
         assert_eq!(memory.save_changes(&saved, true).unwrap(), written);
-        assert_eq!(memory.walk().unwrap(), written);
+        let whole = memory.regions[0].start..memory.regions[1].end;
+        assert_eq!(memory.walk(&whole).unwrap(), written);
     }
 }

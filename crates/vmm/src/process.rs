@@ -5,7 +5,7 @@
 //! with its start time cannot be mistaken for a later process.
 
 use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -26,16 +26,22 @@ pub struct Process {
 
 /// What a new process is given besides its command line.
 #[derive(Debug)]
-pub struct Setup {
+pub struct Setup<F> {
     /// Stay open in it, under the same numbers.
     pub inherited: Vec<OwnedFd>,
     /// The membership files of the control groups that it joins.
     pub cgroups: Vec<OwnedFd>,
+    /// Its last step before it becomes the VMM. This may neither allocate nor take a lock.
+    pub confine: F,
 }
 
 impl Process {
     /// Starts it in a session of its own, with no network and none of the host's IPC.
-    pub fn spawn(mut command: Command, record: &Path, setup: Setup) -> io::Result<Self> {
+    pub fn spawn(
+        mut command: Command,
+        record: &Path,
+        setup: Setup<impl Fn() -> io::Result<()> + Send + Sync + 'static>,
+    ) -> io::Result<Self> {
         let mut record = fs_err::File::create(record)?;
         record.write_all(boot_id()?.as_bytes())?;
         let in_child = move || {
@@ -53,12 +59,14 @@ impl Process {
             rustix::thread::set_no_new_privs(true)?;
             // SAFETY: these flags leave the descriptor table alone.
             unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNET | UnshareFlags::NEWIPC)? };
-            Ok(())
+            (setup.confine)()
         };
         // SAFETY: the closure only makes system calls. It neither allocates nor takes a lock.
         unsafe { command.pre_exec(in_child) };
 
-        let process = Self::open(Pid::from_child(&command.spawn()?))?;
+        // This blocks until the child has become the VMM, which takes long at a low priority.
+        let child = tokio::task::block_in_place(|| command.spawn())?;
+        let process = Self::open(Pid::from_child(&child))?;
         let child = process.clone();
         tokio::spawn(async move {
             child.exited().await;
@@ -101,6 +109,11 @@ impl Process {
 
     pub fn pid(&self) -> Pid {
         self.pid
+    }
+
+    /// Names it, and its namespaces.
+    pub fn handle(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
     }
 
     pub async fn exited(&self) {
@@ -146,10 +159,11 @@ mod tests {
     fn sleeper(record: &Path) -> Process {
         let mut command = Command::new("sleep");
         command.arg("600");
-        Process::spawn(command, record, Setup { inherited: vec![], cgroups: vec![] }).unwrap()
+        let setup = Setup { inherited: vec![], cgroups: vec![], confine: || Ok(()) };
+        Process::spawn(command, record, setup).unwrap()
     }
 
-    #[tokio::test]
+    #[tokio::test(flavor = "multi_thread")]
     async fn a_process_is_found_again_from_its_record_and_can_be_ended() {
         let dir = tempfile::tempdir().unwrap();
         let record = dir.path().join("process");
@@ -160,7 +174,7 @@ mod tests {
         spawned.exited().await;
     }
 
-    #[tokio::test]
+    #[tokio::test(flavor = "multi_thread")]
     async fn a_reused_pid_or_an_earlier_boot_is_not_taken_for_the_process() {
         let dir = tempfile::tempdir().unwrap();
         let record = dir.path().join("process");

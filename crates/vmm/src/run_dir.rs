@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +11,8 @@ use rustix::fs::{CWD, FileType, Mode, OFlags};
 use tokio::net::UnixStream;
 
 use crate::capture::Maker;
+
+const LOG: &str = "log";
 
 #[derive(Debug)]
 pub struct RunDir {
@@ -34,12 +36,13 @@ impl RunDir {
             .create(path)
             .with_context(|| format!("creating {}", path.display()))?;
         fs_err::write(path.join("maker"), serde_json::to_vec(maker)?)?;
-        rustix::fs::mknodat(CWD, path.join("log"), FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+        make_pipe(&path.join(LOG))?;
         Ok(Self::open(path)?)
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self { path: path.into(), handle: fs_err::File::open(path)?, log: open_log(path).ok() })
+        let log = open_pipe(&path.join(LOG)).ok();
+        Ok(Self { path: path.into(), handle: fs_err::File::open(path)?, log })
     }
 
     /// The VMM that started this VM may have been upgraded since.
@@ -59,8 +62,23 @@ impl RunDir {
 
     /// For the VMM's complaints, which a guest can provoke without end. It is a pipe that never
     /// blocks, so what does not fit is dropped.
-    pub fn log_writer(&self) -> io::Result<std::fs::File> {
-        open_log(&self.path)
+    pub fn log(&self) -> PathBuf {
+        self.path.join(LOG)
+    }
+
+    /// A pipe like the log, for a VMM whose console is no socket.
+    pub fn console_pipe(&self) -> PathBuf {
+        self.path.join("console")
+    }
+
+    /// Lists where the guest's memory is in the VMM's, for a VMM that cannot be asked.
+    pub fn memory_record(&self) -> PathBuf {
+        self.path.join("regions")
+    }
+
+    /// Memory of zeros, for a VMM that can only be restored from a file.
+    pub fn blank_memory(&self) -> PathBuf {
+        self.path.join("blank")
     }
 
     /// What the VMM has complained of since this was last asked.
@@ -71,9 +89,14 @@ impl RunDir {
         said
     }
 
-    /// The VMM's root folder.
+    /// The one folder of the host's that the VMM can see.
     pub fn jail(&self) -> PathBuf {
         self.path.join("jail")
+    }
+
+    /// Where a VMM's own root is mounted, as it alone sees things.
+    pub fn mount_point(&self) -> PathBuf {
+        self.path.join("root")
     }
 
     /// A link to the memory that this VM started from, if it did not boot.
@@ -83,6 +106,16 @@ impl RunDir {
 
     pub fn listen(&self, socket: Socket) -> io::Result<UnixListener> {
         UnixListener::bind(self.socket_path(socket))
+    }
+
+    /// Takes over a socket that the VMM has made in its folder, where it could replace it.
+    pub fn take_socket(&self, name: &str, socket: Socket) -> io::Result<()> {
+        let path = self.socket_path(socket);
+        fs_err::rename(self.jail().join(name), &path)?;
+        if !fs_err::symlink_metadata(&path)?.file_type().is_socket() {
+            return Err(io::Error::other(format!("the VMM's {name} is not a socket")));
+        }
+        Ok(())
     }
 
     pub async fn connect(&self, socket: Socket) -> io::Result<UnixStream> {
@@ -100,9 +133,14 @@ impl RunDir {
     }
 }
 
-fn open_log(dir: &Path) -> io::Result<std::fs::File> {
+pub fn make_pipe(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::mknodat(CWD, path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?)
+}
+
+/// For reading too, so that a write never waits for a reader, or fails for lack of one.
+pub fn open_pipe(path: &Path) -> io::Result<std::fs::File> {
     let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(dir.join("log"), flags, Mode::empty())?.into())
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }
 
 #[cfg(test)]
@@ -116,7 +154,7 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let maker = Maker { fingerprint: String::new(), tsc_khz: None };
         let dir = RunDir::create(&parent.path().join("vm"), &maker).unwrap();
-        assert!(dir.log_writer().unwrap().write_all(&[b'x'; 4 << 20]).is_err());
+        assert!(open_pipe(&dir.log()).unwrap().write_all(&[b'x'; 4 << 20]).is_err());
         assert!(dir.take_log().starts_with(b"xxx"));
     }
 }

@@ -7,24 +7,25 @@ use std::time::Instant;
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use crate::capture::{Draft, Maker, Purpose};
 use crate::console::Console;
 use crate::memory::GuestMemory;
+use crate::monitor::{Monitor, Serial};
 use crate::process::Process;
-use crate::qemu::Monitor;
-use crate::run_dir::{RunDir, Socket};
+use crate::run_dir::RunDir;
 use crate::{Priority, cgroup, if_present};
 
 /// What has befallen a VM, as opposed to what it was told to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Condition {
     Fine,
-    /// Paused at a write that the host had no room for. Resuming tries that write again.
+    /// Stuck at a write that the host had no room for. Resuming tries that write again.
     DiskFull,
     /// The guest halted, rebooted or panicked, or its VMM died. This is final.
     Stopped,
@@ -39,6 +40,7 @@ pub struct Vm {
     condition: watch::Sender<Condition>,
     /// Held while the guest must not run.
     stillness: tokio::sync::Mutex<()>,
+    agent_cut: Notify,
     _watchers: JoinSet<()>,
 }
 
@@ -65,24 +67,42 @@ impl Vm {
     pub(crate) async fn attach(dir: RunDir, process: Process) -> anyhow::Result<Self> {
         let condition = watch::Sender::new(Condition::Fine);
         let console = Arc::new(Mutex::new(Console::default()));
-        let connected = async {
-            let serial = dir.connect(Socket::Console).await?;
-            let control = dir.connect(Socket::Control).await?;
-            let stalled = condition.clone();
-            let on_disk_full = move || advance(&stalled, Condition::DiskFull);
-            anyhow::Ok((serial, Monitor::connect(control, on_disk_full).await?))
-        };
-        let (serial, monitor) = connected.await.map_err(|error| with_log(error, &dir))?;
+        let stalled = condition.clone();
+        let connected = Monitor::connect(&dir, move || advance(&stalled, Condition::DiskFull));
+        let (monitor, serial) = connected.await.map_err(|error| with_log(error, &dir))?;
 
         let mut watchers = JoinSet::new();
         watchers.spawn(watch_for_stop(process.clone(), serial, console.clone(), condition.clone()));
-        let stillness = tokio::sync::Mutex::default();
-        Ok(Self { dir, monitor, process, console, condition, stillness, _watchers: watchers })
+        let (stillness, agent_cut, _watchers) = (Default::default(), Notify::new(), watchers);
+        Ok(Self { dir, monitor, process, console, condition, stillness, agent_cut, _watchers })
     }
 
     /// A new connection to the agent. The previous one must have been dropped.
     pub async fn connect_agent(&self) -> io::Result<UnixStream> {
-        self.dir.connect(Socket::Agent).await
+        self.monitor.connect_agent(&self.dir).await
+    }
+
+    /// Resolves when a capture, begun after this call, cuts the connection to the agent. The
+    /// connection itself may not show that.
+    pub fn agent_cut(&self) -> impl Future<Output = ()> {
+        self.agent_cut.notified()
+    }
+
+    /// Waits until nobody holds it paused.
+    pub async fn released(&self) {
+        drop(self.stillness.lock().await);
+    }
+
+    /// Takes word from the keeper of its disks that a write of the guest's is waiting for room.
+    pub fn note_disk_full(&self) {
+        advance(&self.condition, Condition::DiskFull);
+    }
+
+    /// Fills the empty [`crate::Disk::Slot`] at this position. From then on it must be restored
+    /// with that slot filled.
+    pub async fn insert_disk(&self, position: usize, path: &Path) -> anyhow::Result<()> {
+        let inserted = self.monitor.insert_disk(&self.dir, &self.process, position, path).await;
+        inserted.with_context(|| format!("giving the VM {}", path.display()))
     }
 
     pub fn condition(&self) -> watch::Receiver<Condition> {
@@ -95,7 +115,8 @@ impl Vm {
         // Found beforehand, so that a capture keeps the guest waiting no longer than it must.
         let (memory, maker) = (self.memory().await?, self.dir.maker()?);
         let since = Instant::now();
-        self.monitor.pause().await.context("pausing the VM")?;
+        let paused = self.unless_hung(self.monitor.pause(&self.dir)).await;
+        paused.unwrap_or_else(|| Err(io::Error::from(Errno::NOSPC).into())).context("pausing the VM")?;
         Ok(Paused { vm: self, memory, maker, since, _held: held })
     }
 
@@ -103,7 +124,18 @@ impl Vm {
     pub async fn resume(&self) -> anyhow::Result<()> {
         let _held = self.stillness.lock().await;
         advance(&self.condition, Condition::Fine);
-        self.monitor.resume().await.context("resuming the VM")
+        let resumed = self.unless_hung(self.monitor.resume(&self.dir)).await;
+        resumed.unwrap_or(Ok(())).context("resuming the VM")
+    }
+
+    /// Gives up on a request that will be answered only when the host has room. Whoever then
+    /// resumes the VM undoes it.
+    async fn unless_hung<T>(&self, request: impl Future<Output = T>) -> Option<T> {
+        let (mut condition, can_hang) = (self.condition(), self.monitor.hangs_when_disk_is_full());
+        tokio::select! {
+            answer = request => Some(answer),
+            _ = condition.wait_for(|now| *now == Condition::DiskFull), if can_hang => None,
+        }
     }
 
     pub fn set_priority(&self, priority: Priority) -> io::Result<()> {
@@ -130,8 +162,7 @@ impl Vm {
     }
 
     pub(crate) async fn memory(&self) -> anyhow::Result<Arc<GuestMemory>> {
-        let (address, len) = self.monitor.locate_memory().await?;
-        Ok(GuestMemory::open(self.process.pid(), address, len)?.into())
+        Ok(GuestMemory::open(self.process.pid(), self.monitor.locate_memory().await?)?.into())
     }
 }
 
@@ -155,13 +186,16 @@ impl Paused<'_> {
     /// be resumed afterwards, whether or not this succeeds.
     pub async fn capture(&self, dir: &Path, purpose: Purpose) -> anyhow::Result<Draft> {
         let Self { vm, memory, maker, .. } = self;
-        let devices = vm.monitor.save_devices(&vm.dir.jail()).await?;
+        if vm.monitor.saving_cuts_agent() {
+            vm.agent_cut.notify_waiters();
+        }
+        let devices = vm.monitor.save_devices(&vm.dir).await?;
         let base = Some(vm.dir.base_memory()).filter(|base| base.exists());
         let (dir, memory, maker) = (dir.to_owned(), memory.clone(), maker.clone());
         let write = move || Draft::write(dir, purpose, &memory, base, maker, devices);
         let draft = tokio::task::spawn_blocking(write).await??;
         // A VMM that has died shows no pages at all, which would pass for no changes.
-        vm.monitor.check().await.map(|()| draft)
+        vm.monitor.check(&vm.dir).await.map(|()| draft)
     }
 }
 
@@ -172,23 +206,29 @@ fn advance(condition: &watch::Sender<Condition>, to: Condition) {
 
 async fn watch_for_stop(
     process: Process,
-    mut serial: UnixStream,
+    mut serial: Serial,
     console: Arc<Mutex<Console>>,
     condition: watch::Sender<Condition>,
 ) {
-    // The console is read to its end first, so that a panic's words are there to report.
-    let mut buffer = [0; 512];
-    let mut halted = false;
-    while !halted && let Ok(len @ 1..) = serial.read(&mut buffer).await {
-        halted = console.lock().push(&buffer[..len]);
-    }
-    if !halted {
-        process.exited().await;
+    let halted = async {
+        let mut buffer = [0; 512];
+        while let Ok(len @ 1..) = serial.read(&mut buffer).await {
+            if console.lock().push(&buffer[..len]) {
+                return true;
+            }
+        }
+        false
+    };
+    // The console is read first, so that a panic's words are there to report.
+    tokio::select! {
+        biased;
+        true = halted => {}
+        () = process.exited() => {}
     }
     advance(&condition, Condition::Stopped);
 }
 
-fn with_log(error: anyhow::Error, dir: &RunDir) -> anyhow::Error {
+pub(crate) fn with_log(error: anyhow::Error, dir: &RunDir) -> anyhow::Error {
     const TAIL: usize = 600;
     let log = dir.take_log();
     match String::from_utf8_lossy(&log[log.len().saturating_sub(TAIL)..]).trim() {

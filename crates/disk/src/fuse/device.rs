@@ -24,8 +24,8 @@ impl Device {
         let file = file.context("disks need root, and FUSE (`modprobe fuse`)")?;
         let device = Self(file.into_parts().0.into());
 
-        // `allow_other` lets a VMM use its descriptor after it gives up root, and
-        // `default_permissions` has the kernel keep it from opening any other.
+        // `allow_other` lets a VMM use the disks that it is given, and `default_permissions` has
+        // the kernel keep it out of the folder, and so from any other.
         let options = format!(
             "fd={},rootmode=40700,user_id={},group_id={},max_read={},allow_other,default_permissions",
             device.0.as_raw_fd(),

@@ -9,6 +9,7 @@ use super::wire::{self, Attributes, Body, Operation, Request};
 use crate::error::Error;
 use crate::log;
 use crate::store::{Disk, Store};
+use crate::waits::Waiting;
 
 pub enum Reply {
     None,
@@ -20,7 +21,18 @@ pub enum Reply {
     },
 }
 
-pub fn perform(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
+/// The handle of a file whose writes wait for room. See [`crate::waits`].
+const PATIENT: u64 = 1;
+
+pub fn perform(store: &Store, waiting: &Waiting, request: Request<'_>) -> Result<Reply, Errno> {
+    let Request { node, handle, .. } = request;
+    match attempt(store, request) {
+        Err(Errno::NOSPC) if handle == PATIENT => Err(waiting.put_off(&find(store, node)?.name)),
+        outcome => outcome,
+    }
+}
+
+fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
     let node = request.node;
     let body = match request.operation {
         Operation::Lookup { name } => {
@@ -32,9 +44,15 @@ pub fn perform(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
             Body::attributes(&Attributes { node, size: 0, mode: libc::S_IFDIR | 0o700 })
         }
         Operation::GetAttributes => Body::attributes(&attributes(&*find(store, node)?)),
-        Operation::Open => {
+        // QEMU truncates a disk to the size that it has, when it is told that size.
+        Operation::SetAttributes(size) => match attributes(&*find(store, node)?) {
+            same if Some(same.size) == size => Body::attributes(&same),
+            _ => return Err(Errno::PERM),
+        },
+        Operation::Open { user } => {
             on_disk(store, node, Disk::open)?;
-            Body::opened(true)
+            let is_own = user == rustix::process::geteuid().as_raw();
+Body::opened(if is_own { 0 } else { PATIENT }, true)
         }
         Operation::Read { offset, length } => return Ok(Reply::Data { offset, length }),
         Operation::Write { offset, data } => {
@@ -63,7 +81,7 @@ pub fn perform(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
             find(store, node)?.close();
             Body::default()
         }
-        Operation::OpenDirectory => Body::opened(false),
+        Operation::OpenDirectory => Body::opened(0, false),
         Operation::ReadDirectory { offset, length } => list(store, offset, length),
         Operation::ReleaseDirectory => Body::default(),
         Operation::StatFileSystem => Body::file_system(),
@@ -104,7 +122,7 @@ fn list(store: &Store, after: u64, limit: usize) -> Body {
 }
 
 fn attributes(disk: &Disk) -> Attributes {
-    Attributes { node: disk.id, size: disk.size, mode: libc::S_IFREG | 0o600 }
+    Attributes { node: disk.id, size: disk.size, mode: libc::S_IFREG | 0o666 }
 }
 
 fn find(store: &Store, node: u64) -> Result<Arc<Disk>, Errno> {

@@ -18,6 +18,7 @@ use super::wire::{self, Request};
 use crate::error::Result;
 use crate::log;
 use crate::store::Store;
+use crate::waits::Waiting;
 
 const MAX_THREADS: usize = 256;
 const LINGER: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
@@ -25,6 +26,7 @@ const LINGER: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 pub struct Pool<'a> {
     device: &'a Device,
     store: &'a Store,
+    waiting: Waiting,
     /// Threads wait here and not in `read`, so that one which waits is sure to hold no request.
     epoll: OwnedFd,
     /// Held shared from before a request is read until it is answered.
@@ -38,11 +40,11 @@ struct Threads {
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(device: &'a Device, store: &'a Store) -> Result<Self> {
+    pub fn new(device: &'a Device, store: &'a Store, waiting: Waiting) -> Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         epoll::add(&epoll, device, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         let threads = Mutex::new(Threads { all: 1, idle: 1 });
-        Ok(Self { device, store, epoll, gate: RwLock::new(()), threads })
+        Ok(Self { device, store, waiting, epoll, gate: RwLock::new(()), threads })
     }
 
     /// Serves requests until the mount is gone.
@@ -105,7 +107,7 @@ impl<'a> Pool<'a> {
     fn answer(&self, buffer: &mut [u8], length: usize) {
         let request = Request::parse(&buffer[..length]).expect("the kernel sends whole requests");
         let Request { unique, node, .. } = request;
-        let sent = match operations::perform(self.store, request) {
+        let sent = match operations::perform(self.store, &self.waiting, request) {
             Ok(Reply::None) => Ok(()),
             Ok(Reply::Body(body)) => self.device.reply(unique, Ok(&body.0)),
             Ok(Reply::Data { offset, length }) => self

@@ -3,7 +3,7 @@
 //! One `read` yields one request, and one `write` is one reply. Integers are in the host's order.
 //!
 //! ```text
-//! request  length:u32 opcode:u32 unique:u64 node:u64 (uid, gid, pid, padding: 16 bytes) body
+//! request  length:u32 opcode:u32 unique:u64 node:u64 uid:u32 (gid, pid, padding: 12 bytes) body
 //! reply    length:u32 -errno:i32 unique:u64 body
 //! ```
 //!
@@ -26,6 +26,8 @@ const ATTRIBUTES_VALID_SECONDS: u64 = 3600;
 pub struct Request<'a> {
     pub unique: u64,
     pub node: u64,
+    /// Of the open file that a write, an allocation or a sync is for.
+    pub handle: u64,
     pub operation: Operation<'a>,
 }
 
@@ -36,7 +38,11 @@ pub enum Operation<'a> {
         name: &'a [u8],
     },
     GetAttributes,
-    Open,
+    /// Holds the new size, if that is all that is to be set.
+    SetAttributes(Option<u64>),
+    Open {
+        user: u32,
+    },
     Read {
         offset: u64,
         length: usize,
@@ -74,7 +80,8 @@ impl<'a> Request<'a> {
             1 => Operation::Lookup { name: body.strip_suffix(b"\0")? },
             2 | 36 | 42 => Operation::Advice,
             3 => Operation::GetAttributes,
-            14 => Operation::Open,
+            4 => Operation::SetAttributes(u64_at(body, 16).filter(|_| sets_size(body))),
+            14 => Operation::Open { user: u32_at(bytes, 24)? },
             15 => Operation::Read { offset: offset?, length: length? },
             16 => Operation::Write { offset: offset?, data: body.get(40..)?.get(..length?)? },
             17 => Operation::StatFileSystem,
@@ -91,8 +98,14 @@ impl<'a> Request<'a> {
             },
             _ => Operation::Unsupported,
         };
-        Some(Self { unique: u64_at(bytes, 8)?, node: u64_at(bytes, 16)?, operation })
+        let handle = u64_at(body, 0).unwrap_or_default();
+        Some(Self { unique: u64_at(bytes, 8)?, node: u64_at(bytes, 16)?, handle, operation })
     }
+}
+
+/// Whether a `fuse_setattr_in` has a size, and no mode, user or group.
+fn sets_size(body: &[u8]) -> bool {
+    u32_at(body, 0).is_some_and(|valid| valid & 0b1111 == 0b1000)
 }
 
 fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
@@ -142,8 +155,8 @@ impl Body {
     }
 
     /// `fuse_open_out`. Direct I/O keeps a second copy of the data out of the page cache.
-    pub fn opened(direct_io: bool) -> Self {
-        Self::default().u64(0).u32(direct_io.into()).zeros(4)
+    pub fn opened(handle: u64, direct_io: bool) -> Self {
+        Self::default().u64(handle).u32(direct_io.into()).zeros(4)
     }
 
     /// `fuse_write_out`
@@ -205,7 +218,7 @@ mod tests {
         assert_eq!(Body::init().0.len(), 64);
         assert_eq!(Body::entry(&file).0.len(), 128);
         assert_eq!(Body::attributes(&file).0.len(), 104);
-        assert_eq!(Body::opened(true).0.len(), 16);
+        assert_eq!(Body::opened(0, true).0.len(), 16);
         assert_eq!(Body::file_system().0.len(), 80);
         assert_eq!(Body::directory_entry(2, 2, "nine-long").0.len(), 40);
     }
@@ -219,6 +232,7 @@ mod tests {
             Some(Request {
                 unique: 5,
                 node: 9,
+                handle: 0,
                 operation: Operation::Write { offset: 4096, data: b"abc" }
             })
         ));

@@ -16,6 +16,7 @@ use crate::error::{Context, Error, Result};
 use crate::fuse::{Device, Pool};
 use crate::log;
 use crate::store::{Epoch, Store};
+use crate::waits::Waiting;
 
 const MAX_REQUEST: u64 = 1 << 20;
 
@@ -56,7 +57,8 @@ fn serve(
         return Err(Error::other("the supervisor has died"));
     }
     let store = Store::open(dir, Epoch::current(dir)?)?;
-    let worker = &Worker { pool: Pool::new(device, &store)?, store: &store, pipe };
+    let pool = Pool::new(device, &store, Waiting::new(dir))?;
+    let worker = &Worker { pool, store: &store, pipe };
     thread::scope(|scope| {
         scope.spawn(|| {
             worker.pool.serve(scope);

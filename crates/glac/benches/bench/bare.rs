@@ -174,7 +174,8 @@ impl Copy {
                 self.execute("human-monitor-command", json!({"command-line": "gpa2hva 0"}));
             let (_, digits) = answer.as_str().unwrap().trim().rsplit_once("0x").unwrap();
             let (pid, address) = (Pid::from_child(&self.process), u64::from_str_radix(digits, 16));
-            self.memory = Some(GuestMemory::open(pid, address.unwrap(), 512 << 20).unwrap().into());
+            let region = address.map(|start| start..start + (512 << 20)).unwrap();
+            self.memory = Some(GuestMemory::open(pid, [region].into()).unwrap().into());
         }
         self.memory.clone().unwrap()
     }

@@ -16,7 +16,7 @@ mod report;
 mod starts;
 
 use glac_testkit::Server;
-use glac_vmm::{AccelChoice, Vmm};
+use glac_vmm::{AccelChoice, Choice, Vmm, VmmChoice};
 
 use crate::api::Api;
 
@@ -44,7 +44,7 @@ fn main() {
         assert!(names.contains(&name.as_str()), "{name:?} is not one of {}", names.join(", "));
     }
 
-    let vmm = Vmm::detect(AccelChoice::Auto).unwrap();
+    let vmm = Vmm::detect(&Choice { vmm: VmmChoice::Qemu, accel: AccelChoice::Auto, firecracker: None }, None).unwrap();
     let cores = std::thread::available_parallelism().unwrap();
     println!("{}, {cores} cores; guests of 1 vCPU and 512 MiB", vmm.fingerprint());
     for (name, part, settings) in PARTS {

@@ -151,7 +151,7 @@ impl Jobs {
             // It was running when the host was shut down.
             return Ok(if self.dir.saved().exists() { Some(self.wake(false).await) } else { None });
         };
-        let guest = self.host.guest(vm);
+        let guest = self.host.guest(vm, self.id.as_str());
         // If this fails the VMM is on its way out, which its owner will notice.
         let _ = guest.resume().await;
         self.commands.attach(&guest.agent());

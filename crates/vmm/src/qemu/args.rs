@@ -1,20 +1,13 @@
-//! QEMU's command line, and the guest kernel's.
+//! QEMU's command line.
 
 use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Version;
-use crate::{Accel, BootSource, Machine, accel};
-
-/// `panic=-1` and `reboot=t` make a panic or a reboot end the VMM at once.
-const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd \
-    nowatchdog rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests";
-
-/// Address randomisation defeats the cache of translated code, and clearing pages is dear there.
-const EMULATED_KERNEL_OPTIONS: &str = "tsc=reliable norandmaps init_on_alloc=0 mitigations=off";
+use crate::{Accel, BootSource, Disk, Machine, kernel_options};
 
 #[derive(Debug)]
 pub enum Start<'a> {
@@ -114,17 +107,15 @@ impl Plan<'_> {
         args.add("-device", "virtserialport,chardev=agent,name=glac.agent");
 
         for (index, disk) in self.machine.disks.iter().enumerate() {
-            let node = format!("disk{index}");
-            let file = json!({
-                "driver": "file",
-                "node-name": node,
-                "filename": text(&disk.path)?,
-                "read-only": disk.read_only,
-                "discard": "unmap",
-                "locking": "off",
-                "drop-cache": false,
-            });
-            args.add("-blockdev", file);
+            let node = disk_node(index);
+            let under = format!("{node}-first");
+            let backend = match disk {
+                Disk::Writable(path) => file(&node, text(path)?, false),
+                Disk::ReadOnly(path) => file(&node, text(path)?, true),
+                Disk::Slot(Some(path)) => slot(index, file(&under, text(path)?, false)),
+                Disk::Slot(None) => slot(index, json!({"driver": "null-co", "size": 0})),
+            };
+            args.add("-blockdev", backend);
             // A full host disk pauses the guest. An I/O error would cost it its file system.
             args.add("-device", format!("virtio-blk-device,drive={node},werror=enospc"));
         }
@@ -149,15 +140,25 @@ impl Plan<'_> {
     }
 }
 
-/// The command line of a guest's kernel.
-pub fn kernel_options(accel: &Accel) -> String {
-    match accel {
-        Accel::Kvm => format!("{KERNEL_OPTIONS} clocksource=kvm-clock"),
-        Accel::Tcg { .. } => {
-            let khz = accel::tsc_khz();
-            format!("{KERNEL_OPTIONS} {EMULATED_KERNEL_OPTIONS} tsc_early_khz={khz}")
-        }
-    }
+pub fn disk_node(position: usize) -> String {
+    format!("disk{position}")
+}
+
+pub fn file(node: &str, path: &str, read_only: bool) -> Value {
+    json!({
+        "driver": "file",
+        "node-name": node,
+        "filename": path,
+        "read-only": read_only,
+        "discard": "unmap",
+        "locking": "off",
+        "drop-cache": false,
+    })
+}
+
+/// A layer that does nothing, so that what is under it can be changed.
+pub fn slot(position: usize, file: Value) -> Value {
+    json!({"driver": "raw", "node-name": disk_node(position), "discard": "unmap", "file": file})
 }
 
 fn text(path: &Path) -> anyhow::Result<&str> {

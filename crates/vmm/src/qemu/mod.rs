@@ -8,21 +8,19 @@ mod sealed;
 
 use std::fmt;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
-pub use args::kernel_options;
 pub use monitor::Monitor;
-use rustix::rand::{GetRandomFlags, getrandom};
 
 use self::args::{Memory, Plan, Start};
 use self::sealed::SealedCopies;
+use crate::jail::Jail;
 use crate::process::{Process, Setup};
-use crate::run_dir::{RunDir, Socket};
-use crate::{Accel, BootSource, Capture, Interval, Machine, Vm, cgroup};
+use crate::run_dir::{RunDir, Socket, open_pipe};
+use crate::{Accel, BootSource, Capture, Interval, Machine, Vm, choice};
 
 const PROGRAM: &str = "qemu-system-x86_64";
 const OLDEST: Version = Version(6, 2);
@@ -31,13 +29,7 @@ const OLDEST: Version = Version(6, 2);
 const OPENS_MEMORY_READ_ONLY: Version = Version(8, 2);
 
 /// Changes whenever [`args`] gives the guest different devices, which old captures would not fit.
-const LAYOUT: u32 = 1;
-
-/// What QEMU may use beyond the guest's memory: itself, translated code and a loaded kernel.
-const OVERHEAD_BYTES: u64 = 512 << 20;
-
-/// Each VMM's user is drawn from a range that no account or container mapping reaches.
-const USERS: std::ops::Range<u32> = 0x7000_0000..0x7ffe_0000;
+const LAYOUT: u32 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Version(u32, u32);
@@ -70,12 +62,9 @@ impl fmt::Display for Qemu {
 
 impl Qemu {
     pub fn find() -> anyhow::Result<Self> {
-        let program = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-            .map(|dir| dir.join(PROGRAM))
-            .find(|path| path.is_file())
+        let program = choice::on_path(PROGRAM)
             .with_context(|| format!("{PROGRAM} is not on the PATH: install qemu-system-x86"))?;
-        let banner = Command::new(&program).arg("--version").output().context("running QEMU")?;
-        let version = Version::parse(&String::from_utf8_lossy(&banner.stdout))
+        let version = Version::parse(&choice::ask(&program, "--version")?)
             .with_context(|| format!("{} does not tell its version", program.display()))?;
         ensure!(version >= OLDEST, "{version} is too old: install {OLDEST} or later");
         Ok(Self { program, version, sealed: SealedCopies::default() })
@@ -94,7 +83,10 @@ impl Qemu {
         machine: &Machine,
         source: &BootSource,
     ) -> anyhow::Result<Vm> {
-        self.launch(dir, accel, machine, Start::Boot(source), Memory::Blank, Vec::new()).await
+        let start = Start::Boot(source);
+        let vm = self.launch(dir, accel, machine, start, Memory::Blank, Vec::new()).await?;
+        vm.resume().await.map_err(|error| vm.explain(error))?;
+        Ok(vm)
     }
 
     pub async fn restore(
@@ -119,8 +111,9 @@ impl Qemu {
                 memory
             }
         };
-        let mut vm = self.launch(dir, accel, machine, Start::Incoming, memory, inherited).await?;
-        vm.monitor.keep(sealed);
+        let vm = self.launch(dir, accel, machine, Start::Incoming, memory, inherited).await?;
+        let crate::monitor::Monitor::Qemu(monitor) = &vm.monitor else { unreachable!() };
+        monitor.keep(sealed);
 
         // Memory first: loading a virtio device reads its queues.
         let load = async {
@@ -132,7 +125,7 @@ impl Qemu {
             if interval == Interval::Counted {
                 clock::advance(&mut devices, capture.age(), capture.maker().tsc_khz)?;
             }
-            vm.monitor.load_devices(&devices, ours, incoming).await
+            monitor.load_devices(&devices, ours, incoming).await
         };
         load.await.context("restoring the VM").map_err(|error| vm.explain(error))?;
         Ok(vm)
@@ -147,26 +140,9 @@ impl Qemu {
         memory: Memory,
         mut inherited: Vec<OwnedFd>,
     ) -> anyhow::Result<Vm> {
-        let mut random = [0; 8];
-        getrandom(&mut random, GetRandomFlags::empty())?;
-        let random = u64::from_le_bytes(random);
-        let user = USERS.start + (random % USERS.len() as u64) as u32;
-
-        // The group tells later servers who the VMM runs as. Only root may change what is inside.
-        fs_err::create_dir(dir.jail())?;
-        std::os::unix::fs::chown(dir.jail(), None, Some(user))?;
-        fs_err::set_permissions(dir.jail(), PermissionsExt::from_mode(0o750))?;
-
         // The first copy to touch a hole in sealed memory is charged for that page as well.
-        let copies = if matches!(memory, Memory::Sealed(_)) { 2 } else { 1 };
-        let limits = cgroup::Limits {
-            memory_bytes: machine.memory_bytes * copies + OVERHEAD_BYTES,
-            cpus: machine.vcpus + 1,
-            threads: machine.vcpus + 128,
-        };
-        let cgroups = cgroup::create(&format!("glac-{random:016x}"), limits, &dir.cgroup_record())
-            .context("setting the VMM's limits")?;
-        cgroup::set_priority(&dir.cgroup_record(), machine.priority)?;
+        let extra = if matches!(memory, Memory::Sealed(_)) { machine.memory_bytes } else { 0 };
+        let Jail { user, cgroups } = Jail::create(&dir, machine, extra)?;
 
         // Listening before QEMU starts means never having to poll for its sockets.
         let mut listen = |socket| {
@@ -191,10 +167,9 @@ impl Qemu {
         let mut command = Command::new(&self.program);
         command.args(plan.arguments()?).env_clear().current_dir("/");
         command.stdin(Stdio::null()).stdout(Stdio::null());
-        command.stderr(dir.log_writer()?);
-        // This blocks until the child has become QEMU, which takes long at a low priority.
-        let spawn = || Process::spawn(command, &dir.process_record(), Setup { inherited, cgroups });
-        let process = tokio::task::block_in_place(spawn)
+        command.stderr(open_pipe(&dir.log())?);
+        let setup = Setup { inherited, cgroups, confine: || Ok(()) };
+        let process = Process::spawn(command, &dir.process_record(), setup)
             .with_context(|| format!("starting {}", self.program.display()))?;
         Vm::attach(dir, process).await
     }

@@ -1,28 +1,26 @@
 //! What Glac asks of a running QEMU.
 
-use std::io::Read;
-use std::os::fd::{OwnedFd, RawFd};
-use std::os::unix::fs::MetadataExt;
+use std::ops::Range;
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
 
+use super::args;
 use super::qmp::Qmp;
-
-/// Device state is some 10 KiB for each vCPU.
-const LARGEST_DEVICE_STATE: u64 = 16 << 20;
+use crate::jail::Loan;
 
 #[derive(Debug)]
 pub struct Monitor {
     qmp: Qmp,
     /// Whether device state has been loaded. The sender goes when QEMU does.
     loaded: watch::Receiver<bool>,
-    sealed_memory: Option<Arc<OwnedFd>>,
+    sealed_memory: OnceLock<Option<Arc<OwnedFd>>>,
 }
 
 impl Monitor {
@@ -36,12 +34,12 @@ impl Monitor {
             "MIGRATION" if data["status"] == "completed" => drop(set_loaded.send(true)),
             _ => {}
         });
-        Ok(Self { qmp: qmp.await?, loaded, sealed_memory: None })
+        Ok(Self { qmp: qmp.await?, loaded, sealed_memory: OnceLock::new() })
     }
 
     /// Keeps the memory that this VM maps at hand for its siblings.
-    pub(super) fn keep(&mut self, sealed_memory: Option<Arc<OwnedFd>>) {
-        self.sealed_memory = sealed_memory;
+    pub(super) fn keep(&self, sealed_memory: Option<Arc<OwnedFd>>) {
+        self.sealed_memory.get_or_init(|| sealed_memory);
     }
 
     pub async fn pause(&self) -> anyhow::Result<()> {
@@ -57,33 +55,38 @@ impl Monitor {
         self.qmp.execute("query-status", json!({})).await.map(drop)
     }
 
-    /// The address of the guest's memory in QEMU's own, and its length.
-    pub async fn locate_memory(&self) -> anyhow::Result<(u64, u64)> {
+    /// Where the guest's memory is in QEMU's own.
+    pub async fn locate_memory(&self) -> anyhow::Result<Range<u64>> {
         let size = self.qmp.execute("qom-get", json!({"path": "/objects/ram", "property": "size"}));
         let len = size.await?.as_u64().context("the VMM gave no memory size")?;
         let question = json!({"command-line": "gpa2hva 0"});
         let answer = self.qmp.execute("human-monitor-command", question).await?;
         let address = answer.as_str().and_then(|text| text.trim().rsplit_once(" is 0x"));
         let address = address.and_then(|(_, digits)| u64::from_str_radix(digits, 16).ok());
-        Ok((address.with_context(|| format!("the VMM gave no memory address: {answer}"))?, len))
+        let address = address.with_context(|| format!("the VMM gave no memory address: {answer}"))?;
+        Ok(address..address.saturating_add(len))
     }
 
     /// The state of every device, without memory. Despite its name the command needs no Xen; an
     /// ordinary migration would write out all of a private mapping.
     pub async fn save_devices(&self, jail: &Path) -> anyhow::Result<Vec<u8>> {
-        let path = jail.join("devices");
-        crate::if_present(fs_err::remove_file(&path))?;
-        let file = fs_err::File::create_new(&path)?;
-        std::os::unix::fs::fchown(&file, Some(fs_err::metadata(jail)?.gid()), None)?;
+        let devices = Loan::new(jail, "devices")?;
         let arguments = json!({"filename": "/devices", "live": false});
-        let saved = self.qmp.execute("xen-save-devices-state", arguments).await;
-        fs_err::remove_file(&path)?;
-        saved?;
+        self.qmp.execute("xen-save-devices-state", arguments).await?;
+        devices.into_device_state()
+    }
 
-        let mut state = Vec::new();
-        file.take(LARGEST_DEVICE_STATE).read_to_end(&mut state)?;
-        ensure!(state.len() < LARGEST_DEVICE_STATE as usize, "the VMM's device state is too large");
-        Ok(state)
+    pub async fn insert_disk(&self, position: usize, path: &Path) -> anyhow::Result<()> {
+        let file = fs_err::File::options().read(true).write(true).open(path)?;
+        let set = self.qmp.execute_with("add-fd", json!({}), Some(file.as_fd())).await?;
+        let node = format!("{}-inserted", args::disk_node(position));
+        let name = format!("/dev/fdset/{}", set["fdset-id"]);
+        self.qmp.execute("blockdev-add", args::file(&node, &name, false)).await?;
+        let options = json!({"options": [args::slot(position, json!(node))]});
+        self.qmp.execute("blockdev-reopen", options).await?;
+        // This is what tells the guest.
+        let size = json!({"node-name": args::disk_node(position), "size": file.metadata()?.len()});
+        self.qmp.execute("block_resize", size).await.map(drop)
     }
 
     /// Sends device state through a socket whose other end QEMU has as `theirs`.

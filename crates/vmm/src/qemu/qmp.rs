@@ -1,15 +1,18 @@
 //! QEMU's control protocol: lines of JSON, with events mixed among the replies.
 
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
+
+use crate::passing;
 
 /// A guest that has taken over its VMM writes these lines.
 const LONGEST_LINE: u64 = 64 << 10;
@@ -42,10 +45,23 @@ impl Qmp {
     }
 
     pub async fn execute(&self, command: &str, arguments: Value) -> anyhow::Result<Value> {
+        self.execute_with(command, arguments, None).await
+    }
+
+    pub async fn execute_with(
+        &self,
+        command: &str,
+        arguments: Value,
+        descriptor: Option<BorrowedFd<'_>>,
+    ) -> anyhow::Result<Value> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let request = json!({"execute": command, "arguments": arguments, "id": id}).to_string();
         let exchange = async {
             let (writer, replies) = &mut *self.channel.lock().await;
+            if let Some(descriptor) = descriptor {
+                let socket = writer.as_ref();
+                socket.async_io(Interest::WRITABLE, || passing::send(socket, descriptor)).await?;
+            }
             writer.write_all(request.as_bytes()).await.context("the VMM has exited")?;
             while let Some(mut reply) = replies.recv().await {
                 if reply["id"] != id {

@@ -1,0 +1,22 @@
+//! The guest kernel's command line, which is the same on both VMMs.
+
+use crate::{Accel, accel};
+
+/// `panic=-1` and `reboot=t` make a panic or a reboot end the VMM at once.
+const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd \
+    nowatchdog rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests";
+
+/// Address randomisation defeats the cache of translated code, and clearing pages is dear there.
+const EMULATED_KERNEL_OPTIONS: &str = "tsc=reliable norandmaps init_on_alloc=0 mitigations=off";
+
+/// The command line of a guest's kernel.
+pub fn kernel_options(accel: &Accel) -> String {
+    match accel {
+        Accel::Kvm => format!("{KERNEL_OPTIONS} clocksource=kvm-clock"),
+        Accel::Tcg { .. } => {
+            let khz = accel::tsc_khz();
+            format!("{KERNEL_OPTIONS} {EMULATED_KERNEL_OPTIONS} tsc_early_khz={khz}")
+        }
+    }
+}
+

@@ -124,3 +124,29 @@ install_rust() {
 target_dir() {
     repo_cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
 }
+
+# Installing this package would start a registry that listens on every address, now and at each
+# boot. The tests start their own, so only the program is taken from it.
+install_registry_program() (
+    has docker-registry && exit
+    say "Unpacking docker-registry into /usr/local/bin"
+    update_package_lists
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    cd "$scratch" || exit
+    apt-get -q download docker-registry
+    dpkg-deb --extract docker-registry_*.deb package
+    as_root install package/usr/bin/docker-registry /usr/local/bin/
+)
+
+# Installs what the tests need, and moves to the repository.
+prepare_tests() {
+    install_packages "${HOST_NEEDS[@]}" busybox-static htpasswd:apache2-utils ip:iproute2 runc:runc \
+        shellcheck:shellcheck skopeo:skopeo sqlite3:sqlite3 umoci:umoci
+    install_registry_program
+    install_rust
+
+    # Tests run in their crates' folders, where a relative path would mean another cache.
+    [[ -z ${GLAC_CACHE_DIR:-} ]] || GLAC_CACHE_DIR=$(realpath -m "$GLAC_CACHE_DIR")
+    cd "$REPO" || exit
+}

@@ -82,7 +82,9 @@ async fn serve(signals: Signals) -> Result<Infallible, Fault> {
 
     let server = Server::new(agent);
     if vsock::is_present() {
-        return vsock::serve(&server, connected).await.context("cannot listen for the host on vsock");
+        return vsock::serve(&server, connected)
+            .await
+            .context("cannot listen for the host on vsock");
     }
     let port = Port::open(connected)?;
     loop {

@@ -62,8 +62,8 @@ impl Listeners {
         listeners._reader.spawn(async move {
             while let Ok(Some(disk)) = lines.next_line().await {
                 if let Some(listeners) = by_disk.lock().get(&disk) {
- listeners.send_replace(());
-}
+                    listeners.send_replace(());
+                }
             }
         });
         Ok(listeners)

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::settings::{SetupOptions, DataOptions, ServeOptions};
+use crate::settings::{DataOptions, ServeOptions, SetupOptions};
 
 /// Run any OCI image in a microVM of its own.
 #[derive(Debug, Parser)]

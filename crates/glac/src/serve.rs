@@ -36,7 +36,12 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
 
-    tracing::info!("guests run on {} in {}, because {}", vmm.accel().name(), vmm.name(), vmm.because());
+    tracing::info!(
+        "guests run on {} in {}, because {}",
+        vmm.accel().name(),
+        vmm.name(),
+        vmm.because()
+    );
     let mut base_size = BaseSize { vcpus: 2, memory_bytes: 1 << 30 };
     if let Accel::Tcg { because } = vmm.accel() {
         tracing::warn!("emulating, because {because}: this is slow, and no security boundary");

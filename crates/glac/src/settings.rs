@@ -193,7 +193,12 @@ impl FileOption {
         let mut options: Options =
             options.with_context(|| format!("reading {}", path.display()))?;
         // A file means the same from whichever folder Glac is run.
-        let paths = [&mut options.data_dir, &mut options.cache_dir, &mut options.kernel, &mut options.firecracker];
+        let paths = [
+            &mut options.data_dir,
+            &mut options.cache_dir,
+            &mut options.kernel,
+            &mut options.firecracker,
+        ];
         for relative in paths.into_iter().flatten() {
             *relative = path.with_file_name("").join(&relative);
         }

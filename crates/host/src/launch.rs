@@ -93,7 +93,8 @@ impl Shared {
     ) -> anyhow::Result<Machine> {
         fs_err::create_dir(&run.0)?;
         fs_err::hard_link(modules, modules_in(&run.0))?;
-        let mut disks = vec![Disk::Writable(self.disks.path(disk)), Disk::ReadOnly(modules_in(&run.0))];
+        let mut disks =
+            vec![Disk::Writable(self.disks.path(disk)), Disk::ReadOnly(modules_in(&run.0))];
         disks.extend(vec![Disk::Slot(None); SLOTS]);
         Ok(Machine { vcpus, memory_bytes, disks, priority: Priority::Normal })
     }

@@ -14,8 +14,14 @@ use crate::{AGENT, OnStep, bzimage, modules};
 
 const METAPACKAGE: &str = "linux-image-6.12-cloud-amd64";
 /// What the agent needs to reach the host and to mount its disks. The rest is on the modules disk.
-const BOOT_DRIVERS: &[&str] =
-    &["virtio_mmio", "virtio_blk", "virtio_console", "vmw_vsock_virtio_transport", "crc32c_generic", "ext4"];
+const BOOT_DRIVERS: &[&str] = &[
+    "virtio_mmio",
+    "virtio_blk",
+    "virtio_console",
+    "vmw_vsock_virtio_transport",
+    "crc32c_generic",
+    "ext4",
+];
 /// Raise this when a change to the code below should replace kernels that are already prepared.
 const REVISION: u32 = 1;
 

@@ -74,7 +74,7 @@ impl Server {
 
     pub fn vmms(&self) -> Vec<Process> {
         let is_vmm = |it: &Process| it.runs("qemu-system") || it.runs("/jail/firecracker");
-self.processes().into_iter().filter(is_vmm).collect()
+        self.processes().into_iter().filter(is_vmm).collect()
     }
 
     /// The disk server's supervisor and its worker, once both run.

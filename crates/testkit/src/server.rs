@@ -128,8 +128,15 @@ impl Server {
     /// The `glac` program, set to find this server and none of the machine's own settings.
     pub fn glac(&self, args: &[&str]) -> Command {
         let mut command = Command::new(self.program());
-        let kept = ["PATH", "GLAC_CACHE_DIR", "GLAC_VMM", "GLAC_ACCEL", "GLAC_FIRECRACKER", "GLAC_BASE_SIZE"];
-let kept = kept.map(|name| Some((name, std::env::var_os(name)?)));
+        let kept = [
+            "PATH",
+            "GLAC_CACHE_DIR",
+            "GLAC_VMM",
+            "GLAC_ACCEL",
+            "GLAC_FIRECRACKER",
+            "GLAC_BASE_SIZE",
+        ];
+        let kept = kept.map(|name| Some((name, std::env::var_os(name)?)));
         command.args(args).env_clear().envs(kept.into_iter().flatten()).stdin(Stdio::null());
         command.env("HOME", &self.root).env("GLAC_DATA_DIR", &self.data_dir);
         command.env("GLAC_CONFIG", Path::new("/dev/null"));

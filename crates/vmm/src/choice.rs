@@ -40,7 +40,8 @@ impl Vmm {
     pub fn detect(choice: &Choice, downloaded: Option<&Path>) -> anyhow::Result<Self> {
         let accel = Accel::detect(choice.accel)?;
         let qemu = |because: String| {
-            let qemu = Qemu::find().with_context(|| format!("QEMU is needed, because {because}"))?;
+            let qemu =
+                Qemu::find().with_context(|| format!("QEMU is needed, because {because}"))?;
             Self::new(Driver::Qemu(qemu), accel.clone(), because)
         };
         match (choice.vmm, &accel, &choice.firecracker) {
@@ -51,8 +52,12 @@ impl Vmm {
             }
             (_, Accel::Kvm, Some(program)) => Self::firecracker(program),
             (vmm, Accel::Kvm, None) => match find_firecracker(downloaded) {
-                Ok((found, because)) => Self::new(Driver::Firecracker(found), accel, because.into()),
-                Err(error) if vmm == VmmChoice::Auto => Ok(Self { is_second_best: true, ..qemu(format!("{error:#}"))? }),
+                Ok((found, because)) => {
+                    Self::new(Driver::Firecracker(found), accel, because.into())
+                }
+                Err(error) if vmm == VmmChoice::Auto => {
+                    Ok(Self { is_second_best: true, ..qemu(format!("{error:#}"))? })
+                }
                 Err(error) => Err(error),
             },
         }

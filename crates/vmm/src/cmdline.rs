@@ -19,4 +19,3 @@ pub fn kernel_options(accel: &Accel) -> String {
         }
     }
 }
-

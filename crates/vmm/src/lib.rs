@@ -166,7 +166,10 @@ impl Vmm {
         self.check(capture)?;
         let run_dir = || {
             let dir = RunDir::create(dir, capture.maker())?;
-            capture.base().iter().try_for_each(|base| fs_err::hard_link(base, dir.base_memory()))?;
+            capture
+                .base()
+                .iter()
+                .try_for_each(|base| fs_err::hard_link(base, dir.base_memory()))?;
             anyhow::Ok(dir)
         };
         let firecracker = match &self.driver {

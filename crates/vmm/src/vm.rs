@@ -116,7 +116,9 @@ impl Vm {
         let (memory, maker) = (self.memory().await?, self.dir.maker()?);
         let since = Instant::now();
         let paused = self.unless_hung(self.monitor.pause(&self.dir)).await;
-        paused.unwrap_or_else(|| Err(io::Error::from(Errno::NOSPC).into())).context("pausing the VM")?;
+        paused
+            .unwrap_or_else(|| Err(io::Error::from(Errno::NOSPC).into()))
+            .context("pausing the VM")?;
         Ok(Paused { vm: self, memory, maker, since, _held: held })
     }
 

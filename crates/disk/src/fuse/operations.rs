@@ -52,7 +52,7 @@ fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
         Operation::Open { user } => {
             on_disk(store, node, Disk::open)?;
             let is_own = user == rustix::process::geteuid().as_raw();
-Body::opened(if is_own { 0 } else { PATIENT }, true)
+            Body::opened(if is_own { 0 } else { PATIENT }, true)
         }
         Operation::Read { offset, length } => return Ok(Reply::Data { offset, length }),
         Operation::Write { offset, data } => {

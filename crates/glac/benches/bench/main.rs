@@ -44,7 +44,11 @@ fn main() {
         assert!(names.contains(&name.as_str()), "{name:?} is not one of {}", names.join(", "));
     }
 
-    let vmm = Vmm::detect(&Choice { vmm: VmmChoice::Qemu, accel: AccelChoice::Auto, firecracker: None }, None).unwrap();
+    let vmm = Vmm::detect(
+        &Choice { vmm: VmmChoice::Qemu, accel: AccelChoice::Auto, firecracker: None },
+        None,
+    )
+    .unwrap();
     let cores = std::thread::available_parallelism().unwrap();
     println!("{}, {cores} cores; guests of 1 vCPU and 512 MiB", vmm.fingerprint());
     for (name, part, settings) in PARTS {

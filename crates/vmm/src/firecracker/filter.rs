@@ -84,7 +84,8 @@ impl Filter {
 
     /// Puts the calling process under it without allocating, and gives what a [`Gate`] is made of.
     pub fn install(&self) -> io::Result<OwnedFd> {
-        let program = libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut() };
+        let program =
+            libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut() };
         let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
         // SAFETY: the kernel only reads `program`, and the `len` instructions that it points at.
         let listener = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) };

@@ -88,7 +88,9 @@ impl Firecracker {
     ) -> anyhow::Result<Vm> {
         let process = match self.load(&dir, machine, capture, interval).await {
             Ok(process) => process,
-            Err(error) if error.to_string().contains("clock_realtime requested") => bail!(NoClockStamp),
+            Err(error) if error.to_string().contains("clock_realtime requested") => {
+                bail!(NoClockStamp)
+            }
             Err(error) => return Err(with_log(error.context("restoring the VM"), &dir)),
         };
         Vm::attach(dir, process).await
@@ -180,7 +182,8 @@ impl Firecracker {
         fs_err::create_dir(dir.mount_point())?;
         let enter = self.root(dir, machine, files)?.entrance(&dir.mount_point(), user)?;
         let (filter, (ours, theirs)) = (Filter::new(), UnixStream::pair()?);
-        let confine = move || enter().and_then(|()| passing::send(&theirs, filter.install()?.as_fd()));
+        let confine =
+            move || enter().and_then(|()| passing::send(&theirs, filter.install()?.as_fd()));
 
         let mut command = Command::new("/firecracker");
         // By this name, a list of processes shows whose it is.
@@ -217,7 +220,9 @@ impl Firecracker {
             let inside = drive_path(position);
             let inside = Path::new(&inside);
             match disk {
-                Disk::Writable(path) | Disk::Slot(Some(path)) => root.show(inside, path, Access::Write)?,
+                Disk::Writable(path) | Disk::Slot(Some(path)) => {
+                    root.show(inside, path, Access::Write)?
+                }
                 Disk::ReadOnly(path) => root.show(inside, path, Access::Read)?,
                 Disk::Slot(None) => drop(root.empty_file(inside)?),
             }

@@ -47,7 +47,8 @@ impl Monitor {
     /// diff would be no use without all earlier ones, and some file systems cannot say which of its
     /// pages are zeros and which are holes.
     pub async fn save_devices(&self, dir: &RunDir) -> anyhow::Result<Vec<u8>> {
-        let (devices, _diff) = (Loan::new(&dir.jail(), "devices")?, Loan::new(&dir.jail(), "diff")?);
+        let (devices, _diff) =
+            (Loan::new(&dir.jail(), "devices")?, Loan::new(&dir.jail(), "diff")?);
         let mut request = json!({
             "snapshot_type": "Diff",
             "snapshot_path": "/run/devices",

@@ -63,7 +63,8 @@ impl Monitor {
         let answer = self.qmp.execute("human-monitor-command", question).await?;
         let address = answer.as_str().and_then(|text| text.trim().rsplit_once(" is 0x"));
         let address = address.and_then(|(_, digits)| u64::from_str_radix(digits, 16).ok());
-        let address = address.with_context(|| format!("the VMM gave no memory address: {answer}"))?;
+        let address =
+            address.with_context(|| format!("the VMM gave no memory address: {answer}"))?;
         Ok(address..address.saturating_add(len))
     }
 

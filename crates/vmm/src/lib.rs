@@ -117,6 +117,13 @@ impl Vmm {
         }
     }
 
+    pub fn program(&self) -> &Path {
+        match &self.driver {
+            Driver::Firecracker(firecracker) => &firecracker.program,
+            Driver::Qemu(qemu) => &qemu.program,
+        }
+    }
+
     /// Why it is this VMM.
     pub fn because(&self) -> &str {
         &self.because

@@ -41,6 +41,7 @@ fn main() -> ExitCode {
         recovery::an_unmount_from_outside_is_reported_and_mended,
         recovery::a_power_cut_keeps_what_was_flushed,
         recovery::a_full_host_disk_is_enospc_and_removal_still_works,
+        recovery::another_users_write_waits_for_room_and_says_so,
         recovery::concurrent_opens_share_one_server_and_shutdown_leaves_nothing,
         recovery::a_server_that_cannot_start_says_why,
     ];

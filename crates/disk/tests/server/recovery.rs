@@ -186,6 +186,28 @@ pub async fn a_full_host_disk_is_enospc_and_removal_still_works() {
     assert!(server.host.free_bytes() > 5 * MIB);
 }
 
+pub async fn another_users_write_waits_for_room_and_says_so() {
+    let server = Server::on(Mount::tmpfs(40)).await;
+    let disk = server.first_disk(b"base", 64 * MIB).await;
+    let (data, filler) = (noise(2, 4 * MIB), server.host.path().join("filler"));
+    fs::write(&filler, vec![0; server.host.free_bytes()]).unwrap();
+    let mut waits = server.disks.waits("a");
+
+    let (way_in, written) = (format!("/proc/self/fd/{}", disk.as_raw_fd()), data.clone());
+    let writer = std::thread::spawn(move || {
+        rustix::thread::set_thread_uid(rustix::fs::Uid::from_raw(65534)).unwrap();
+        File::options().write(true).open(way_in)?.write_all_at(&written, 0)
+    });
+    for _ in 0..3 {
+        waits.changed().await.unwrap();
+    }
+    assert!(!writer.is_finished());
+
+    fs::remove_file(&filler).unwrap();
+    writer.join().unwrap().unwrap();
+    assert!(read(&disk, 0, data.len()) == data);
+}
+
 pub async fn concurrent_opens_share_one_server_and_shutdown_leaves_nothing() {
     let server = Server::start().await;
     let disk = server.first_disk(b"base", MIB).await;

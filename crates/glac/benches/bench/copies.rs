@@ -6,17 +6,17 @@ use glac_testkit::{Method, Sandbox, json};
 use glac_vmm::Vmm;
 
 use crate::api::Api;
-use crate::bare::Bare;
+use crate::bare;
 use crate::memory::MIB;
 use crate::report::{self, Samples, target};
 
 pub fn snapshot(api: &Api, vmm: &Vmm) {
-    let bare = Bare::prepare(vmm.accel());
+    let bare = bare::prepare(vmm);
     let mut original = bare.started();
     let small = api.started(json!({}));
     let large = api.started(json!({"limits": {"memory_bytes": 8u64 << 30}}));
     let mut pauses = ["Glac, 512 MiB", "Glac, 8 GiB"].map(Samples::named);
-    let mut floor = [Samples::named("bare QEMU: save")];
+    let mut floor = [Samples::named("bare VMM: save")];
     let mut calls = Samples::named("");
     let mut saved = [0; 2];
     for round in 0..=30 {
@@ -45,10 +45,10 @@ pub fn snapshot(api: &Api, vmm: &Vmm) {
 }
 
 pub fn fork(api: &Api, vmm: &Vmm) {
-    let bare = Bare::prepare(vmm.accel());
+    let bare = bare::prepare(vmm);
     let (source, mut original) = (api.started(json!({})), bare.started());
     let mut glac = Samples::named("Glac: fork, run [\"true\"]");
-    let mut floor = [Samples::named("bare QEMU: save, restore, run true")];
+    let mut floor = [Samples::named("bare VMM: save, restore, run true")];
     for round in 0..=40 {
         drop(glac.time_if(round > 0, || {
             let forks = api.post(&format!("/v1/sandboxes/{}/fork", source.id), json!({}));

@@ -6,7 +6,7 @@ use glac_testkit::{Sandbox, json};
 use glac_vmm::Vmm;
 
 use crate::api::Api;
-use crate::bare::{self, Bare};
+use crate::bare;
 use crate::memory::{self, MIB};
 use crate::report::target;
 
@@ -15,7 +15,7 @@ const SETTLE: Duration = Duration::from_secs(10);
 pub fn idle(api: &Api, vmm: &Vmm) {
     const COUNT: usize = 50;
     let sandboxes: Vec<_> = (0..COUNT).map(|_| api.started(json!({}))).collect();
-    let bare = Bare::prepare(vmm.accel());
+    let bare = bare::prepare(vmm);
     let copies: Vec<_> = (0..5).map(|_| bare.started()).collect();
     std::thread::sleep(SETTLE);
 
@@ -27,7 +27,7 @@ pub fn idle(api: &Api, vmm: &Vmm) {
     println!("\nPrivate host memory of an idle sandbox, with {COUNT} running");
     println!("  {:<36}{vmm:>7.1} MiB", "its VMM");
     println!("  {:<36}{share:>7.1} MiB", "its share of the two servers");
-    println!("  {:<36}{floor:>7.1} MiB {:>6.2} ×", "bare QEMU", (vmm + share) / floor);
+    println!("  {:<36}{floor:>7.1} MiB {:>6.2} ×", "bare VMM", (vmm + share) / floor);
     target("in all", vmm + share, 40.0, "MiB");
 }
 

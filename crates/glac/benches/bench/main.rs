@@ -15,6 +15,9 @@ mod memory;
 mod report;
 mod starts;
 
+use std::path::PathBuf;
+
+use clap::Parser;
 use glac_testkit::Server;
 use glac_vmm::{AccelChoice, Choice, Vmm, VmmChoice};
 
@@ -37,24 +40,36 @@ const PARTS: [(&str, Part, &[&str]); 9] = [
     ("service", density::service, NO_POOLS),
 ];
 
-fn main() {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let names = PARTS.map(|(name, ..)| name);
-    for name in &chosen {
-        assert!(names.contains(&name.as_str()), "{name:?} is not one of {}", names.join(", "));
-    }
+#[derive(Parser)]
+#[command(name = "scripts/bench", bin_name = "scripts/bench")]
+struct Options {
+    /// Default: all
+    #[arg(value_parser = PARTS.map(|(name, ..)| name))]
+    parts: Vec<String>,
+    #[arg(long, value_parser = ["qemu", "firecracker"], default_value = "qemu")]
+    vmm: String,
+    #[arg(long, env = "GLAC_FIRECRACKER", value_name = "FILE")]
+    firecracker: Option<PathBuf>,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
 
-    let vmm = Vmm::detect(
-        &Choice { vmm: VmmChoice::Qemu, accel: AccelChoice::Auto, firecracker: None },
-        None,
-    )
-    .unwrap();
+fn main() {
+    let Options { parts, vmm: name, firecracker, .. } = Options::parse();
+    let vmm = if name == "qemu" { VmmChoice::Qemu } else { VmmChoice::Firecracker };
+    let choice = Choice { vmm, accel: AccelChoice::Auto, firecracker };
+    let vmm = Vmm::detect(&choice, bare::cache().firecracker().unwrap().as_deref());
+    let vmm = vmm.unwrap_or_else(|error| panic!("{error:#}"));
     let cores = std::thread::available_parallelism().unwrap();
     println!("{}, {cores} cores; guests of 1 vCPU and 512 MiB", vmm.fingerprint());
+
+    let program = vmm.program().to_str().unwrap();
+    let common = ["--base-size", "1,512M", "--vmm", &name, "--firecracker", program];
     for (name, part, settings) in PARTS {
-        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+        if parts.is_empty() || parts.iter().any(|chosen| chosen == name) {
             let server = Server::unstarted("data");
-            server.start(&[&["--base-size", "1,512M"], settings].concat());
+            server.start(&[&common, settings].concat());
             part(&Api::new(&server), &vmm);
         }
     }

@@ -6,7 +6,7 @@ use glac_testkit::json;
 use glac_vmm::Vmm;
 
 use crate::api::Api;
-use crate::bare::Bare;
+use crate::bare;
 use crate::container::Container;
 use crate::report::{self, Samples, target};
 
@@ -41,9 +41,9 @@ pub fn from_the_pool(api: &Api, _: &Vmm) {
 }
 
 pub fn with_no_pool(api: &Api, vmm: &Vmm) {
-    let bare = Bare::prepare(vmm.accel());
+    let bare = bare::prepare(vmm);
     let mut glac = Samples::named(GLAC);
-    let mut floor = [Samples::named("bare QEMU: restore, run true")];
+    let mut floor = [Samples::named("bare VMM: restore, run true")];
     for round in 0..=40 {
         drop(glac.time_if(round > 0, || api.started(json!({}))));
         drop(floor[0].time_if(round > 0, || bare.started()));
@@ -55,13 +55,13 @@ pub fn with_no_pool(api: &Api, vmm: &Vmm) {
 pub fn burst(api: &Api, vmm: &Vmm) {
     const COUNT: usize = 50;
     drop(api.started(json!({})));
-    let bare = Bare::prepare(vmm.accel());
+    let bare = bare::prepare(vmm);
     api.until_quiet();
 
     let (glac, sandboxes) = at_once(GLAC, COUNT, || api.started(json!({})));
     drop(sandboxes);
     api.until_quiet();
-    let (floor, _) = at_once("bare QEMU: restore, run true", COUNT, || bare.started());
+    let (floor, _) = at_once("bare VMM: restore, run true", COUNT, || bare.started());
     let last = [&glac, &floor].map(|samples| samples.millis(100) / 1000.0);
     report::table(&format!("{COUNT} new sandboxes at once"), &glac, &[floor]);
     println!(

@@ -37,7 +37,7 @@ impl Version {
 
 #[derive(Debug)]
 pub struct Firecracker {
-    pub(super) program: PathBuf,
+    pub program: PathBuf,
     /// None for an official release, which is static.
     pub(super) libraries: Vec<PathBuf>,
     banner: String,

@@ -49,7 +49,7 @@ impl fmt::Display for Version {
 
 #[derive(Debug)]
 pub struct Qemu {
-    program: PathBuf,
+    pub program: PathBuf,
     version: Version,
     sealed: SealedCopies,
 }

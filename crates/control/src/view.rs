@@ -48,6 +48,7 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         sleep_tier: status.sleep_tier,
         failure_code: status.failure.as_ref().map(|failure| failure.code),
         failure: status.failure.map(|failure| failure.message),
+        memory_lost: status.memory_lost,
         awake_because: None,
         awake_connections: 0,
         project_address: None,

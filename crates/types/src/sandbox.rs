@@ -50,6 +50,8 @@ pub struct Sandbox {
     /// Why it did not start, when it is `failed`.
     pub failure: Option<String>,
     pub failure_code: Option<FailureCode>,
+    /// Why it last booted from its disk, though it had saved memory to carry on from.
+    pub memory_lost: Option<String>,
     /// How deeply it sleeps, when it is `sleeping`.
     pub sleep_tier: Option<SleepTier>,
     /// What keeps it from sleeping.

@@ -80,6 +80,7 @@ pub struct Record {
     /// Set once the instance has a disk, which from then on is never replaced.
     pub image: Option<Arc<RootImage>>,
     pub failure: Option<Failure>,
+    pub memory_lost: Option<String>,
 }
 
 impl Jobs {
@@ -122,7 +123,9 @@ impl Jobs {
 
     async fn recover(&self, interrupt: &CancellationToken) -> anyhow::Result<Outcome> {
         let is_spare = self.spare.lock().is_some();
-        let Record { image, failure } = if is_spare { Record::default() } else { self.record()? };
+        let Record { image, failure, memory_lost } =
+            if is_spare { Record::default() } else { self.record()? };
+        self.status.send_modify(|status| status.memory_lost = memory_lost);
         let run = self.dir.run();
         let was_starting = image.is_none() || (run.0.exists() && !run.ready().exists());
         if let Some(image) = image {
@@ -191,13 +194,24 @@ impl Jobs {
                 Outcome::Running(guest)
             }
             Err(error) if give_up_on_failure || !saved.exists() => {
-                tracing::warn!("{error:#}; it will boot from its disk");
+                self.lose_memory(&error).await;
                 self.clear_away().await
             }
             Err(error) => {
                 self.clear_run().await;
                 Outcome::Postponed(Phase::Saved, internal(error))
             }
+        }
+    }
+
+    /// Notes, for its user too, why it will boot from its disk.
+    pub async fn lose_memory(&self, error: &anyhow::Error) {
+        tracing::warn!(sandbox = %self.id, "it will boot from its disk: {error:#}");
+        let memory_lost = Some(error.root_cause().to_string());
+        self.status.send_modify(|status| status.memory_lost = memory_lost.clone());
+        // If this cannot be kept, the log still has it.
+        if let Ok(record) = self.record() {
+            let _ = stored::write(&self.dir.record(), &Record { memory_lost, ..record }).await;
         }
     }
 
@@ -265,7 +279,7 @@ pub async fn keep_disk(host: &Shared, id: &SandboxId, image: Arc<RootImage>) -> 
     let (flushed, listed) = tokio::join!(host.disks.flush(id.as_str()), stored::sync(&instances));
     flushed?;
     listed?;
-    Ok(stored::write(&record, &Record { image: Some(image), failure: None }).await?)
+    Ok(stored::write(&record, &Record { image: Some(image), ..Record::default() }).await?)
 }
 
 /// Notes that the guest is this instance, and which mount of the disk server its disk is on.

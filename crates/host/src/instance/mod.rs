@@ -62,6 +62,8 @@ pub struct Status {
     pub sleep_tier: Option<SleepTier>,
     pub progress: Option<Progress>,
     pub failure: Option<Failure>,
+    /// Why it last booted from its disk when it had saved memory to carry on from.
+    pub memory_lost: Option<String>,
     /// Known from the moment that it has been pulled.
     pub image: Option<Arc<RootImage>>,
     /// Whether the rest reflects what an earlier server left.
@@ -99,6 +101,7 @@ impl Instance {
             sleep_tier: None,
             progress: None,
             failure: None,
+            memory_lost: None,
             image: None,
             recovered: false,
             fetched: false,

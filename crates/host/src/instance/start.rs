@@ -62,10 +62,13 @@ impl Start<'_> {
             host.layout.check_room()?;
             fs_err::create_dir_all(dir.commands())?;
             dir.run().destroy().await?;
-            let Record { image, failure } = self.jobs.record()?;
+            let Record { image, failure, memory_lost } = self.jobs.record()?;
             if failure.is_some() {
-                stored::write(&dir.record(), &Record { image: image.clone(), failure: None })
-                    .await?;
+                stored::write(
+                    &dir.record(),
+                    &Record { image: image.clone(), failure: None, memory_lost },
+                )
+                .await?;
             }
             if let Some(image) = image {
                 return self.boot_from_disk(image).await;
@@ -129,11 +132,11 @@ impl Start<'_> {
         let Some(obstacle) = host.obstacle_to_loading(&snapshot.original.dir)? else {
             return self.copy(&snapshot.original, image).await;
         };
-        tracing::warn!(sandbox = %id, "it will boot from the disk of {}: {obstacle:#}", snapshot.id);
         host.inherit(id, &snapshot.original).await?;
         commands.reload();
         commands.lose_all();
         keep_disk(host, id, image.clone()).await?;
+        self.jobs.lose_memory(&obstacle.context(snapshot.id.clone())).await;
         self.boot_from_disk(image).await
     }
 

@@ -95,11 +95,11 @@ impl Server {
 }
 
 impl Sandbox<'_> {
-    /// The one VMM that has its disk open.
+    /// The one VMM that runs in its folder.
     #[track_caller]
     pub fn vmm(&self) -> Process {
         let mut vmms = self.server.vmms();
-        vmms.retain(|vmm| vmm.holds(&self.id));
+        vmms.retain(|vmm| vmm.runs(&format!("/instances/{}/", self.id)));
         assert_eq!(vmms.len(), 1, "the VMMs of {}", self.id);
         vmms[0]
     }

@@ -28,6 +28,20 @@ pub fn command(api: &Api, _: &Vmm) {
     target("p50 against runc", glac.ratio_to(&others[0], 50), 0.4, "×");
 }
 
+pub fn stop(api: &Api, _: &Vmm) {
+    let mut glac = Samples::named("Glac: run a power-off, to its 409");
+    let mut floor = [Samples::named("Glac: run an echo")];
+    for round in 0..=10 {
+        let sandbox = api.started(json!({}));
+        let write =
+            |path: &str| sandbox.post("/run", json!({"command": format!("echo o > {path}")}));
+        floor[0].time_if(round > 0, || write("/dev/null")).expect(200);
+        glac.time_if(round > 0, || write("/proc/sysrq-trigger; sleep 9")).expect(409);
+    }
+    report::table("Noticing that a guest has powered off", &glac, &floor);
+    target("p50, the guest's own work included", glac.millis(50), 250.0, "ms");
+}
+
 pub fn file(api: &Api, _: &Vmm) {
     const SIZE: u64 = 1 << 30;
     let noise = || blake3::Hasher::new().finalize_xof().take(SIZE);

@@ -28,9 +28,10 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 9] = [
+const PARTS: [(&str, Part, &[&str]); 10] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
+    ("stop", calls::stop, NO_POOLS),
     ("pool", starts::from_the_pool, POOLS),
     ("restore", starts::with_no_pool, NO_POOLS),
     ("burst", starts::burst, POOLS),

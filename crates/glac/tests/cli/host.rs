@@ -9,7 +9,7 @@ const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
 #[test]
 fn doctor_names_the_vmm_the_accelerator_and_the_server() {
     let user = User::new();
-    let report = user.ok("glac doctor --accel tcg");
+    let report = user.ok("glac doctor --vmm auto --accel tcg");
     for expected in ["QEMU", "TCG (emulation), because", "Linux", &user.server.url()] {
         assert!(report.contains(expected), "{expected} in {report}");
     }
@@ -28,7 +28,7 @@ fn doctor_says_how_to_mend_what_is_missing_and_changes_nothing() {
 #[test]
 fn setup_is_free_to_repeat_and_refuses_an_unknown_image() {
     let user = User::new();
-    let again = user.run("glac setup glac/base").expect(0);
+    let again = user.run("glac setup --vmm qemu glac/base").expect(0);
     assert!(again.stdout.contains("glac/base are ready") && again.stderr.is_empty(), "{again:?}");
     user.fails("glac setup glac/bass", 1, "glac/base");
 }
@@ -52,7 +52,11 @@ fn only_setup_serve_and_host_need_root() {
     }
     user.fails(&format!("{AS_NOBODY} glac sandboxes list"), 1, "sudo");
     user.ok(&format!("GLAC_API_KEY={} {AS_NOBODY} glac sandboxes list", server.key()));
-    assert!(user.run(&format!("{AS_NOBODY} glac doctor")).stdout.contains("QEMU"));
+    assert!(
+        user.run(&format!("{AS_NOBODY} glac doctor --vmm auto --accel auto"))
+            .stdout
+            .contains("QEMU")
+    );
     assert_eq!(user.ok("stat -c %a $GLAC_DATA_DIR/admin.key"), "600");
 }
 
@@ -105,6 +109,7 @@ fn a_server_that_cannot_start_says_which_setting_to_change() {
         ("--listen 7070", 1, "HOST:PORT"),
         ("--base-size 2", 1, "VCPUS,MEMORY"),
         ("--accel fast", 2, "tcg"),
+        ("--vmm firecracker --accel tcg", 1, "Firecracker needs KVM"),
         ("--log loud", 1, "debug"),
         ("--kernel absent", 1, "absent"),
         ("--config absent.toml", 1, "absent.toml"),
@@ -130,5 +135,4 @@ fn a_setting_of_a_later_feature_is_refused_by_name_from_every_source() {
             user.fails(&line, 1, &format!("--{flag} is not supported yet"));
         }
     }
-    user.fails(&format!("{serve} --vmm firecracker"), 1, "firecracker is not supported yet");
 }

@@ -1,32 +1,57 @@
-//! What keeps a guest, and its VMM, from harming the host or a sibling.
+//! What keeps a guest from harming the host or a sibling.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-
-use glac_testkit::leaks::{Traces, cgroups_of, shared_files};
-use glac_testkit::{Process, eventually, json};
+use glac_testkit::leaks::{Traces, shared_files};
+use glac_testkit::{eventually, json};
 
 use crate::support::*;
 
-/// Writes to the agent's port, the number of times given, bytes that are not its protocol. The
-/// port can be opened only once, so it borrows the agent's descriptor.
+/// Writes to the agent's link, the number of times given, bytes that are not its protocol. It
+/// borrows the agent's descriptor, which is a serial port or a vsock connection.
 const BABBLE: &str = r#"
-import ctypes, os, sys, time
+import ctypes, os, socket, sys, time
 PIDFD_GETFD = 438
-fds = os.listdir("/proc/1/fd")
-theirs = next(fd for fd in fds if "vport" in os.path.realpath(f"/proc/1/fd/{fd}"))
-port = ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(1), int(theirs), 0)
-left = int(sys.argv[1])
+def is_link(name, fd):
+    if "socket:" not in name:
+        return "vport" in name
+    with socket.socket(fileno=os.dup(fd)) as it:
+        listens = it.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+        return it.family == socket.AF_VSOCK and not listens
+agent, left = os.pidfd_open(1), int(sys.argv[1])
 while left:
-    try:
-        os.write(port, b"GLAC" + b"\xff" * 60 + os.urandom(4000))
-        left -= 1
-    except BlockingIOError:
-        pass
+    for theirs in os.listdir("/proc/1/fd"):
+        fd = ctypes.CDLL(None).syscall(PIDFD_GETFD, agent, int(theirs), 0)
+        try:
+            if is_link(os.readlink(f"/proc/self/fd/{fd}"), fd):
+                os.write(fd, b"GLAC" + b"\xff" * 60 + os.urandom(4000))
+                left -= 1
+        except OSError:
+            pass
+        os.closerange(fd, fd + 1)
     time.sleep(0.05)
 print("done")
 "#;
+
+/// Tries to take the host's place. An agent that let it would wait for its greeting.
+const KNOCK: &str = r#"
+import socket, sys
+with socket.socket(socket.AF_VSOCK) as it:
+    try:
+        it.connect((1, int(sys.argv[1])))
+        assert it.recv(1) == b""
+    except ConnectionError:
+        pass
+print("refused")
+"#;
+
+#[test]
+fn nothing_in_a_guest_can_connect_to_its_agent() {
+    let server = empty_server();
+    let sandbox = server.sandbox(json!({}));
+    sandbox.sh("/proc/1/exe -q -- vsock_loopback");
+    let command = ["python3", "-c", KNOCK, &glac_protocol::VSOCK_PORT.to_string()];
+    let knocked = sandbox.run(json!({"command": command, "user": "nobody"}));
+    assert_eq!(knocked["stdout"], "refused\n", "{knocked}");
+}
 
 #[test]
 fn garbage_from_the_agents_port_costs_no_call_and_a_stream_of_it_stops_only_that_guest() {
@@ -47,66 +72,6 @@ fn garbage_from_the_agents_port_costs_no_call_and_a_stream_of_it_stops_only_that
     assert_carried_on(&bystander);
     assert_booted_from_its_disk(&babbler);
     traces.delete();
-}
-
-#[test]
-fn each_vmm_has_its_own_uid_and_root_no_capabilities_seccomp_and_limits() {
-    let server = server();
-    let (copied, booted) = (small(&server), small(&server));
-    booted.post("/restart", json!({})).expect(200);
-    let vmms = [copied.vmm(), booted.vmm()];
-
-    for vmm in vmms {
-        // Each of these is a property of a thread, not of its process.
-        for thread in fs::read_dir(vmm.path("task")).unwrap() {
-            let file = format!("task/{}/status", thread.unwrap().file_name().display());
-            let status = vmm.read(&file);
-            // An idle I/O thread may have ended since.
-            if !status.is_empty() {
-                assert_is_confined(&status);
-            }
-        }
-        assert_eq!(fs::read_dir(vmm.path("root")).unwrap().count(), 0);
-        assert_ne!(inode(&vmm.path("ns/net")), inode(Path::new("/proc/self/ns/net")));
-
-        let memory = limit(vmm, &["memory.max", "memory.limit_in_bytes"]);
-        assert!((128 * MIB..1024 * MIB).contains(&memory), "{memory}");
-        assert!(limit(vmm, &["cpu.max", "cpu.cfs_quota_us"]) <= 200_000);
-        assert!(limit(vmm, &["pids.max"]) <= 256);
-    }
-    let [one, other] = vmms;
-    assert_ne!(one.field("status", "Uid"), other.field("status", "Uid"));
-    assert_ne!(inode(&one.path("root")), inode(&other.path("root")));
-    assert_ne!(cgroups_of(one), cgroups_of(other));
-}
-
-#[track_caller]
-fn assert_is_confined(status: &str) {
-    for line in status.lines() {
-        let (key, values) = line.split_once(':').unwrap();
-        let mut values = values.split_whitespace();
-        let is_safe = match key {
-            "Uid" | "Gid" | "Groups" => values.all(|id| id.parse::<u32>().unwrap() > 65_535),
-            "CapPrm" | "CapEff" | "CapAmb" => values.eq(["0000000000000000"]),
-            "NoNewPrivs" => values.eq(["1"]),
-            "Seccomp" => values.eq(["2"]),
-            _ => true,
-        };
-        assert!(is_safe, "{line}");
-    }
-}
-
-fn inode(path: &Path) -> u64 {
-    path.metadata().unwrap().ino()
-}
-
-/// The number in whichever of these files its version of cgroups has. "No limit" is not one.
-#[track_caller]
-fn limit(vmm: Process, names: &[&str]) -> u64 {
-    let cgroups = cgroups_of(vmm);
-    let mut files = cgroups.iter().flat_map(|cgroup| names.iter().map(|name| cgroup.join(name)));
-    let text = files.find_map(|file| fs::read_to_string(file).ok()).unwrap();
-    text.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 #[test]

@@ -63,6 +63,28 @@ fn saved_memory_is_used_once_and_never_meets_a_newer_disk() {
 }
 
 #[test]
+fn memory_that_another_vmm_saved_gives_way_to_a_boot_and_the_sandbox_says_why() {
+    let server = server();
+    let sandbox = small(&server);
+    mark(&sandbox);
+    assert_eq!(sandbox.get()["memory_lost"], json!(null));
+    shut_down(&server);
+
+    let path = server.data_dir.join(format!("host/instances/{}/saved/capture.json", sandbox.id));
+    let mut capture: glac_testkit::Value =
+        serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    let ours = std::mem::replace(&mut capture["maker"]["fingerprint"], json!("Firecracker 0.9"));
+    std::fs::write(path, capture.to_string()).unwrap();
+    serve(&server);
+    assert_booted_from_its_disk(&sandbox);
+
+    crash_and_serve(&server);
+    let why =
+        format!("it was saved by Firecracker 0.9, and this host has {}", ours.as_str().unwrap());
+    assert_eq!(sandbox.get()["memory_lost"], why);
+}
+
+#[test]
 fn a_shutdown_during_a_first_boot_ends_it_and_the_next_server_starts_the_sandbox() {
     let server = server();
     let sandbox = server.sandbox(json!({"image": "small"}));

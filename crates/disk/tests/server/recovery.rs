@@ -194,8 +194,8 @@ pub async fn another_users_write_waits_for_room_and_says_so() {
     let mut waits = server.disks.waits("a");
 
     let (way_in, written) = (format!("/proc/self/fd/{}", disk.as_raw_fd()), data.clone());
-    let writer = std::thread::spawn(move || {
-        rustix::thread::set_thread_uid(Uid::from_raw(65534)).unwrap();
+    let writer = thread::spawn(move || {
+        rustix::thread::set_thread_uid(rustix::fs::Uid::from_raw(65534)).unwrap();
         File::options().write(true).open(way_in)?.write_all_at(&written, 0)
     });
     for _ in 0..3 {

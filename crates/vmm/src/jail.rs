@@ -21,7 +21,7 @@ const OVERHEAD_BYTES: u64 = 512 << 20;
 /// Each VMM's user is drawn from a range that no account or container mapping reaches.
 const USERS: std::ops::Range<u32> = 0x7000_0000..0x7ffe_0000;
 
-/// Device state is some 10 KiB for each vCPU.
+/// Device state is at most some 50 KiB for each vCPU and each device.
 const LARGEST_DEVICE_STATE: u64 = 16 << 20;
 
 #[derive(Debug)]

@@ -59,7 +59,8 @@ impl Qemu {
         qemu.current_dir(&self.dir).args(fixed.split_whitespace()).args(more);
 
         let (input, mut devices) = UnixStream::pair().unwrap();
-        devices.write_all(&std::fs::read(self.dir.path().join(state)).unwrap_or_default()).unwrap();
+        let state = std::fs::read(self.dir.path().join(state)).unwrap_or_default();
+        std::thread::spawn(move || devices.write_all(&state));
         let process = qemu.stdin(OwnedFd::from(input)).spawn().unwrap();
         let (monitor, agent) = (monitor.accept().unwrap().0, Some(agent.accept().unwrap().0));
         let mut vm =

@@ -98,11 +98,12 @@ impl Service {
 
 /// Waits for a service to end, which it was not meant to.
 pub async fn exit_of(service: &Command) -> Failure {
-    let how = service
-        .exited()
-        .await
-        .map_or("was lost".into(), |exit| format!("exited with {}", exit.code));
-    with_output(Failure::to_start(format!("the service {how} while it was starting")), service)
+    let how = match service.exited().await.map(|exit| exit.code) {
+        Ok(0) => "exited with 0 while it was starting, and must stay in the foreground".into(),
+        Ok(code) => format!("exited with {code} while it was starting"),
+        Err(_) => "was lost while it was starting".into(),
+    };
+    with_output(Failure::to_start(format!("the service {how}")), service)
 }
 
 /// Why the service is not ready, if it is not.

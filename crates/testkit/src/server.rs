@@ -117,6 +117,20 @@ impl Server {
         std::fs::read_to_string(self.data_dir.join("admin.key")).unwrap().trim().into()
     }
 
+    /// Puts a second project into the database, since no call makes one, and gives its key.
+    pub fn add_project(&self) -> &'static str {
+        let (key, id) = ("the-key-of-another-project", "prj-00000000000000000002");
+        let hash = blake3::hash(key.as_bytes());
+        let rows = format!(
+            "INSERT INTO projects VALUES ('{id}', 'other', 'default', 0);
+             INSERT INTO api_keys VALUES ('{hash}', '{id}', 'member', 0);"
+        );
+        let mut sqlite = Command::new("sqlite3");
+        sqlite.args(["-cmd", ".timeout 60000"]).arg(self.data_dir.join("control/glac.db"));
+        crate::output_of(sqlite.arg(rows));
+        key
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.log_path()).unwrap_or_default()
     }

@@ -3,7 +3,6 @@
 use std::thread;
 
 use glac_testkit::{Method, Reply, Sandbox, SendRequest, all_pages, assert_has, json};
-use sqlx::{Connection, SqliteConnection};
 
 use crate::support::*;
 
@@ -23,24 +22,6 @@ fn count_forks_of(source: &Sandbox) -> usize {
 /// Sends a request several times at once, and gives the answers.
 fn at_once(send: impl Fn() -> Reply + Sync) -> [Reply; 3] {
     thread::scope(|scope| [(); 3].map(|()| scope.spawn(&send)).map(|sent| sent.join().unwrap()))
-}
-
-/// The key of a new project, which is put straight into the database: no call makes one.
-fn key_of_another_project() -> &'static str {
-    const KEY: &str = "the-key-of-another-project";
-    const PROJECT: &str = "prj-00000000000000000000";
-    let url = format!("sqlite:{}", shared().data_dir.join("control/glac.db").display());
-    let insert = async {
-        let mut database = SqliteConnection::connect(&url).await?;
-        let project = sqlx::query("INSERT INTO projects VALUES ($1, 'other', 'default', 0)");
-        project.bind(PROJECT).execute(&mut database).await?;
-        let key = sqlx::query("INSERT INTO api_keys VALUES ($1, $2, 'admin', 0)");
-        let hash = blake3::hash(KEY.as_bytes()).to_string();
-        key.bind(hash).bind(PROJECT).execute(&mut database).await?;
-        database.close().await
-    };
-    tokio::runtime::Runtime::new().unwrap().block_on(insert).unwrap();
-    KEY
 }
 
 #[test]
@@ -148,7 +129,7 @@ fn an_unknown_snapshot_or_source_is_not_found() {
 
 #[test]
 fn another_project_can_neither_see_nor_copy_nor_delete() {
-    let (source, key) = (small(), key_of_another_project());
+    let (source, key) = (small(), shared().add_project());
     let snapshot = Snapshot::with(&source, json!({"name": "private"}));
     let stranger = |method, path: &str| shared().anonymous(method, path).bearer_auth(key);
 

@@ -25,19 +25,6 @@ fn imitate(server: &Server, model: &str, number: u32, ago: Duration) -> String {
     id
 }
 
-/// Gives the key of a second project, for which there is no call yet.
-fn add_project(server: &Server) -> &'static str {
-    let (key, id) = ("the key of another project", "prj-00000000000000000002");
-    let hash = blake3::hash(key.as_bytes());
-    let rows = format!(
-        "INSERT INTO projects VALUES ('{id}', 'other', 'default', 0);
-         INSERT INTO api_keys VALUES ('{hash}', '{id}', 'member', 0);"
-    );
-    let database = server.data_dir.join("control/glac.db");
-    output_of(Command::new("sqlite3").args(["-cmd", ".timeout 60000"]).arg(database).arg(rows));
-    key
-}
-
 #[test]
 fn sandboxes_share_one_boot_until_its_template_is_evicted_which_does_not_affect_them() {
     const ARGS: &[&str] = &["--pool-size", "0"];
@@ -81,7 +68,7 @@ fn sandboxes_share_one_boot_until_its_template_is_evicted_which_does_not_affect_
 #[test]
 fn projects_share_no_template_and_no_spare_even_of_a_platform_image() {
     let server = own_server(&[]);
-    let key = add_project(&server);
+    let key = server.add_project();
     let as_other = |method, path: &str| server.anonymous(method, path).bearer_auth(key);
     let fields = small(json!({"image": "glac/base"}));
     let ours = running(&server, fields.clone());

@@ -72,7 +72,9 @@ impl Filter {
         let hold = SET_MEMORY.map(|request| when(BPF_JEQ, request, libc::SECCOMP_RET_USER_NOTIF));
         program.extend(call(libc::SYS_ioctl, &[&[argument(1)], hold.as_flattened()].concat()));
         let unix_only = unless(BPF_JEQ, libc::AF_UNIX as u32, deny);
-        program.extend(call(libc::SYS_socket, &[&[argument(0)], &unix_only[..]].concat()));
+        for number in [libc::SYS_socket, libc::SYS_socketpair] {
+            program.extend(call(number, &[&[argument(0)], &unix_only[..]].concat()));
+        }
         let threads_only = unless(BPF_JSET, libc::CLONE_THREAD as u32, deny);
         program.extend(call(libc::SYS_clone, &[&[argument(0)], &threads_only[..]].concat()));
         // A filter cannot read its flags. Told that it does not exist, libc uses `clone`.

@@ -29,6 +29,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 pub use monitor::Monitor;
 pub use program::Firecracker;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 pub use vsock::connect_agent;
 
@@ -182,8 +183,12 @@ impl Firecracker {
         fs_err::create_dir(dir.mount_point())?;
         let enter = self.root(dir, machine, files)?.entrance(&dir.mount_point(), user)?;
         let (filter, (ours, theirs)) = (Filter::new(), UnixStream::pair()?);
-        let confine =
-            move || enter().and_then(|()| passing::send(&theirs, filter.install()?.as_fd()));
+        let confine = move || {
+            enter()?;
+            passing::send(&theirs, filter.install()?.as_fd())?;
+            // This comes last, since the server's descriptors are open until the program starts.
+            limit_descriptors()
+        };
 
         let mut command = Command::new("/firecracker");
         // By this name, a list of processes shows whose it is.
@@ -229,6 +234,13 @@ impl Firecracker {
         }
         Ok(root)
     }
+}
+
+/// Firecracker grows its table of descriptors to the limit, which a service may have at a billion.
+fn limit_descriptors() -> io::Result<()> {
+    const MOST: u64 = 2048;
+    let most = getrlimit(Resource::Nofile).maximum.unwrap_or(MOST).min(MOST);
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: Some(most), maximum: Some(most) })?)
 }
 
 fn drive_id(position: usize) -> String {

@@ -26,6 +26,17 @@ pub enum Access {
     Write,
 }
 
+impl Access {
+    fn flags(self) -> MountFlags {
+        let flags = match self {
+            Self::Read => MountFlags::RDONLY | MountFlags::NOEXEC,
+            Self::Run => MountFlags::RDONLY,
+            Self::Write => MountFlags::NOEXEC,
+        };
+        flags | MountFlags::BIND | MountFlags::NOSUID | MountFlags::NODEV
+    }
+}
+
 /// The plan for one, worked out beforehand because a forked child may not allocate.
 #[derive(Debug, Default)]
 pub struct Root {
@@ -43,13 +54,7 @@ impl Root {
         } else {
             self.empty_file(inside)?
         };
-        let flags = match access {
-            Access::Read => MountFlags::RDONLY | MountFlags::NOEXEC,
-            Access::Run => MountFlags::RDONLY,
-            Access::Write => MountFlags::NOEXEC,
-        };
-        let flags = flags | MountFlags::BIND | MountFlags::NOSUID | MountFlags::NODEV;
-        self.mounts.push((text(&std::path::absolute(source)?)?, target, flags));
+        self.mounts.push((text(&std::path::absolute(source)?)?, target, access.flags()));
         Ok(())
     }
 
@@ -121,7 +126,11 @@ pub fn cover(process: &Process, inside: &Path, source: &Path) -> io::Result<()> 
         // SAFETY: this flag leaves the descriptor table alone.
         unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS)? };
         rustix::thread::move_into_thread_name_spaces(process.handle(), ThreadNameSpaceType::MOUNT)?;
-        rustix::mount::move_mount(&file, c"", CWD, inside, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
+        let whole = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH;
+        rustix::mount::move_mount(&file, c"", CWD, inside, whole)?;
+        // A copy of a shared mount is its peer, so whatever covered it next would show on the host.
+        mount_change(inside, MountPropagationFlags::PRIVATE)?;
+        mount_remount(inside, Access::Write.flags(), c"")
     };
     // A thread that has been in there is of no further use.
     Ok(std::thread::scope(|scope| scope.spawn(visit).join()).expect("it does not panic")?)

@@ -68,7 +68,10 @@ impl Firecracker {
     /// Names the Firecrackers that can load one another's device state.
     pub fn series(&self) -> String {
         let [major, minor, _] = self.version.numbers;
-        format!("Firecracker {major}.{minor} (snapshots {}, layout {LAYOUT})", self.snapshot_format)
+        // The format's number is raised once for a release, and its content goes on changing.
+        let stage = if self.version.is_release { "" } else { "-dev" };
+        let format = &self.snapshot_format;
+        format!("Firecracker {major}.{minor}{stage} (snapshots {format}, layout {LAYOUT})")
     }
 
     pub(super) fn has_discard(&self) -> bool {

@@ -1,6 +1,7 @@
 //! A Firecracker binary: whether it will do, and what it needs in order to run.
 
 use std::fmt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -61,6 +62,10 @@ impl Firecracker {
             bail!("{banner} ({path}) cuts guests off after a pause; install v1.17.0 or later");
         }
         ensure!(version >= OLDEST, "{banner} ({path}) is too old; install v1.17.0 or later");
+        ensure!(
+            fs_err::metadata(&program)?.mode() & 0o001 != 0,
+            "{path} runs as a different user for each sandbox; let it with `chmod a+x`"
+        );
         let snapshot_format = ask(&program, "--snapshot-version")?;
         Ok(Self { libraries: libraries(&program)?, program, banner, version, snapshot_format })
     }

@@ -60,7 +60,7 @@ pub(crate) fn build(source: &FirecrackerSource, site: &Site, on_step: OnStep) ->
     let inside = Path::new(&format!("release-{VERSION}-x86_64")).join(name);
     for entry in tar::Archive::new(GzDecoder::new(&archive[..])).entries()? {
         let entry = entry.with_context(|| format!("reading {url}"))?;
-        if entry.path()?.ends_with(&inside) {
+        if entry.header().entry_type().is_file() && entry.path()?.ends_with(&inside) {
             let program = site.out.join(PROGRAM);
             io::copy(&mut entry.take(LARGEST), &mut fs_err::File::create(&program)?)?;
             return Ok(crate::store::set_mode(&program, 0o755)?);

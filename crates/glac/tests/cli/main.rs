@@ -14,3 +14,4 @@ mod snapshots;
 mod templates;
 mod terminals;
 mod user;
+mod vmms;

@@ -99,9 +99,9 @@ impl Service {
 /// Waits for a service to end, which it was not meant to.
 pub async fn exit_of(service: &Command) -> Failure {
     let how = match service.exited().await.map(|exit| exit.code) {
-        Ok(0) => "exited with 0 while it was starting, and must stay in the foreground".into(),
-        Ok(code) => format!("exited with {code} while it was starting"),
-        Err(_) => "was lost while it was starting".into(),
+        Some(0) => "exited with 0 while it was starting, and must stay in the foreground".into(),
+        Some(code) => format!("exited with {code} while it was starting"),
+        None => "was lost while it was starting".into(),
     };
     with_output(Failure::to_start(format!("the service {how}")), service)
 }

@@ -1,10 +1,9 @@
 //! The templates that sandboxes get without asking: who shares one, and when it goes.
 
 use std::fs;
-use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use glac_testkit::{Method, Registry, SendRequest, Server, eventually, json, output_of};
+use glac_testkit::{Method, Registry, SendRequest, Server, eventually, json};
 
 use crate::support::*;
 

@@ -90,7 +90,9 @@ fn a_snapshot_whose_memory_cannot_be_loaded_boots_from_its_disk_with_all_that_wa
     let exec = source.exec(json!({"command": "sleep 600"}));
 
     // As if another VMM had saved it, and then a later Glac.
-    for (ours, theirs) in [("\"fingerprint\":\"", "another "), ("\"format\":", "9")] {
+    for (ours, theirs, why) in
+        [("\"fingerprint\":\"", "another ", "saved by another"), ("\"format\":", "9", "format 9")]
+    {
         let snapshot = Snapshot::of(&source);
         let file = host_path(shared(), "snapshots").join(snapshot.id()).join("capture.json");
         let text = fs::read_to_string(&file).unwrap();
@@ -99,6 +101,7 @@ fn a_snapshot_whose_memory_cannot_be_loaded_boots_from_its_disk_with_all_that_wa
         let copy = snapshot.copy();
         assert_eq!(copy.sh("ls /dev/shm; cat /mark; hostname"), format!("unflushed\n{}", copy.id));
         assert_eq!(Exec { sandbox: &copy, id: exec.id.clone() }.get()["status"], "lost");
-        assert!(shared().log().contains(&format!("boot from the disk of {}", snapshot.id())));
+        let said = copy.get()["memory_lost"].to_string();
+        assert!(said.contains(why), "{said}");
     }
 }

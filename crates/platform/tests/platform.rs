@@ -75,7 +75,13 @@ fn the_initramfs_holds_the_agent_a_console_and_the_boot_modules() {
         stdout(Command::new("busybox").args(["cpio", mode, "-F", "initramfs"]).current_dir(&dir))
     };
 
-    let modules = ["modules/00-virtio_mmio.ko", "modules/01-virtio_blk.ko"];
+    let modules = [
+        "modules/00-virtio_mmio.ko",
+        "modules/01-virtio_blk.ko",
+        "modules/02-vsock.ko",
+        "modules/03-vmw_vsock_virtio_transport_common.ko",
+        "modules/04-vmw_vsock_virtio_transport.ko",
+    ];
     let expected = [&["init", "dev", "dev/console", "modules"][..], &modules].concat();
     assert_eq!(cpio("-t").lines().collect::<Vec<_>>(), expected);
     cpio("-i");

@@ -17,6 +17,7 @@ HOST_NEEDS=(
     mke2fs:e2fsprogs
     mmdebstrap:mmdebstrap
     mount:mount
+    nft:nftables
     qemu-system-x86_64:qemu-system-x86
     unshare:util-linux
     xz:xz-utils
@@ -139,10 +140,24 @@ install_registry_program() (
     as_root install package/usr/bin/docker-registry /usr/local/bin/
 )
 
+# Debian does not package it. Its version is fixed, since each one has lints of its own.
+install_ruff() {
+    local version=0.14.0 tools
+    tools=$(target_dir)/ruff-$version
+    if [[ ! -x $tools/bin/ruff ]]; then
+        say "Installing ruff $version"
+        /usr/bin/python3 -m venv "$tools"
+        "$tools/bin/pip" install --quiet "ruff==$version"
+    fi
+    # shellcheck disable=SC2034 # The script that calls this uses it.
+    RUFF=$tools/bin/ruff
+}
+
 # Installs what the tests need, and moves to the repository.
 prepare_tests() {
-    install_packages "${HOST_NEEDS[@]}" busybox-static htpasswd:apache2-utils ip:iproute2 runc:runc \
-        shellcheck:shellcheck skopeo:skopeo sqlite3:sqlite3 umoci:umoci
+    install_packages "${HOST_NEEDS[@]}" busybox-static dnsmasq:dnsmasq-base htpasswd:apache2-utils \
+        ip:iproute2 iptables:iptables openssl:openssl python3-pip-whl python3-venv rsync:rsync \
+        runc:runc shellcheck:shellcheck skopeo:skopeo sqlite3:sqlite3 ssh:openssh-client umoci:umoci
     install_registry_program
     install_rust
 

@@ -14,8 +14,14 @@ const PACKAGE: &str = "glac-agent";
 const PROFILE: &str = "guest";
 
 /// What the agent is made from, relative to the workspace.
-const SOURCES: &[&str] =
-    &["Cargo.toml", "Cargo.lock", "crates/agent/Cargo.toml", "crates/agent/src", "crates/protocol"];
+const SOURCES: &[&str] = &[
+    "Cargo.toml",
+    "Cargo.lock",
+    "crates/agent/Cargo.toml",
+    "crates/agent/src",
+    "crates/netlink",
+    "crates/protocol",
+];
 
 /// Prefixes of the variables that describe the outer build and would change the inner one.
 const OUTER_BUILD: &[&str] = &[

@@ -25,6 +25,8 @@ const MAX_NAME: usize = 256;
 /// Whose rights a command or a file call has.
 #[derive(Debug, Clone, PartialEq)]
 pub struct User {
+    /// Absent if it has no entry.
+    pub name: Option<String>,
     pub uid: u32,
     pub gid: u32,
     /// All its groups, `gid` first.
@@ -84,6 +86,7 @@ impl Accounts {
         let given = |field: &str| (!field.is_empty()).then(|| field.to_owned());
         let home = login.as_ref().and_then(|login| given(login.home));
         Ok(User {
+            name: login.as_ref().map(|login| login.name.to_owned()),
             uid,
             gid: groups[0],
             groups,

@@ -12,16 +12,19 @@ use crate::commands::Commands;
 use crate::fault::Context;
 use crate::files::Files;
 use crate::machine::identity::Identity;
+use crate::machine::network::Addressing;
 use crate::machine::{power, settings, warm};
 use crate::port::Presence;
 use crate::probe::probe;
 use crate::reaper::{Reaper, signal_numbered};
+use crate::relay::relay;
 
 /// How long processes get to end when the guest itself asks to stop.
 const POWER_OFF_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Agent {
     identity: Identity,
+    addressing: Addressing,
     /// The settings that have been applied. Mounting a tmpfs twice would hide its content.
     runtime: Mutex<Runtime>,
     commands: Arc<Commands>,
@@ -33,6 +36,7 @@ impl Agent {
     pub fn new(reaper: Arc<Reaper>, host: Presence) -> Result<Self, Fault> {
         Ok(Self {
             identity: Identity::new()?,
+            addressing: Addressing::default(),
             runtime: Mutex::default(),
             commands: Arc::new(Commands::new(reaper.clone(), host)?),
             files: Arc::new(Files::new().context("cannot start the threads for file calls")?),
@@ -52,7 +56,7 @@ impl Agent {
     }
 
     async fn stop(&self, signal: rustix::process::Signal, grace: Duration) {
-        self.commands.hang_up();
+        self.commands.stop();
         power::stop_processes(&self.reaper, signal, grace).await;
     }
 
@@ -63,6 +67,7 @@ impl Agent {
 
     fn adopt(&self, call: Adopt) -> Result<(), Fault> {
         self.identity.resume(&call.resume)?;
+        self.addressing.set(call.addresses);
         let limits = settings::Limits::parse(&call.runtime.ulimits)?;
         let mut applied = self.runtime.lock();
         let is_new = *applied != call.runtime;
@@ -94,8 +99,13 @@ impl Handler for Agent {
             Request::Prepare(_) => Answer::new(&self.prepare().await?),
             Request::Adopt(call) => Answer::new(&self.adopt(call)?),
             Request::Resume(call) => Answer::new(&identity.resume(&call)?),
+            Request::Addresses(call) => {
+                self.addressing.set(call);
+                Answer::new(&())
+            }
             Request::Flush(_) => Answer::new(&files.flush().await?),
             Request::Probe(call) => Answer::new(&probe(call).await?),
+            Request::Relay(call) => Answer::new(&relay(call).await?),
             Request::Shutdown(call) => Answer::new(&self.shut_down(call).await?),
 
             Request::Spawn(call) => Answer::new(&commands.spawn(call).await?),
@@ -114,6 +124,10 @@ impl Handler for Agent {
             Request::Forget(call) => {
                 identity.release();
                 Answer::new(&commands.forget(&call.id)?)
+            }
+            Request::HangUp(call) => {
+                commands.hang_up(|id, _| id == call.id);
+                Answer::new(&())
             }
 
             Request::OpenRead(call) => Answer::new(&files.open_read(call).await?),
@@ -135,5 +149,6 @@ impl Handler for Agent {
 
     fn new_session(&self) {
         self.files.close_all();
+        self.commands.hang_up(|_, is_login| is_login);
     }
 }

@@ -18,6 +18,8 @@ mod poll;
 mod port;
 mod probe;
 mod reaper;
+mod relay;
+mod sftp;
 mod vsock;
 
 use std::convert::Infallible;
@@ -43,8 +45,15 @@ pub fn main() -> ExitCode {
         log(&fault);
         power::end_vm();
     }
-    // This is how the kernel calls its module helper.
     match &std::env::args_os().collect::<Vec<_>>()[..] {
+        [_, sftp] if sftp == "sftp" => match sftp::serve() {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                log(&error);
+                ExitCode::FAILURE
+            }
+        },
+        // This is how the kernel calls its module helper.
         [_, quiet, end, name] if quiet == "-q" && end == "--" => {
             if modules::probe(&name.to_string_lossy()) {
                 ExitCode::SUCCESS

@@ -9,6 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::fault::{describe, invalid};
+use crate::relay::connect;
 
 /// A service that is still starting may take a request and never answer it.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -20,7 +21,7 @@ pub async fn probe(Probe { port, path }: Probe) -> Result<(), Fault> {
     let attempt = async {
         let addresses: [SocketAddr; 2] =
             [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
-        let stream = TcpStream::connect(&addresses[..]).await.ok().filter(has_a_peer);
+        let stream = connect(&addresses).await.ok();
         let mut stream = stream.ok_or_else(|| format!("nothing listens on port {port}"))?;
         let Some(path) = &path else { return Ok(()) };
         match get(&mut stream, port, path).await {
@@ -31,16 +32,6 @@ pub async fn probe(Probe { port, path }: Probe) -> Result<(), Fault> {
     };
     let outcome = tokio::time::timeout(PATIENCE, attempt).await;
     outcome.unwrap_or_else(|_| Err(format!("port {port} does not answer"))).map_err(invalid)
-}
-
-/// A socket that is given the very port that it asks for connects to itself.
-fn has_a_peer(stream: &TcpStream) -> bool {
-    let is_looped = stream.local_addr().ok() == stream.peer_addr().ok();
-    if is_looped {
-        // Or the port would be in TIME_WAIT when the service comes for it.
-        let _ = stream.set_zero_linger();
-    }
-    !is_looped
 }
 
 /// Gives the status of the answer.
@@ -56,17 +47,4 @@ async fn get(stream: &mut TcpStream, port: u16, path: &str) -> io::Result<u16> {
     let status =
         start.strip_prefix(b"HTTP/").and_then(|rest| str::from_utf8(&rest[4..]).ok()?.parse().ok());
     status.ok_or_else(|| io::Error::other("the answer is not HTTP"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_connection_to_itself_is_no_service() {
-        let socket = tokio::net::TcpSocket::new_v4().unwrap();
-        socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
-        let address = socket.local_addr().unwrap();
-        assert!(!has_a_peer(&socket.connect(address).await.unwrap()));
-    }
 }

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 pub type Answer<T> = Result<T, Failure>;
 
+/// An error, as an answer.
 #[derive(Debug)]
 pub struct Failure(Error);
 

@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use glac_control::Caller;
-use glac_types::{Error, ErrorCode, MAX_JSON_BYTES, parse_query, parse_request};
+use glac_types::{Error, ErrorCode, MAX_JSON_BYTES, Scope, TtyQuery, parse_query, parse_request};
 use serde::de::DeserializeOwned;
 
 use crate::Shared;
@@ -22,15 +22,53 @@ impl FromRequestParts<Shared> for Auth {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, control: &Shared) -> Answer<Self> {
-        let value = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let key = match value.and_then(|value| value.split_once(' ')) {
-            Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => key.trim(),
-            _ => {
-                let message = "this needs a key; send it as `Authorization: Bearer KEY`";
-                return Err(Error::new(ErrorCode::Unauthorized, message).into());
+        Ok(Self(control.authenticate(bearer(parts)?, None).await?))
+    }
+}
+
+/// Each is like [`Auth`], and also takes a token that has its scope.
+macro_rules! scoped {
+    ($($name:ident: $scope:ident,)*) => {$(
+        pub struct $name(pub Caller);
+
+        impl FromRequestParts<Shared> for $name {
+            type Rejection = Failure;
+
+            async fn from_request_parts(parts: &mut Parts, control: &Shared) -> Answer<Self> {
+                Ok(Self(control.authenticate(bearer(parts)?, Some(Scope::$scope)).await?))
             }
-        };
-        Ok(Self(control.authenticate(key).await?))
+        }
+    )*};
+}
+
+scoped! {
+    ExecAuth: Exec,
+    FilesAuth: Files,
+    PortsAuth: Ports,
+}
+
+/// The same for terminals, whose credential may be in the query: a web page can send no header.
+pub struct TtyAuth(pub Caller);
+
+impl FromRequestParts<Shared> for TtyAuth {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, control: &Shared) -> Answer<Self> {
+        let query = parse_query::<TtyQuery>(parts.uri.query().unwrap_or_default());
+        let token = query.ok().and_then(|query| query.sandbox_token);
+        let credential = token.as_deref().map_or_else(|| bearer(parts), Ok)?;
+        Ok(Self(control.authenticate(credential, Some(Scope::Tty)).await?))
+    }
+}
+
+fn bearer(parts: &Parts) -> Result<&str, Error> {
+    let value = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    match value.and_then(|value| value.split_once(' ')) {
+        Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => Ok(key.trim()),
+        _ => {
+            let message = "this needs a key; send it as `Authorization: Bearer KEY`";
+            Err(Error::new(ErrorCode::Unauthorized, message))
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use axum::routing::get;
 use glac_control::Control;
 use glac_types::{Error, ErrorCode};
 
-use crate::answer::Failure;
+pub use crate::answer::Failure;
 
 type Shared = Arc<Control>;
 

@@ -3,7 +3,7 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use glac_types::UNSUPPORTED_FIELDS;
 
-const COMMANDS: &str = "drives cubes project usage events hosts volumes compose mcp e2b sleep url \
+const COMMANDS: &str = "drives cubes project usage events hosts volumes compose mcp e2b sleep \
                         backup restore";
 
 const BUILD: &str = "`build`, from a Dockerfile, is not supported yet; import or pull an image, \

@@ -3,6 +3,7 @@
 //! Results go to standard output; progress and errors go to standard error. `run`, `exec` and
 //! `shell` exit with their command's code, and with 125 when something else failed.
 
+mod access;
 mod attach;
 mod build_log;
 mod copy;
@@ -61,6 +62,9 @@ pub enum Command {
     /// Keep values that commands and pulls need, and that no answer shows
     #[command(subcommand, alias = "secret")]
     Secrets(secrets::Secrets),
+    /// Add, list and delete the keys that the SSH gateway lets in
+    #[command(subcommand, alias = "ssh-key")]
+    SshKeys(access::SshKeys),
     /// Remember a server and its API key
     Login(login::Login),
 }
@@ -82,6 +86,7 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
             Command::Snapshots(command) => command.run(&client()?).await,
             Command::Images(command) => command.run(&client()?).await,
             Command::Secrets(command) => command.run(&client()?).await,
+            Command::SshKeys(command) => command.run(&client()?).await,
             Command::Login(command) => command.run().await.map(|()| 0),
         }
     };

@@ -12,7 +12,7 @@ use glac_types::{Sandbox, SandboxStatus};
 use crate::flags::{CommonFlags, CreateFlags, UpdateFlags};
 use crate::progress::Stages;
 use crate::show::{self, Format};
-use crate::{copy, exec, snapshots, values};
+use crate::{access, copy, exec, snapshots, values};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
@@ -28,8 +28,8 @@ pub enum Sandboxes {
     List(List),
     /// Show a sandbox
     Get(One),
-    /// Change a sandbox's name, variables, labels, stopping or expiry
-    Update(Update),
+    /// Change a sandbox's name, variables, labels, ports, egress, stopping or expiry
+    Update(Box<Update>),
     /// Delete sandboxes, with all their data
     #[command(alias = "rm")]
     Delete(Delete),
@@ -56,6 +56,10 @@ pub enum Sandboxes {
     Kill(exec::Kill),
     /// Copy files into or out of a sandbox
     Cp(copy::Cp),
+    /// Print the link to a port
+    Url(access::Url),
+    /// Print a credential for some uses of one sandbox
+    Token(access::Token),
 }
 
 impl Sandboxes {
@@ -76,6 +80,8 @@ impl Sandboxes {
             Self::Snapshot(command) => command.run(client).await?,
             Self::Execs(command) => command.run(client).await?,
             Self::Logs(command) => command.run(client).await?,
+            Self::Url(command) => command.run(client).await?,
+            Self::Token(command) => command.run(client).await?,
             Self::Kill(command) => command.run(client).await?,
             Self::Get(One { sandbox, format }) => {
                 format.print(&client.sandbox(&sandbox).await?, show::details)?;

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
-pub(crate) struct Format {
+pub struct Format {
     /// Print JSON, for programs
     #[arg(long)]
     pub json: bool,

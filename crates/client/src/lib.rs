@@ -5,6 +5,7 @@
 //! work twice. Output and terminals carry on from their position, so they outlast a restart of the
 //! server.
 
+mod access;
 mod commands;
 mod error;
 mod files;

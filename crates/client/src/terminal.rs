@@ -42,7 +42,9 @@ impl Client {
         let mut retry = self.retry(Repeat::Harmless);
         loop {
             let session = async {
-                let socket = self.upgrade(copy(&request).query(&TtyQuery { offset })).await?;
+                let socket = self
+                    .upgrade(copy(&request).query(&TtyQuery { offset, sandbox_token: None }))
+                    .await?;
                 let (sink, stream) = socket.split();
                 // A write fails when the server has closed, perhaps after saying how the command
                 // ended. So only the reading half decides how the session ends.

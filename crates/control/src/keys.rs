@@ -5,16 +5,18 @@ use std::path::Path;
 
 use anyhow::ensure;
 use fs_err::os::unix::fs::OpenOptionsExt;
-use glac_types::{Error, ErrorCode, ProjectId, random_bytes};
+use glac_types::{Error, ErrorCode, ProjectId, SandboxId, Scope, random_bytes};
 
 use crate::Control;
 use crate::store::Store;
 
-/// Who is calling. Only a valid key gives one.
+/// Who is calling. Only a valid key or token gives one.
 #[derive(Debug, Clone)]
 pub struct Caller {
     pub(crate) project: ProjectId,
     pub(crate) plan: Plan,
+    /// The one sandbox that a token is for.
+    pub(crate) only: Option<SandboxId>,
 }
 
 #[derive(Debug, Clone)]
@@ -25,8 +27,17 @@ pub(crate) struct Plan {
 }
 
 impl Control {
-    pub async fn authenticate(&self, key: &str) -> Result<Caller, Error> {
-        self.store.key_holder(&hash(key)).await?.ok_or_else(|| {
+    /// `scope` is what a token needs for the call. With none, only a key will do.
+    pub async fn authenticate(&self, key: &str, scope: Option<Scope>) -> Result<Caller, Error> {
+        let holder = match self.mint.read(key)? {
+            Some(claims) => {
+                claims.allow(scope)?;
+                let member = self.store.member_of(&claims.project).await?;
+                member.map(|member| Caller { only: Some(claims.sandbox), ..member })
+            }
+            None => self.store.key_holder(&hash(key)).await?,
+        };
+        holder.ok_or_else(|| {
             let message = "this key is not known here; the operator's is in the server's admin.key";
             Error::new(ErrorCode::Unauthorized, message)
         })

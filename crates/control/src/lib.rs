@@ -8,14 +8,17 @@ mod creation;
 mod deletion;
 mod images;
 mod keys;
+mod links;
 mod origins;
 mod page;
 mod retries;
 mod sandboxes;
 mod secrets;
 mod snapshots;
+mod ssh;
 mod store;
 mod templates;
+mod tokens;
 mod view;
 
 use std::collections::HashMap;
@@ -23,10 +26,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-pub use glac_host::{Command, Download, Files};
+pub use glac_host::{Command, Download, Files, Login, LoginOutput, LoginProgram, LoginSpec, Ports};
 use glac_host::{Host, Wanted, internal};
 use glac_types::{Error, TemplateId};
 pub use keys::Caller;
+pub use links::{Link, Site};
+pub use ssh::ssh_host_seed;
 use tokio::sync::{Mutex, Notify, RwLock};
 
 use crate::deletion::Reserve;
@@ -34,6 +39,7 @@ use crate::secrets::Vault;
 use crate::snapshots::SnapshotDetails;
 use crate::store::Store;
 use crate::templates::{Builder, TemplateRow};
+use crate::tokens::Mint;
 
 #[derive(Debug)]
 pub struct Config {
@@ -42,6 +48,7 @@ pub struct Config {
     /// Holds the operator's key. If it is missing, a new key takes the old one's place.
     pub operator_key_file: PathBuf,
     pub base_size: BaseSize,
+    pub site: Site,
 }
 
 /// The size of a sandbox that asks for none.
@@ -56,6 +63,8 @@ pub struct Control {
     store: Store,
     host: Host,
     vault: Vault,
+    mint: Mint,
+    site: Site,
     base_size: BaseSize,
     reserve: Reserve,
     /// Rung when a sandbox's `expires_at` has been set.
@@ -75,7 +84,8 @@ impl Control {
         reserve.adjust();
         let store = Store::open_sqlite(&config.dir.join("glac.db")).await?;
         keys::install_operator_key(&store, &config.operator_key_file).await?;
-        let vault = Vault::open(&config.dir.join("secrets.key"), store.has_secrets().await?)?;
+        let key_file = config.dir.join("secrets.key");
+        let vault = Vault::open(&key_file, store.has_secrets().await?)?;
         store.mark_requests_ended().await?;
 
         let sandboxes = store.all_sandboxes().await?;
@@ -97,6 +107,8 @@ impl Control {
             builds: Default::default(),
             store,
             vault,
+            mint: Mint::new(&fs_err::read(key_file)?),
+            site: config.site,
             reserve,
         });
 

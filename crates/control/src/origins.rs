@@ -1,6 +1,8 @@
 //! What a sandbox starts from: an image, a named template or a snapshot.
 
-use glac_host::{ImageSource as Source, InstanceSpec, Origin, Recipe, Service, Startup};
+use glac_host::{
+    ImageSource as Source, InstanceSpec, Member, Origin, Policy, Recipe, Service, Startup,
+};
 use glac_types::{CreateSandbox, Error, PageQuery, ProjectId};
 
 use crate::snapshots::SnapshotDetails;
@@ -48,7 +50,13 @@ impl Control {
             }
             Ok(Origin::Template(Box::new(match &settings.template {
                 Some(id) => self.recipe_of(&self.original(project, id).await?).await,
-                None => self.recipe(project, settings, self.source(project, settings).await).await,
+                None => {
+                    let image = self.source(project, settings).await;
+                    let mut recipe = self.recipe(project, settings, image).await;
+                    // A member's service must find its own address and name, and today's peers.
+                    recipe.startup.take_if(|_| settings.is_on_project_network());
+                    recipe
+                }
             })))
         };
         origin.await.unwrap_or_else(Origin::Missing)
@@ -65,7 +73,7 @@ impl Control {
 
     pub(crate) async fn spec(
         &self,
-        SandboxRow { id, project, settings, .. }: &SandboxRow,
+        SandboxRow { id, project, settings, generation, .. }: &SandboxRow,
     ) -> InstanceSpec {
         InstanceSpec {
             id: id.clone(),
@@ -74,6 +82,8 @@ impl Control {
             runtime: settings.runtime.clone(),
             stop: settings.stop,
             service: self.service(project, settings).await,
+            policy: policy(project, settings),
+            generation: *generation as u64,
         }
     }
 
@@ -108,6 +118,11 @@ impl Control {
             service,
             hostname: settings.hostname.clone(),
             runtime: settings.runtime.clone(),
+            // Nobody can reach a template, by port or by name.
+            policy: policy(
+                project,
+                &CreateSandbox { name: None, public_ports: None, ..settings.clone() },
+            ),
         });
         Recipe { project: project.clone(), image, limits: limits(settings), name: None, startup }
     }
@@ -118,6 +133,15 @@ impl Control {
         }
         let (command, ready) = (settings.start_command.clone(), settings.ready.clone());
         Some(Service { command, ready, env: self.environment(project, settings).await })
+    }
+}
+
+pub fn policy(project: &ProjectId, settings: &CreateSandbox) -> Policy {
+    let member = || Member { project: project.clone(), name: settings.name.clone() };
+    Policy {
+        egress: settings.egress.clone().unwrap_or_default(),
+        public_ports: settings.public_ports.iter().flatten().copied().collect(),
+        member: settings.is_on_project_network().then(member),
     }
 }
 

@@ -7,7 +7,9 @@ use glac_types::{
     Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus, UpdateSandbox,
 };
 
+use crate::origins::policy;
 use crate::store::{SandboxRow, Updated};
+use crate::tokens::for_another_sandbox;
 use crate::view::describe;
 use crate::{Caller, Control, page, to_the_end};
 
@@ -78,6 +80,7 @@ impl Control {
             }
         }
         self.expiry_changed.notify_one();
+        instance.enforce(row.generation as u64 + 1, policy(&row.project, &row.settings)).await?;
         Ok(describe(row, instance.status()))
     }
 
@@ -109,6 +112,11 @@ impl Control {
         id: &str,
     ) -> Result<(SandboxRow, Instance), Error> {
         let row = self.store.sandbox(&caller.project, id).await?;
+        // A token is not even told which other sandboxes exist.
+        let found = row.as_ref().map_or(id, |row| row.id.as_str());
+        if caller.only.as_ref().is_some_and(|only| only.as_str() != found) {
+            return Err(for_another_sandbox());
+        }
         let row = row.ok_or_else(|| no_such_sandbox(id))?;
         let instance = self.instance(&row.id).await.ok_or_else(|| no_such_sandbox(id))?;
         Ok((row, instance))

@@ -18,6 +18,7 @@ pub fn limits(CreateSandbox { limits, .. }: &CreateSandbox) -> Limits {
 }
 
 pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
+    let project_network = row.settings.is_on_project_network();
     Sandbox {
         hostname: row.settings.hostname.clone().unwrap_or_else(|| row.id.to_string()),
         image: image(&row.settings).into(),
@@ -41,6 +42,9 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         secret_env: row.settings.secret_env,
         metadata: row.settings.metadata,
         runtime: row.settings.runtime,
+        public_ports: row.settings.public_ports.unwrap_or_default(),
+        egress: row.settings.egress.unwrap_or_default().effective(),
+        project_network,
         expires_at: row.settings.expires_at,
         status: status.status,
         image_digest: status.image.map(|image| image.digest.clone()),
@@ -51,8 +55,8 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         memory_lost: status.memory_lost,
         awake_because: None,
         awake_connections: 0,
-        project_address: None,
-        ipv6_address: None,
+        project_address: project_network.then(|| status.addresses.ipv4.to_string()),
+        ipv6_address: status.addresses.ipv6.map(|address| address.to_string()),
         region: None,
         host: None,
     }

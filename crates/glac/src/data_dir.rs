@@ -6,8 +6,8 @@
 //! | `url` | Where the server listens, for local clients |
 //! | `lock` | Locked by whoever is using the folder, whose pid and descriptor it names |
 //! | `server.log` | The log of a detached server |
-//! | `control/` | The database, and the key to its secrets |
-//! | `host/` | Disks, templates and instances |
+//! | `control/` | The database, the key to its secrets and tokens, and the SSH host key |
+//! | `host/` | Disks, templates, instances and their network |
 
 use std::fs::TryLockError;
 use std::io::Write;

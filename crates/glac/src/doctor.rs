@@ -30,6 +30,7 @@ pub fn run(settings: &Settings) -> io::Result<ExitCode> {
         ("accelerator", vmm.as_ref().ok().map(|vmm| accelerator(vmm.accel()))),
         ("limits", Some(limits())),
         ("FUSE", Some(fuse())),
+        ("network", Some(network())),
         ("tools", Some(tools())),
         ("guest kernel", Some(kernel(&cache, settings.kernel.as_deref()))),
         ("default image", Some(default_image(&cache))),
@@ -90,6 +91,19 @@ fn fuse() -> Finding {
             "/dev/fuse is missing; run `modprobe fuse`, or pass the device to this container"
                 .into(),
         )
+    }
+}
+
+fn network() -> Finding {
+    match glac_net::check_nft() {
+        Err(error) => Broken(format!("{error:#}")),
+        Ok(version) if Path::new("/dev/net/tun").exists() => {
+            Fine(format!("{version}, and /dev/net/tun"))
+        }
+        Ok(_) => Broken(
+            "/dev/net/tun is missing; run `modprobe tun`, or pass the device to this container"
+                .into(),
+        ),
     }
 }
 

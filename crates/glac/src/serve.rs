@@ -1,25 +1,27 @@
 //! `glac serve`: the API, the control plane and one host, in one process.
 
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
 use glac_control::{BaseSize, Control};
+use glac_gateway::Tls;
 use glac_platform::{BASE_IMAGE, Cache};
 use glac_vmm::{Accel, Vmm};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::data_dir::DataDir;
-use crate::settings::{Mode, Settings};
+use crate::settings::{Front, Mode, Settings, Ssh};
 use crate::{detach, disk_server, setup};
 
 /// A server that was killed a moment ago may not have let go of the folder yet.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn run(settings: Settings) -> anyhow::Result<()> {
+    glac_net::check_nft()?;
     let cache = Cache::new(&settings.cache_dir);
     let vmm = Vmm::detect(&settings.vmm, cache.firecracker()?.as_deref())?;
     let kernel = setup::prepare(&cache, &[BASE_IMAGE])?;
@@ -29,9 +31,8 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     }
 
     let _lock = dir.lock(LOCK_PATIENCE)?;
-    let listener = TcpListener::bind(settings.listen)
-        .with_context(|| format!("listening on {}; choose another --listen", settings.listen))?;
     start_logging(settings.log);
+    let doors = Doors::open(&settings.front)?;
     // Each sandbox takes half a dozen descriptors.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
@@ -51,11 +52,13 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         dir: dir.control(),
         operator_key_file: dir.admin_key(),
         base_size: settings.base_size.unwrap_or(base_size),
+        site: settings.front.site(doors.http.local_addr()?.port()),
     };
     let host = glac_host::Config {
         dir: dir.host(),
         custom_kernel: settings.kernel,
         pool: settings.pool,
+        network: settings.network,
         disk_server: disk_server()?,
         // By this name it is this very program, even once an upgrade has replaced the file.
         unpacker: glac_image::Launcher {
@@ -72,7 +75,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
-            failed = serve(&dir, listener, control, host) => failed?,
+            failed = serve(&dir, doors, control, host) => failed?,
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
@@ -82,14 +85,52 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     })
 }
 
+/// What the server listens on. It is taken first, so that a mistake shows before anything starts.
+struct Doors {
+    http: TcpListener,
+    tls: Option<Tls>,
+    ssh: Option<TcpListener>,
+    /// Tells a client on this machine where the server is.
+    url: String,
+}
+
+impl Doors {
+    fn open(front: &Front) -> anyhow::Result<Self> {
+        let tls =
+            front.tls.clone().map(|(certificate, key)| Tls::load(certificate, key)).transpose()?;
+        let http = listen(front.listen, "--listen")?;
+        let ssh = match front.ssh {
+            Ssh::Off => None,
+            Ssh::At(address) => Some(listen(address, "--ssh-listen")?),
+            Ssh::IfFree(address) => listen(address, "--ssh-listen")
+                .inspect_err(|error| tracing::warn!("there is no SSH gateway: {error:#}"))
+                .ok(),
+        };
+        Ok(Self { url: front.local_url(http.local_addr()?), http, tls, ssh })
+    }
+}
+
+fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address);
+    let listener =
+        listener.with_context(|| format!("listening on {address}; choose another {flag}"))?;
+    // The standard library's backlog of 128 is too short for a crowd at a link.
+    rustix::net::listen(&listener, 4096)?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
 async fn serve(
     dir: &DataDir,
-    listener: TcpListener,
+    doors: Doors,
     control: glac_control::Config,
     host: glac_host::Config,
 ) -> anyhow::Result<()> {
     let control = Control::open(control, host).await?;
-    let url = local_url(listener.local_addr()?);
+    let url = doors.url + "\n";
+    if let Some(listener) = doors.ssh {
+        open_ssh(dir, listener, control.clone())?;
+    }
     if fs_err::read_to_string(dir.url()).ok().as_deref() != Some(&url) {
         fs_err::write(dir.url(), &url)?;
     }
@@ -97,19 +138,20 @@ async fn serve(
     // This line is the sign of readiness, for scripts and for `--detach`.
     let _ = std::io::stdout().write_all(url.as_bytes());
 
-    listener.set_nonblocking(true)?;
-    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|connection| {
-        let _ = connection.set_nodelay(true);
-    });
-    Ok(axum::serve(listener, glac_api::router(control)).await?)
+    match glac_gateway::serve(tokio::net::TcpListener::from_std(doors.http)?, doors.tls, control)
+        .await {}
 }
 
-/// The line that tells a client on this machine where the server is.
-fn local_url(mut address: SocketAddr) -> String {
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
-    format!("http://{address}\n")
+fn open_ssh(dir: &DataDir, listener: TcpListener, control: Arc<Control>) -> anyhow::Result<()> {
+    let gateway = glac_ssh::Gateway::new(control, &glac_control::ssh_host_seed(&dir.control())?);
+    tracing::info!("SSH is at {}, with the key {}", listener.local_addr()?, gateway.fingerprint());
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    tokio::spawn(async move {
+        loop {
+            gateway.welcome(glac_gateway::accept(&listener).await.0);
+        }
+    });
+    Ok(())
 }
 
 pub fn start_logging(level: tracing::Level) {

@@ -39,6 +39,7 @@ pub struct Guest {
     linked: watch::Receiver<bool>,
     /// Each ends only when the guest can no longer be used, and says why.
     keepers: JoinSet<anyhow::Error>,
+    gone: CancellationToken,
 }
 
 impl Guest {
@@ -65,11 +66,15 @@ impl Guest {
                 }
             }
         });
-        Self { vm, agent, linked, keepers }
+        Self { vm, agent, linked, keepers, gone: CancellationToken::new() }
     }
 
     pub fn agent(&self) -> Agent {
-        Agent { client: self.agent.clone(), condition: self.vm.condition() }
+        Agent {
+            client: self.agent.clone(),
+            condition: self.vm.condition(),
+            gone: self.gone.clone(),
+        }
     }
 
     /// Waits until the guest can no longer be used, and says why.
@@ -124,6 +129,7 @@ impl Guest {
 impl Drop for Guest {
     fn drop(&mut self) {
         self.agent.close();
+        self.gone.cancel();
     }
 }
 
@@ -132,6 +138,8 @@ impl Drop for Guest {
 pub struct Agent {
     pub client: Client,
     condition: watch::Receiver<Condition>,
+    /// Cancelled when the guest is dropped.
+    pub gone: CancellationToken,
 }
 
 impl Agent {

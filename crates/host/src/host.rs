@@ -10,6 +10,7 @@ use anyhow::Context;
 use bytes::Bytes;
 use futures_util::Stream;
 use glac_disk::Disks;
+use glac_net::Network;
 use glac_platform::{Cache, Kernel, PlatformImage};
 use glac_types::{Error, Image, ProjectId, SandboxId, SnapshotId, StopRequest, TemplateId};
 use glac_vmm::{Vm, Vmm};
@@ -40,6 +41,7 @@ pub struct Config {
     pub disk_server: glac_disk::Launcher,
     pub unpacker: glac_image::Launcher,
     pub pool: PoolSettings,
+    pub network: glac_net::Settings,
 }
 
 /// What the control plane has on record, and so what a host must keep.
@@ -63,6 +65,7 @@ pub(crate) struct Shared {
     pub vmm: Vmm,
     pub kernel: GuestKernel,
     pub disks: Disks,
+    pub network: Arc<Network>,
     pub images: Images,
     pub templates: Templates,
     pub snapshots: Snapshots,
@@ -92,6 +95,8 @@ impl Host {
         let kernel = GuestKernel::install(&layout.kernel(), &config.kernel, custom_kernel)?;
         let disks = Disks::open(&layout.disks(), config.disk_server).await;
         let disks = disks.context("starting the disk server")?;
+        let network = Network::open(&layout.network(), config.network).await;
+        let network = network.context("setting up the network")?;
         let cores = std::thread::available_parallelism()?.get();
         let shared = Arc::new(Shared {
             images: Images::new(&layout, &disks, config.cache, config.unpacker),
@@ -107,6 +112,7 @@ impl Host {
             layout,
             kernel,
             disks,
+            network,
         });
 
         stored::remove_tree(&shared.layout.scratch()).await?;
@@ -114,6 +120,11 @@ impl Host {
             shared.images.sweep(&wanted.images).await.context("clearing away unused images")?;
         Templates::sweep(&shared, &kept).await.context("clearing away unused templates")?;
         Spare::sweep(&shared, &wanted.sandboxes).await.context("clearing away spares")?;
+        for id in shared.network.ids() {
+            if !id.parse().is_ok_and(|id| wanted.sandboxes.contains(&id)) {
+                shared.network.release(&id).await?;
+            }
+        }
         tokio::spawn(watch_disk_server(shared.clone()));
         tokio::spawn(Pool::tend(shared.clone()));
 

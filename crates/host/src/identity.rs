@@ -1,6 +1,7 @@
 //! What makes a booted or copied guest one particular machine.
 
 use futures_util::FutureExt;
+use glac_net::Addresses;
 use glac_protocol::message::{self, Adopt};
 use glac_types::Runtime;
 
@@ -20,8 +21,8 @@ impl Identity {
         Self { hostname: hostname.unwrap_or(id).into(), machine_id, runtime }
     }
 
-    /// Also gives the guest the time, and random state of its own.
-    pub async fn give(self, guest: &mut Guest) -> anyhow::Result<()> {
+    /// Also gives the guest its addresses, the time, and random state of its own.
+    pub async fn give(self, guest: &mut Guest, addresses: Addresses) -> anyhow::Result<()> {
         let linked = guest.linked().map(Ok);
         guest.attend(PATIENCE, linked).await?;
         let Self { hostname, machine_id, runtime } = self;
@@ -35,6 +36,8 @@ impl Identity {
             dns: runtime.dns.iter().map(ToString::to_string).collect(),
             shm_size_bytes: runtime.shm_size_bytes,
         };
-        guest.ask(Adopt { hostname, machine_id, runtime, resume: guest::now() }, PATIENCE).await
+        guest
+            .ask(Adopt { hostname, machine_id, addresses, runtime, resume: guest::now() }, PATIENCE)
+            .await
     }
 }

@@ -19,7 +19,7 @@ const SLOTS: usize = 8;
 impl Shared {
     /// Boots from a disk, on the current kernel. On failure the caller destroys the run.
     pub async fn boot(&self, run: &Run, disk: &str, limits: Limits) -> anyhow::Result<Guest> {
-        let machine = self.begin(run, disk, limits, &self.kernel.modules)?;
+        let machine = self.begin(run, disk, limits, &self.kernel.modules).await?;
         let vm = self.vmm.boot(&run.vm(), &machine, &self.kernel.source).await?;
         Ok(self.guest(vm, disk))
     }
@@ -28,7 +28,7 @@ impl Shared {
     pub async fn wake(&self, id: &SandboxId, limits: Limits) -> anyhow::Result<Guest> {
         let dir = self.layout.instance(id);
         let (run, saved) = (dir.run(), dir.saved());
-        let machine = self.begin(&run, id.as_str(), limits, &modules_in(&saved))?;
+        let machine = self.begin(&run, id.as_str(), limits, &modules_in(&saved)).await?;
         let capture = Capture::open(&saved)?;
         let vm = self.vmm.restore(&run.vm(), &machine, &capture, Interval::Counted).await?;
         Ok(self.guest(vm, id.as_str()))
@@ -65,7 +65,7 @@ impl Shared {
     ) -> anyhow::Result<Guest> {
         self.inherit(id, original).await?;
         let run = self.layout.instance(id).run();
-        let machine = self.begin(&run, id.as_str(), limits, &modules_in(&original.dir))?;
+        let machine = self.begin(&run, id.as_str(), limits, &modules_in(&original.dir)).await?;
         let (machine, capture) = (Machine { priority, ..machine }, Capture::open(&original.dir)?);
         let vm = self.vmm.restore(&run.vm(), &machine, &capture, Interval::Skipped).await?;
         let guest = self.guest(vm, id.as_str());
@@ -77,6 +77,7 @@ impl Shared {
     pub async fn erase(&self, id: &SandboxId) -> anyhow::Result<()> {
         let dir = self.layout.instance(id);
         dir.run().destroy().await?;
+        self.network.release(id.as_str()).await?;
         self.disks.remove_disk(id.as_str()).await?;
         stored::remove_tree(&dir.0).await?;
         stored::remove_file(&self.layout.spare_mark(id))?;
@@ -84,7 +85,8 @@ impl Shared {
         Ok(())
     }
 
-    fn begin(
+    /// `disk` also names its place on the network.
+    async fn begin(
         &self,
         run: &Run,
         disk: &str,
@@ -96,6 +98,7 @@ impl Shared {
         let mut disks =
             vec![Disk::Writable(self.disks.path(disk)), Disk::ReadOnly(modules_in(&run.0))];
         disks.extend(vec![Disk::Slot(None); SLOTS]);
-        Ok(Machine { vcpus, memory_bytes, disks, priority: Priority::Normal })
+        let tap = self.network.place(disk).plug().await?.into();
+        Ok(Machine { vcpus, memory_bytes, disks, tap, priority: Priority::Normal })
     }
 }

@@ -4,6 +4,7 @@
 //! disks/                  the chunk store and its server
 //! kernel/                 the initramfs and modules disk that new boots use
 //! layers/PROJECT/         pulled layers
+//! network/                the guests' network, and the place of each on it
 //! scratch/                images being unpacked; emptied at each start
 //! templates/ID/           a capture with its modules disk and commands, and template.json
 //! templates/ID.building/  one that is not finished
@@ -63,6 +64,10 @@ impl Layout {
 
     pub fn projects_with_layers(&self) -> io::Result<Vec<ProjectId>> {
         Ok(crate::stored::if_present(ids_in(&self.0.join("layers")))?.unwrap_or_default())
+    }
+
+    pub fn network(&self) -> PathBuf {
+        self.0.join("network")
     }
 
     pub fn scratch(&self) -> PathBuf {

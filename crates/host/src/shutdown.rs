@@ -11,7 +11,7 @@ use crate::instance::{adopt, save};
 use crate::layout::{Layout, ids_in};
 use crate::templates::end_builds;
 
-/// Saves every instance in the host folder `dir`, then ends the disk server, and says how many it
+/// Saves every instance in the host folder `dir`, then ends the disk server and the network, and says how many it
 /// saved. No server may be using the folder.
 ///
 /// If an instance cannot be saved it goes on running, and so does the disk server.
@@ -45,5 +45,6 @@ pub async fn shut_down(
         failures.join("\n")
     );
     Disks::shutdown(&layout.disks()).await.context("ending the disk server")?;
+    glac_net::Network::close(&layout.network()).await.context("removing the network")?;
     Ok(saved)
 }

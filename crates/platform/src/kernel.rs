@@ -18,6 +18,7 @@ const BOOT_DRIVERS: &[&str] = &[
     "virtio_mmio",
     "virtio_blk",
     "virtio_console",
+    "virtio_net",
     "vmw_vsock_virtio_transport",
     "crc32c_generic",
     "ext4",

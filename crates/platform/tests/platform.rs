@@ -78,9 +78,12 @@ fn the_initramfs_holds_the_agent_a_console_and_the_boot_modules() {
     let modules = [
         "modules/00-virtio_mmio.ko",
         "modules/01-virtio_blk.ko",
-        "modules/02-vsock.ko",
-        "modules/03-vmw_vsock_virtio_transport_common.ko",
-        "modules/04-vmw_vsock_virtio_transport.ko",
+        "modules/02-failover.ko",
+        "modules/03-net_failover.ko",
+        "modules/04-virtio_net.ko",
+        "modules/05-vsock.ko",
+        "modules/06-vmw_vsock_virtio_transport_common.ko",
+        "modules/07-vmw_vsock_virtio_transport.ko",
     ];
     let expected = [&["init", "dev", "dev/console", "modules"][..], &modules].concat();
     assert_eq!(cpio("-t").lines().collect::<Vec<_>>(), expected);

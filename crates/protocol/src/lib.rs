@@ -16,6 +16,7 @@ mod client;
 pub mod frame;
 mod link;
 pub mod message;
+pub mod network;
 mod server;
 #[cfg(test)]
 mod tests;

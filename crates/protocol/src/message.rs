@@ -4,9 +4,12 @@
 //! of "data". Fields may be added with a default; anything else needs a new [`crate::VERSION`].
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+pub use crate::network::Addresses;
 
 /// A request, tied to the type of its answer.
 pub trait Call: Into<Request> {
@@ -39,8 +42,10 @@ requests! {
     Prepare -> (),
     Adopt -> (),
     Resume -> (),
+    Addresses -> (),
     Flush -> (),
     Probe -> (),
+    Relay -> u16,
     Shutdown -> (),
     Spawn -> (),
     Watch -> Progress,
@@ -48,6 +53,7 @@ requests! {
     Resize -> (),
     Signal -> (),
     Forget -> (),
+    HangUp -> (),
     OpenRead -> Opened,
     Read -> (),
     OpenWrite -> Opened,
@@ -124,6 +130,7 @@ pub struct Adopt {
     pub hostname: String,
     /// 32 hexadecimal digits.
     pub machine_id: String,
+    pub addresses: Addresses,
     pub runtime: Runtime,
     pub resume: Resume,
 }
@@ -165,6 +172,14 @@ pub struct Probe {
     pub path: Option<String>,
 }
 
+/// Connects to the first of these that takes a connection, and answers with a port of the guest's.
+/// The one connection that the gateway makes to that port is joined to it. If nothing listens, the
+/// fault is `NotFound`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Relay {
+    pub to: Vec<SocketAddr>,
+}
+
 /// Sends `signal` to every process (and SIGHUP to terminals), waits up to `grace_ms` for them to
 /// end, kills the rest and, with `flush`, leaves the disk clean. The host then ends the VMM.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -186,7 +201,7 @@ pub const KEPT_OUTPUT: u64 = 16 << 20;
 ///
 /// A program that is missing or not executable is no fault: the command exists, says so on its
 /// standard error, and has exited with 127 or 126.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spawn {
     pub id: String,
     pub program: Program,
@@ -205,16 +220,23 @@ pub struct Spawn {
     pub tty: Option<WindowSize>,
     /// After this long, every process that the command started is killed, `setsid` ones too.
     pub timeout_ms: Option<u64>,
+    /// As under sshd: a line goes to the user's own shell, `USER`, `LOGNAME` and `SHELL` are set,
+    /// and it gets a [`HangUp`] when the session ends.
+    #[serde(default)]
+    pub is_login: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub enum Program {
     /// A line for `/bin/sh -c`.
     Line(String),
     /// A program, looked up on the `PATH` of `env`, and its arguments.
     Argv(Vec<String>),
     /// The user's own shell.
+    #[default]
     UserShell,
+    /// The agent's own SFTP server.
+    Sftp,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -294,6 +316,13 @@ pub struct Signal {
 /// Says that the host has stored an ended command's result. Unknown ids are fine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Forget {
+    pub id: String,
+}
+
+/// Forgets a command, whether or not it has ended. If it has not, it gets SIGHUP and the end of its
+/// input, and its output is thrown away.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HangUp {
     pub id: String,
 }
 

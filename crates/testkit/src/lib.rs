@@ -9,18 +9,22 @@ pub mod cramped;
 mod http;
 mod image;
 pub mod leaks;
+mod namespace;
 mod process;
 mod registry;
 mod releases;
 mod sandbox;
 mod server;
+mod site;
 mod terminal;
+pub mod user;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use http::{Reply, SendRequest, all_pages, assert_has};
 pub use image::TestImage;
+pub use namespace::Namespace;
 pub use process::Process;
 pub use registry::Registry;
 pub use releases::Releases;
@@ -28,6 +32,7 @@ pub use reqwest::Method;
 pub use sandbox::{Exec, Sandbox};
 pub use serde_json::{Value, json};
 pub use server::Server;
+pub use site::Site;
 pub use terminal::Terminal;
 
 /// Only a failing test waits this long.

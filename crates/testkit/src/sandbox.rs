@@ -33,6 +33,11 @@ impl Sandbox<'_> {
         self.request(Method::GET, "").reply().expect(200)
     }
 
+    #[track_caller]
+    pub fn patch(&self, fields: Value) -> Reply {
+        self.request(Method::PATCH, "").json(&fields).reply()
+    }
+
     /// The sandbox, once it is no longer starting.
     #[track_caller]
     pub fn settled(&self) -> Value {

@@ -29,6 +29,8 @@ pub struct Server {
     pub data_dir: PathBuf,
     /// `HOST:PORT`, the same after a restart.
     pub address: String,
+    /// The same, for SSH.
+    pub ssh_address: String,
     http: Client,
     process: Mutex<Option<Child>>,
     cleaner: Mutex<Child>,
@@ -60,7 +62,8 @@ impl Server {
         // An address of its own on loopback, so that no other socket can take its port meanwhile.
         let [_, _, a, b] = std::process::id().to_be_bytes();
         let count = COUNT.fetch_add(1, Ordering::Relaxed);
-        let address = format!("{}:{}", Ipv4Addr::new(127, 1, a, b), 7100 + count);
+        let [address, ssh_address] =
+            [7100, 8100].map(|first| format!("{}:{}", Ipv4Addr::new(127, 1, a, b), first + count));
 
         let root = tempfile::Builder::new().prefix("glac-test-").tempdir().unwrap().keep();
         let data_dir = root.join(data_dir);
@@ -76,20 +79,26 @@ impl Server {
         // Without kept connections, none is ever a killed server's.
         let http = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
         let http = http.timeout(PATIENCE).build().unwrap();
-        Self { root, data_dir, address, http, process: Mutex::new(None), cleaner }
+        Self { root, data_dir, address, ssh_address, http, process: Mutex::new(None), cleaner }
     }
 
     /// Runs `glac serve` with these further arguments, and waits until it listens.
     pub fn start(&self, args: &[&str]) {
+        assert_eq!(self.start_anywhere(args), self.url(), "{}", self.log());
+    }
+
+    /// The same, for arguments that change the URL which it prints. It gives that.
+    pub fn start_anywhere(&self, args: &[&str]) -> String {
         let log = std::fs::File::options().append(true).create(true).open(self.log_path()).unwrap();
-        let mut command = self.glac(&["serve", "--listen", &self.address]);
+        let mut command =
+            self.glac(&["serve", "--listen", &self.address, "--ssh-listen", &self.ssh_address]);
         let mut child = command.args(args).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut url = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut url).unwrap();
         if let Some(mut ended) = self.process.lock().unwrap().replace(child) {
             ended.wait().unwrap();
         }
-        assert_eq!(url.trim(), self.url(), "{}", self.log());
+        url.trim().into()
     }
 
     /// Signals the server's process, and waits for its end.
@@ -192,7 +201,8 @@ impl Server {
         self.root.join("log")
     }
 
-    fn clean_up(&self) {
+    /// What dropping it does, for one that is never dropped.
+    pub fn clean_up(&self) {
         if let Some(mut child) = self.process.lock().ok().and_then(|mut child| child.take()) {
             let _ = (child.kill(), child.wait());
         }

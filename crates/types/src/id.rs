@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use crate::Error;
 use crate::check::{excerpt, require};
 
-const PREFIXES: [&str; 7] = ["sbx-", "exe-", "snp-", "tpl-", "drv-", "app-", "prj-"];
+const PREFIXES: [&str; 8] = ["sbx-", "exe-", "snp-", "tpl-", "drv-", "app-", "prj-", "key-"];
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 const ID_CHARS: usize = 20;
 
@@ -88,6 +88,10 @@ id! {
 id! {
     /// A template's id: `tpl-` and 20 characters of `a-z0-9`.
     TemplateId, "tpl-"
+}
+id! {
+    /// An SSH key's id: `key-` and 20 characters of `a-z0-9`.
+    SshKeyId, "key-"
 }
 
 /// Random bytes from the kernel, fit for keys.

@@ -4,8 +4,10 @@
 //! with [`parse_request`] and [`parse_query`], which refuse unknown fields. Answers are read with
 //! plain serde and tolerate them, so that an older client works with a newer server.
 
+mod access;
 mod check;
 mod command;
+mod egress;
 mod error;
 mod file;
 mod id;
@@ -25,8 +27,10 @@ mod signal;
 mod snapshot;
 mod template;
 
+pub use access::*;
 pub use check::{MAX_ENV_BYTES, MAX_LABELS};
 pub use command::*;
+pub use egress::*;
 pub use error::*;
 pub use file::*;
 pub use id::*;

@@ -65,12 +65,15 @@ pub struct OutputQuery {
 impl Query for OutputQuery {}
 
 /// Where to join a terminal.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct TtyQuery {
     /// The position in its output to start from.
     pub offset: u64,
+    /// A token with the `tty` scope, for a web page, which cannot send a header here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox_token: Option<String>,
 }
 
 impl Query for TtyQuery {}

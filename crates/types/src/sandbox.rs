@@ -9,7 +9,8 @@ use utoipa::{IntoParams, ToSchema};
 use crate::check::excerpt;
 use crate::parse::decode_pairs;
 use crate::{
-    CommandLine, Error, PageQuery, Query, Ready, Runtime, SandboxId, Signal, SnapshotId, TemplateId,
+    CommandLine, Egress, Error, PageQuery, Query, Ready, Runtime, SandboxId, Signal, SnapshotId,
+    TemplateId,
 };
 
 /// A microVM that is addressed by its id or name.
@@ -43,6 +44,12 @@ pub struct Sandbox {
     #[serde(default)]
     pub start: bool,
     pub ready: Option<Ready>,
+    #[serde(default)]
+    pub public_ports: Vec<u16>,
+    #[serde(default)]
+    pub egress: Egress,
+    #[serde(default)]
+    pub project_network: bool,
     /// When it is deleted.
     pub expires_at: Option<Timestamp>,
     /// How far it has come, while it is `starting`.
@@ -58,8 +65,9 @@ pub struct Sandbox {
     pub awake_because: Option<String>,
     /// How many connections keep it awake.
     pub awake_connections: u32,
-    /// Its address on the project's network.
+    /// Its address on the project's network, if it is a member.
     pub project_address: Option<String>,
+    /// Where its public ports take TCP connections.
     pub ipv6_address: Option<String>,
     pub region: Option<String>,
     pub host: Option<String>,

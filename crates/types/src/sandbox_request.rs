@@ -6,9 +6,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::access::check_public_ports;
 use crate::check::{self, excerpt, require};
 use crate::parse::{Fields, decode, is_default, objects_only, or_default};
-use crate::{CommandLine, Error, ErrorCode, Ready, Request, Runtime, Signal, Stop, validate_name};
+use crate::{
+    CommandLine, Egress, Error, ErrorCode, Ready, Request, Runtime, Signal, Stop, validate_name,
+};
 
 /// The size of every root disk.
 pub const ROOT_DISK_BYTES: u64 = 8 << 30;
@@ -23,11 +26,8 @@ const MAX_GRACE_MS: u64 = 600_000;
 const MEMORY_STEP_BYTES: u64 = 2 << 20;
 
 /// Fields of features that this version lacks. They are refused by name, never ignored.
-pub const UNSUPPORTED_FIELDS: [&str; 14] = [
+pub const UNSUPPORTED_FIELDS: [&str; 11] = [
     "init",
-    "public_ports",
-    "egress",
-    "project_network",
     "sleep_after_seconds",
     "sleep_notice_ms",
     "sleep_hold_max_ms",
@@ -87,6 +87,15 @@ pub struct CreateSandbox {
     /// Default: the service is ready once it has run for a second.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready: Option<Ready>,
+    /// Ports that are open to anyone, through their links and at `ipv6_address`. At most 256.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_ports: Option<Vec<u16>>,
+    /// Default: all of the outside is allowed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub egress: Option<Egress>,
+    /// Whether it is on its project's private network. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_network: Option<bool>,
     /// When to delete it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
@@ -131,7 +140,7 @@ impl StopRequest {
 impl Request for CreateSandbox {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
         refuse_unsupported(&fields)?;
-        objects_only(&fields, &["limits", "stop", "runtime", "ready"])?;
+        objects_only(&fields, &["limits", "stop", "runtime", "ready", "egress"])?;
         decode(fields)
     }
 
@@ -147,6 +156,8 @@ impl Request for CreateSandbox {
         self.runtime.validate()?;
         self.start_command.iter().try_for_each(|command| command.validate("start_command"))?;
         self.ready.iter().try_for_each(Ready::validate)?;
+        check_public_ports(self.public_ports.as_ref())?;
+        self.egress.iter().try_for_each(Egress::validate)?;
         self.check_start()?;
         check::expires_at(self.expires_at.as_ref())
     }
@@ -155,6 +166,10 @@ impl Request for CreateSandbox {
 impl CreateSandbox {
     pub fn has_service(&self) -> bool {
         self.start || self.start_command.is_some()
+    }
+
+    pub fn is_on_project_network(&self) -> bool {
+        self.project_network == Some(true)
     }
 
     /// These settings on top of those of the template or snapshot that they name.
@@ -178,6 +193,9 @@ impl CreateSandbox {
                 signal: self.stop.signal.or(base.stop.signal),
                 grace_ms: self.stop.grace_ms.or(base.stop.grace_ms),
             },
+            public_ports: self.public_ports.or_else(|| base.public_ports.clone()),
+            egress: self.egress.or_else(|| base.egress.clone()),
+            project_network: self.project_network.or(base.project_network),
             expires_at: self.expires_at,
             ..base.clone()
         };

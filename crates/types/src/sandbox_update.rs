@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::access::check_public_ports;
 use crate::check::{self, require};
 use crate::parse::{Fields, decode, is_default, objects_only, or_default};
 use crate::sandbox_request::{check_disk, check_grace, refuse_unsupported};
-use crate::{CreateSandbox, Error, Patch, Request, Signal, StopRequest, validate_name};
+use crate::{CreateSandbox, Egress, Error, Patch, Request, Signal, StopRequest, validate_name};
 
-const FIXED: [&str; 11] = [
+const FIXED: [&str; 12] = [
     "image",
     "image_pull_secret",
     "snapshot",
@@ -21,6 +22,7 @@ const FIXED: [&str; 11] = [
     "start_command",
     "start",
     "ready",
+    "project_network",
     "limits.vcpus",
     "limits.memory_bytes",
 ];
@@ -49,6 +51,14 @@ pub struct UpdateSandbox {
     pub stop: Patch<UpdateStop>,
     #[serde(deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub limits: UpdateLimits,
+    /// Replaces all the public ports, at once.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<Vec<u16>>)]
+    pub public_ports: Patch<Vec<u16>>,
+    /// Replaces all the rules, at once and for open connections too.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<Egress>)]
+    pub egress: Patch<Egress>,
     /// When to delete it.
     #[serde(skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<Timestamp>)]
@@ -84,6 +94,8 @@ impl UpdateSandbox {
         self.env.apply_or_default(&mut settings.env);
         self.secret_env.apply_or_default(&mut settings.secret_env);
         self.metadata.apply_or_default(&mut settings.metadata);
+        self.public_ports.apply(&mut settings.public_ports);
+        self.egress.apply(&mut settings.egress);
         self.expires_at.apply(&mut settings.expires_at);
         settings.limits.disk_bytes = self.limits.disk_bytes.or(settings.limits.disk_bytes);
         match self.stop {
@@ -103,7 +115,7 @@ impl UpdateSandbox {
 impl Request for UpdateSandbox {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
         refuse_unsupported(&fields)?;
-        objects_only(&fields, &["limits", "stop"])?;
+        objects_only(&fields, &["limits", "stop", "egress"])?;
         for path in FIXED {
             let value = match path.split_once('.') {
                 Some((outer, inner)) => fields.get(outer).and_then(|value| value.get(inner)),
@@ -127,6 +139,8 @@ impl Request for UpdateSandbox {
         )?;
         check::metadata(self.metadata.value().unwrap_or(&none))?;
         check_grace(self.stop.value().and_then(|stop| stop.grace_ms.value().copied()))?;
+        check_public_ports(self.public_ports.value())?;
+        self.egress.value().map_or(Ok(()), Egress::validate)?;
         check_disk(self.limits.disk_bytes)?;
         check::expires_at(self.expires_at.value())
     }

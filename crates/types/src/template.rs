@@ -12,8 +12,8 @@ use crate::check::require;
 use crate::parse::Fields;
 use crate::run_once::object;
 use crate::{
-    CommandLine, CreateSandbox, Error, FailureCode, Limits, Progress, Ready, Request, Runtime,
-    StopRequest, TemplateId,
+    CommandLine, CreateSandbox, Egress, Error, FailureCode, Limits, Progress, Ready, Request,
+    Runtime, StopRequest, TemplateId,
 };
 
 /// The fields of a sandbox that a template has no use for, and why.
@@ -45,6 +45,12 @@ pub struct Template {
     pub start_command: Option<CommandLine>,
     pub start: bool,
     pub ready: Option<Ready>,
+    #[serde(default)]
+    pub public_ports: Vec<u16>,
+    #[serde(default)]
+    pub egress: Egress,
+    #[serde(default)]
+    pub project_network: bool,
     /// How far it has come, while it is `building`.
     pub progress: Option<Progress>,
     /// Why it could not be built, when it is `failed`.

@@ -24,7 +24,9 @@ mod qemu;
 mod run_dir;
 mod vm;
 
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use accel::{Accel, AccelChoice};
 use anyhow::ensure;
@@ -47,6 +49,9 @@ pub struct Machine {
     pub memory_bytes: u64,
     /// In the order that the guest sees them.
     pub disks: Vec<Disk>,
+    /// A TAP device that is open without blocking, and whose frames have virtio's header and no
+    /// other. The VMM is given this, and no other way to the network.
+    pub tap: Arc<OwnedFd>,
     pub priority: Priority,
 }
 
@@ -210,4 +215,9 @@ fn if_present<T>(result: std::io::Result<T>) -> std::io::Result<Option<T>> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
     }
+}
+
+/// The guest's MAC address, as both VMMs take it.
+fn mac() -> String {
+    glac_protocol::network::MAC.map(|byte| format!("{byte:02x}")).join(":")
 }

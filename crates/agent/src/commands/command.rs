@@ -17,6 +17,7 @@ use crate::port::Presence;
 
 pub struct Command {
     pub input: Input,
+    pub is_login: bool,
     state: Mutex<State>,
     /// There is more output, or the command has ended.
     progressed: Notify,
@@ -26,6 +27,8 @@ pub struct Command {
 
 struct State {
     spool: Spool,
+    /// Nobody will ask for its output.
+    is_unheard: bool,
     /// Present until the process is reaped, when its id may become another's.
     process: Option<Process>,
     /// How it ended, or why it never began. No output follows it.
@@ -41,9 +44,10 @@ pub struct Process {
 }
 
 impl Command {
-    pub fn new(process: Process, input: Input, spool: Spool) -> Self {
-        let state = Mutex::new(State { spool, process: Some(process), end: None });
-        Self { input, state, progressed: Notify::new(), drained: Notify::new() }
+    pub fn new(process: Process, input: Input, spool: Spool, is_login: bool) -> Self {
+        let state =
+            Mutex::new(State { spool, is_unheard: false, process: Some(process), end: None });
+        Self { input, is_login, state, progressed: Notify::new(), drained: Notify::new() }
     }
 
     pub async fn watch(&self, from: u64) -> Result<(Progress, Bytes), Fault> {
@@ -101,8 +105,21 @@ impl Command {
     }
 
     pub fn record(&self, stream: Stream, data: Vec<u8>) {
-        self.state.lock().spool.push(stream, data);
-        self.progressed.notify_waiters();
+        let mut state = self.state.lock();
+        if !state.is_unheard {
+            state.spool.push(stream, data);
+            self.progressed.notify_waiters();
+        }
+    }
+
+    pub fn hang_up(&self) {
+        self.signal(Signal::HUP);
+        self.input.abort();
+        let mut state = self.state.lock();
+        let end = state.spool.end();
+        state.spool.acknowledge(end);
+        state.is_unheard = true;
+        self.drained.notify_waiters();
     }
 
     /// Adds the agent's own words to the command's output.

@@ -111,8 +111,15 @@ impl Commands {
         Ok(())
     }
 
+    /// Forgets those that nobody will ask after again. `is_one` is given the id of each, and
+    /// whether it is a login.
+    pub fn hang_up(&self, is_one: impl Fn(&str, bool) -> bool) {
+        let known = &mut self.table.lock().known;
+        known.extract_if(.., |id, it| is_one(id, it.is_login)).for_each(|(_, it)| it.hang_up());
+    }
+
     /// Starts no more commands, and hangs up terminals, whose shells ignore gentler signals.
-    pub fn hang_up(&self) {
+    pub fn stop(&self) {
         let mut table = self.table.lock();
         table.stopping = true;
         table.known.values().filter(|c| c.has_terminal()).for_each(|c| c.signal(Signal::HUP));
@@ -156,7 +163,8 @@ impl Commands {
         if !call.open_stdin {
             input.try_close();
         }
-        let command = Arc::new(Command::new(process, input, Spool::new(self.budget.clone())));
+        let command =
+            Arc::new(Command::new(process, input, Spool::new(self.budget.clone()), call.is_login));
         table.known.insert(call.id.clone(), command.clone());
         table.live += 1;
         let timeout = call.timeout_ms.map(Duration::from_millis);

@@ -47,12 +47,19 @@ impl Plan {
             ("HOSTNAME", &defaults.hostname),
         ]);
         env.extend(call.tty.map(|_| ("TERM", "xterm-256color")));
+        if call.is_login {
+            env.extend(user.name.iter().flat_map(|name| [("USER", &**name), ("LOGNAME", name)]));
+            env.insert("SHELL", shell_of(&user));
+        }
         env.extend(call.env.iter().map(|(name, value)| (&**name, &**value)));
 
-        let args = match &call.program {
+        let mut args = match &call.program {
+            Program::Line(line) if call.is_login => vec![shell_of(&user), "-c", line],
             Program::Line(line) => vec![SHELL, "-c", line],
             Program::Argv(args) => args.iter().map(String::as_str).collect(),
             Program::UserShell => vec![shell_of(&user)],
+            // The new process is still the agent, and any user may run its own program.
+            Program::Sftp => vec!["/proc/self/exe", "sftp"],
         };
         let Some(&program) = args.first() else {
             return Err(invalid("the command is empty; name a program"));
@@ -65,6 +72,12 @@ impl Plan {
         } else {
             vec![program.to_owned()]
         };
+
+        // The dash before its name is what makes a shell read the profile.
+        let dashed = format!("-{}", program.rsplit('/').next().unwrap_or(program));
+        if call.is_login && matches!(call.program, Program::UserShell) {
+            args[0] = &dashed;
+        }
 
         let needs_default = !call.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/'));
         let workdir = call.workdir.as_deref().filter(|dir| needs_default && !dir.is_empty());
@@ -119,15 +132,9 @@ mod tests {
 
     fn plan(args: &[&str], env: &[(&str, &str)]) -> Result<Plan, Fault> {
         let call = Spawn {
-            id: String::new(),
             program: Program::Argv(args.iter().map(|&arg| arg.into()).collect()),
             env: env.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
-            user: None,
-            cwd: None,
-            workdir: None,
-            open_stdin: false,
-            tty: None,
-            timeout_ms: None,
+            ..Spawn::default()
         };
         let defaults = Defaults { hostname: "web".into(), ..Defaults::default() };
         Plan::new(&call, Accounts::default().user(None)?, &defaults)

@@ -12,20 +12,19 @@
 use std::ffi::CStr;
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{PermissionsExt, chroot, symlink};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use glac_netlink::{Link, Netlink};
 use glac_protocol::message::{Fault, FaultKind};
 use rustix::mm::MlockAllFlags;
 use rustix::mount::{MountFlags, mount, mount_move};
-use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Resource, Rlimit};
 use rustix::system::RebootCommand;
 
-use super::{modules, settings};
-use crate::fault::{Context, check, fault};
+use super::{modules, network, settings};
+use crate::fault::{Context, fault};
 
 pub const CGROUP_ROOT: &str = "/sys/fs/cgroup";
 
@@ -44,8 +43,11 @@ pub fn boot() -> Result<(), Fault> {
     settle_in().context("cannot set the agent's own limits")?;
     enter_root()?;
     mount_kernel_file_systems()?;
-    raise_loopback().context("cannot bring up the loopback interface")?;
-    for step in [enable_controllers, offer_modules, set_container_sysctls, furnish] {
+    Netlink::open()
+        .and_then(|netlink| netlink.raise(Link::LOOPBACK))
+        .context("cannot bring up the loopback interface")?;
+    for step in [network::raise, enable_controllers, offer_modules, set_container_sysctls, furnish]
+    {
         if let Err(fault) = step() {
             crate::log(&fault);
         }
@@ -136,16 +138,6 @@ fn make_mount_point(path: &str) -> io::Result<()> {
         Err(_) => {}
     }
     fs::create_dir(path)
-}
-
-fn raise_loopback() -> io::Result<()> {
-    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
-    let mut ifr_name = [0; libc::IFNAMSIZ];
-    ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-    let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ };
-    let request = libc::ifreq { ifr_name, ifr_ifru };
-    // SAFETY: this ioctl reads one `ifreq`.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
 }
 
 fn enable_controllers() -> Result<(), Fault> {

@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use glac_protocol::message::{Fault, Resume};
+use glac_protocol::network::GATEWAY;
 use parking_lot::Mutex;
 use rustix::ioctl::opcode;
 use rustix::time::{ClockId, Timespec};
@@ -61,7 +62,7 @@ impl Identity {
         let mut state = self.state.lock();
         if !state.is_adopted {
             // The image's own names the servers of the machine that built it.
-            write(RESOLV_CONF, b"");
+            write(RESOLV_CONF, &resolv_conf(&[]));
         }
         rustix::fs::sync();
         let files = contents.map(|(path, _)| Mapped::open(Path::new(path)).ok());
@@ -87,8 +88,7 @@ impl Identity {
         }
         // With no servers given, the file is the user's to keep.
         if !dns.is_empty() || (prepared.is_none() && !Path::new(RESOLV_CONF).exists()) {
-            let lines = dns.iter().map(|server| format!("nameserver {server}\n"));
-            write(RESOLV_CONF, lines.collect::<String>().as_bytes());
+            write(RESOLV_CONF, &resolv_conf(dns));
         }
         Ok(())
     }
@@ -160,6 +160,11 @@ fn contents(hostname: &str, machine_id: &str, hosts: &[u8]) -> [(&'static str, V
         ("/etc/machine-id", [machine_id, "\n"].concat().into()),
         (HOSTS, hosts_for(hostname, hosts)),
     ]
+}
+
+fn resolv_conf(servers: &[String]) -> Vec<u8> {
+    let servers = if servers.is_empty() { &[GATEWAY.to_string()] } else { servers };
+    servers.iter().flat_map(|server| format!("nameserver {server}\n").into_bytes()).collect()
 }
 
 /// The agent's lines, then every other line of `old`.

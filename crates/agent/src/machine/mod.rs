@@ -4,6 +4,7 @@ pub mod boot;
 mod etc;
 pub mod identity;
 pub mod modules;
+pub mod network;
 pub mod power;
 pub mod settings;
 pub mod warm;

@@ -1,6 +1,5 @@
 //! Work done once in a template, so that none of its copies has to.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -39,13 +38,7 @@ pub async fn rehearse(commands: &Arc<Commands>) -> Result<(), Fault> {
     let spawn = Spawn {
         id: id.to_owned(),
         program: Program::Argv(vec![AGENT.to_owned()]),
-        env: BTreeMap::new(),
-        user: None,
-        cwd: None,
-        workdir: None,
-        open_stdin: false,
-        tty: None,
-        timeout_ms: None,
+        ..Spawn::default()
     };
     commands.spawn(spawn).await?;
     let command = commands.get(id)?;

@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 use super::{InCommand, InSandbox, Routes};
 use crate::Shared;
 use crate::answer::{Answer, ndjson};
-use crate::extract::{Auth, IdempotencyKey, NoQuery, Path, Query, Valid, stream};
+use crate::extract::{Auth, ExecAuth, IdempotencyKey, NoQuery, Path, Query, Valid, stream};
 use crate::openapi::Binary;
 
 pub fn routes() -> Routes {
@@ -53,7 +53,7 @@ async fn run_once(
     params(InSandbox, IdempotencyKey),
     request_body = CommandRequest, responses((status = OK, body = RunResult)))]
 async fn run(
-    Auth(caller): Auth,
+    ExecAuth(caller): ExecAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     IdempotencyKey(key): IdempotencyKey,
@@ -72,7 +72,7 @@ async fn run(
     params(InSandbox, IdempotencyKey),
     request_body = CommandRequest, responses((status = CREATED, body = Exec)))]
 async fn exec(
-    Auth(caller): Auth,
+    ExecAuth(caller): ExecAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     IdempotencyKey(key): IdempotencyKey,
@@ -88,7 +88,7 @@ async fn exec(
 #[utoipa::path(get, path = "/v1/sandboxes/{id}/exec", tag = "commands",
     params(InSandbox, PageQuery), responses((status = OK, body = ExecList)))]
 async fn list_execs(
-    Auth(caller): Auth,
+    ExecAuth(caller): ExecAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     Query(page): Query<PageQuery>,
@@ -102,7 +102,7 @@ async fn list_execs(
 #[utoipa::path(get, path = "/v1/sandboxes/{id}/exec/{exec}", tag = "commands",
     params(InCommand, WaitQuery), responses((status = OK, body = Exec)))]
 async fn get_exec(
-    Auth(caller): Auth,
+    ExecAuth(caller): ExecAuth,
     State(control): State<Shared>,
     Path(at): Path<InCommand>,
     Query(WaitQuery { wait }): Query<WaitQuery>,
@@ -122,7 +122,7 @@ async fn get_exec(
     params(InCommand, OutputQuery),
     responses((status = OK, body = OutputLine, content_type = "application/x-ndjson")))]
 async fn read_output(
-    Auth(caller): Auth,
+    ExecAuth(caller): ExecAuth,
     State(control): State<Shared>,
     Path(at): Path<InCommand>,
     Query(OutputQuery { offset, follow }): Query<OutputQuery>,
@@ -138,7 +138,7 @@ async fn read_output(
     request_body(content = inline(Binary), content_type = "application/octet-stream"),
     responses((status = OK, body = Exec)))]
 async fn write_stdin(
-    Auth(caller): Auth,
+    ExecAuth(caller): ExecAuth,
     State(control): State<Shared>,
     Path(at): Path<InCommand>,
     Query(StdinQuery { close, offset }): Query<StdinQuery>,
@@ -155,7 +155,7 @@ async fn write_stdin(
 #[utoipa::path(post, path = "/v1/sandboxes/{id}/exec/{exec}/kill", tag = "commands",
     params(InCommand), request_body = KillRequest, responses((status = OK, body = Exec)))]
 async fn kill_exec(
-    Auth(caller): Auth,
+    ExecAuth(caller): ExecAuth,
     State(control): State<Shared>,
     Path(at): Path<InCommand>,
     _: NoQuery,

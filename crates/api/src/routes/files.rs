@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use super::{InSandbox, Routes};
 use crate::Shared;
 use crate::answer::{Answer, Failure};
-use crate::extract::{Auth, Path, Query, SmallBody, Valid, stream};
+use crate::extract::{FilesAuth, Path, Query, SmallBody, Valid, stream};
 use crate::openapi::Binary;
 use crate::range::{Wanted, wanted};
 
@@ -36,7 +36,7 @@ pub fn routes() -> Routes {
         (status = OK, body = inline(Binary), content_type = "application/octet-stream"),
         (status = PARTIAL_CONTENT, body = inline(Binary), content_type = "application/octet-stream")))]
 async fn read_file(
-    Auth(caller): Auth,
+    FilesAuth(caller): FilesAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     Query(FileQuery { path, user }): Query<FileQuery>,
@@ -77,7 +77,7 @@ async fn read_file(
     request_body(content = inline(Binary), content_type = "application/octet-stream"),
     responses((status = OK, body = Entry)))]
 async fn write_file(
-    Auth(caller): Auth,
+    FilesAuth(caller): FilesAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     Query(WriteFileQuery { path, user, mode, offset }): Query<WriteFileQuery>,
@@ -91,7 +91,7 @@ async fn write_file(
 #[utoipa::path(patch, path = "/v1/sandboxes/{id}/files", tag = "files", params(InSandbox, FileQuery),
     request_body = UpdateFile, responses((status = OK, body = Entry)))]
 async fn update_file(
-    Auth(caller): Auth,
+    FilesAuth(caller): FilesAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     Query(FileQuery { path, user }): Query<FileQuery>,
@@ -104,7 +104,7 @@ async fn update_file(
 #[utoipa::path(delete, path = "/v1/sandboxes/{id}/files", tag = "files",
     params(InSandbox, DeleteFileQuery), responses((status = NO_CONTENT)))]
 async fn delete_file(
-    Auth(caller): Auth,
+    FilesAuth(caller): FilesAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     Query(DeleteFileQuery { path, user, recursive }): Query<DeleteFileQuery>,
@@ -119,7 +119,7 @@ async fn delete_file(
 #[utoipa::path(get, path = "/v1/sandboxes/{id}/files/stat", tag = "files",
     params(InSandbox, FileQuery), responses((status = OK, body = Entry)))]
 async fn stat_file(
-    Auth(caller): Auth,
+    FilesAuth(caller): FilesAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     Query(FileQuery { path, user }): Query<FileQuery>,
@@ -131,7 +131,7 @@ async fn stat_file(
 #[utoipa::path(get, path = "/v1/sandboxes/{id}/files/list", tag = "files",
     params(InSandbox, FileQuery), responses((status = OK, body = EntryList)))]
 async fn list_files(
-    Auth(caller): Auth,
+    FilesAuth(caller): FilesAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     Query(FileQuery { path, user }): Query<FileQuery>,
@@ -146,7 +146,7 @@ async fn list_files(
     params(InSandbox, MakeDir), request_body = Option<MakeDir>,
     responses((status = OK, body = Entry)))]
 async fn make_dir(
-    Auth(caller): Auth,
+    FilesAuth(caller): FilesAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     RawQuery(query): RawQuery,
@@ -161,7 +161,7 @@ async fn make_dir(
     params(InSandbox, FileQuery), request_body = MakeSymlink,
     responses((status = OK, body = Entry)))]
 async fn make_symlink(
-    Auth(caller): Auth,
+    FilesAuth(caller): FilesAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     Query(FileQuery { path, user }): Query<FileQuery>,
@@ -174,7 +174,7 @@ async fn make_symlink(
 #[utoipa::path(post, path = "/v1/sandboxes/{id}/files/move", tag = "files",
     params(InSandbox, UserQuery), request_body = MoveFile, responses((status = OK, body = Entry)))]
 async fn move_file(
-    Auth(caller): Auth,
+    FilesAuth(caller): FilesAuth,
     State(control): State<Shared>,
     Path(InSandbox { id }): Path<InSandbox>,
     Query(UserQuery { user }): Query<UserQuery>,

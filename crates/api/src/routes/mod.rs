@@ -1,5 +1,6 @@
 //! The routes, by subject.
 
+mod access;
 mod commands;
 mod files;
 mod images;
@@ -25,6 +26,7 @@ pub fn all() -> Routes {
         .merge(commands::routes())
         .merge(terminal::routes())
         .merge(files::routes())
+        .merge(access::routes())
         .merge(snapshots::routes())
         .merge(templates::routes())
         .merge(images::routes())

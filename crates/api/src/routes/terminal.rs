@@ -18,7 +18,7 @@ use utoipa_axum::routes;
 use super::{InCommand, Routes};
 use crate::Shared;
 use crate::answer::Answer;
-use crate::extract::{Auth, Path, Query};
+use crate::extract::{Path, Query, TtyAuth};
 
 /// Keeps proxies from dropping a quiet terminal, and finds a client that has vanished.
 const PING_EVERY: Duration = Duration::from_secs(20);
@@ -36,10 +36,10 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/sandboxes/{id}/exec/{exec}/tty", tag = "commands",
     params(InCommand, TtyQuery), responses((status = SWITCHING_PROTOCOLS)))]
 async fn attach_terminal(
-    Auth(caller): Auth,
+    TtyAuth(caller): TtyAuth,
     State(control): State<Shared>,
     Path(at): Path<InCommand>,
-    Query(TtyQuery { offset }): Query<TtyQuery>,
+    Query(TtyQuery { offset, .. }): Query<TtyQuery>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Answer<Response> {
     let command = control.live_command(&caller, &at.id, &at.exec).await?;

@@ -4,6 +4,7 @@
 //! server reads it. So both ways of giving a field have the same rules and the same errors.
 
 mod command;
+mod network;
 mod sandbox;
 mod service;
 

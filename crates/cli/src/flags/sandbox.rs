@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use glac_types::{Sandbox, Signal, Ulimit, UpdateSandbox};
 use serde_json::Value;
 
+use super::network::{NetworkFlags, UnsetNetworkFlags};
 use super::service::ServiceFlags;
 use super::{CommonFlags, Draft, object};
 use crate::values::{self, Expiry, parse_size};
@@ -38,6 +39,8 @@ struct ChangeableFlags {
     /// When to delete it: a time, a span from now such as 90m, or never
     #[arg(long, value_name = "WHEN", value_parser = values::expiry)]
     expires_at: Option<Expiry>,
+    #[command(flatten)]
+    network: NetworkFlags,
 }
 
 impl ChangeableFlags {
@@ -50,6 +53,7 @@ impl ChangeableFlags {
         draft.set("stop.signal", self.stop_signal);
         draft.set("stop.grace_ms", self.stop_grace_ms.or(timeout_ms));
         draft.set("expires_at", self.expires_at.map(|Expiry(time)| time));
+        self.network.write(draft);
     }
 }
 
@@ -79,6 +83,10 @@ pub(crate) struct CreateFlags {
     hostname: Option<String>,
     #[command(flatten)]
     changeable: ChangeableFlags,
+    /// Join the project's private network, where members find each other by name
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
+    project_network: Option<bool>,
     /// Limit a resource for each command, such as nofile=4096
     #[arg(long, alias = "ulimits", value_name = "NAME=SOFT[:HARD]", value_parser = values::ulimit)]
     ulimit: Vec<(String, Ulimit)>,
@@ -111,6 +119,7 @@ impl CreateFlags {
         draft.set("limits.vcpus", self.vcpus);
         draft.set("limits.memory_bytes", self.memory);
         draft.set("hostname", self.hostname);
+        draft.set("project_network", self.project_network);
         draft.extend("runtime.ulimits", self.ulimit);
         draft.extend("runtime.sysctls", self.sysctl);
         draft.extend("runtime.tmpfs", self.tmpfs.iter().map(mount));
@@ -139,6 +148,8 @@ pub(crate) struct UpdateFlags {
     /// Remove a label
     #[arg(long, value_name = "KEY")]
     unset_label: Vec<String>,
+    #[command(flatten)]
+    unset_network: UnsetNetworkFlags,
 }
 
 impl UpdateFlags {
@@ -161,6 +172,7 @@ impl UpdateFlags {
                 object(draft.slot(field)).retain(|key, _| !unset.contains(key));
             }
         }
+        self.unset_network.write(&mut draft, current, &self.changeable.network);
         draft.extend("env", variables);
         draft.set("name", self.unset_name.then_some(Value::Null));
         self.changeable.write(&mut draft);
@@ -191,7 +203,8 @@ mod tests {
              --memory 512M --disk 8G --hostname h --stop-signal int --stop-timeout 3 \
              --ulimit core=0:unlimited --sysctl vm.x=1 --tmpfs /t:size=1m --dns ::1 --shm-size 1K \
              --expires-at 2999-01-01T00:00:00Z --start --ready-port 80 --ready-path /up \
-             --ready-timeout-ms 9",
+             --ready-timeout-ms 9 --public-port 80,81 --egress-default deny --egress-allow a.test \
+             --egress-deny 192.0.2.1:25 --project-network",
         ));
         let mut draft = common.draft().unwrap();
         flags.write(&mut draft);
@@ -206,6 +219,8 @@ mod tests {
             },
             "expires_at": "2999-01-01T00:00:00Z",
             "start": true, "ready": {"port": 80, "path": "/up", "timeout_ms": 9},
+            "public_ports": [80, 81], "project_network": true,
+            "egress": {"default": "deny", "allow": ["a.test"], "deny": ["192.0.2.1:25"]},
         });
         assert_eq!(json!(draft.finish::<CreateSandbox>().unwrap()), expected);
     }
@@ -217,10 +232,18 @@ mod tests {
             "created_at": "2001-01-01T00:00:00Z", "hostname": "h", "awake_connections": 0,
             "env": {"A": "1", "B": "2"}, "secret_env": {}, "metadata": {"k": "v"}, "runtime": {},
             "limits": {"vcpus": 1, "memory_bytes": 1, "disk_bytes": 1},
-            "stop": {"signal": 15, "grace_ms": 1},
+            "stop": {"signal": 15, "grace_ms": 1}, "public_ports": [1, 2],
+            "egress": {"default": "deny", "allow": ["a.test", "b.test"]},
         });
-        let flags: UpdateFlags = parse(&words("-e C=3 --unset-env A --expires-at never"));
+        let flags: UpdateFlags = parse(&words(
+            "-e C=3 --unset-env A --expires-at never --unset-public-port 1 --public-port 2,3 \
+             --unset-egress A.test --egress-deny c.test",
+        ));
         let request = flags.request(&serde_json::from_value(current).unwrap()).unwrap();
-        assert_eq!(json!(request), json!({"env": {"B": "2", "C": "3"}, "expires_at": null}));
+        let expected = json!({
+            "env": {"B": "2", "C": "3"}, "expires_at": null, "public_ports": [2, 3],
+            "egress": {"default": "deny", "allow": ["b.test"], "deny": ["c.test"]},
+        });
+        assert_eq!(json!(request), expected);
     }
 }

@@ -6,6 +6,7 @@ mod originals;
 mod projects;
 mod sandboxes;
 mod secrets;
+mod ssh_keys;
 #[cfg(test)]
 mod tests;
 
@@ -24,8 +25,10 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, Executor, Row, SqlSafeStr};
 
 /// Applied in order, once each. One that has been released never changes.
-const MIGRATIONS: [(&str, &str); 1] =
-    [("initial", include_str!("../../migrations/0001_initial.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("initial", include_str!("../../migrations/0001_initial.sql")),
+    ("ssh keys", include_str!("../../migrations/0002_ssh_keys.sql")),
+];
 
 const SQLITE_FULL: &str = "13";
 

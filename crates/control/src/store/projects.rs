@@ -1,11 +1,23 @@
 //! Projects and their keys.
 
 use glac_types::ProjectId;
+use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::{Result, Store, now, parsed};
 use crate::Caller;
 use crate::keys::Plan;
+
+macro_rules! select_caller {
+    ($rest:literal) => {
+        query(concat!(
+            "SELECT projects.id, accounts.plan, max_vcpus, max_memory_bytes FROM projects
+             JOIN accounts ON accounts.name = projects.account
+             JOIN plans ON plans.name = accounts.plan ",
+            $rest
+        ))
+    };
+}
 
 impl Store {
     /// The project of this name in the first account, made if there is none.
@@ -37,21 +49,22 @@ impl Store {
     }
 
     pub async fn key_holder(&self, hash: &str) -> Result<Option<Caller>> {
-        let row = query(
-            "SELECT api_keys.project, accounts.plan, max_vcpus, max_memory_bytes FROM api_keys
-             JOIN projects ON projects.id = api_keys.project
-             JOIN accounts ON accounts.name = projects.account
-             JOIN plans ON plans.name = accounts.plan
-             WHERE hash = $1",
-        );
-        let Some(row) = row.bind(hash).fetch_optional(&self.readers).await? else {
-            return Ok(None);
-        };
-        let plan = Plan {
-            name: row.try_get("plan")?,
-            max_vcpus: row.try_get::<i64, _>("max_vcpus")? as u32,
-            max_memory_bytes: row.try_get::<i64, _>("max_memory_bytes")? as u64,
-        };
-        Ok(Some(Caller { project: parsed(&row, "project", str::parse)?, plan }))
+        let find =
+            select_caller!("JOIN api_keys ON api_keys.project = projects.id WHERE hash = $1");
+        find.bind(hash).fetch_optional(&self.readers).await?.as_ref().map(caller).transpose()
     }
+
+    pub async fn member_of(&self, project: &ProjectId) -> Result<Option<Caller>> {
+        let find = select_caller!("WHERE projects.id = $1").bind(project.as_str());
+        find.fetch_optional(&self.readers).await?.as_ref().map(caller).transpose()
+    }
+}
+
+fn caller(row: &AnyRow) -> Result<Caller> {
+    let plan = Plan {
+        name: row.try_get("plan")?,
+        max_vcpus: row.try_get::<i64, _>("max_vcpus")? as u32,
+        max_memory_bytes: row.try_get::<i64, _>("max_memory_bytes")? as u64,
+    };
+    Ok(Caller { project: parsed(row, "id", str::parse)?, plan, only: None })
 }

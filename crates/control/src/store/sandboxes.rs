@@ -94,6 +94,17 @@ impl Store {
         find.fetch_optional(&self.readers).await?.as_ref().map(sandbox).transpose()
     }
 
+    /// For a caller that has been let in by other means than a project's key.
+    pub async fn sandbox_in_any_project(&self, id: &SandboxId) -> Result<Option<SandboxRow>> {
+        let find = query("SELECT * FROM sandboxes WHERE id = $1 AND life <> 'deleted'");
+        find.bind(id.as_str())
+            .fetch_optional(&self.readers)
+            .await?
+            .as_ref()
+            .map(sandbox)
+            .transpose()
+    }
+
     /// In order of creation, from after the one with this time and id.
     pub async fn sandboxes(
         &self,

@@ -2,7 +2,7 @@
 
 use glac_testkit::{Method, SendRequest, Value, eventually, json};
 
-use crate::user::User;
+use glac_testkit::user::User;
 
 #[test]
 fn run_keeps_the_streams_apart_passes_the_code_on_and_leaves_no_sandbox() {

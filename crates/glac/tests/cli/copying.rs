@@ -1,6 +1,6 @@
 //! `glac sandboxes cp`.
 
-use crate::user::User;
+use glac_testkit::user::User;
 
 /// Prints all that a copy must keep of the tree in the current folder, here or in the guest.
 const DESCRIBE: &str = "find . | sort | while read -r path; do

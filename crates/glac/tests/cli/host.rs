@@ -2,7 +2,7 @@
 
 use glac_testkit::Server;
 
-use crate::user::User;
+use glac_testkit::user::User;
 
 const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
 
@@ -125,14 +125,31 @@ fn a_setting_of_a_later_feature_is_refused_by_name_from_every_source() {
     let server = Server::unstarted("data");
     let user = User::of(&server);
     let serve = format!("glac serve --listen {}", server.address);
-    for flag in ["domain", "ssh-listen", "save-after-seconds", "public-url"] {
-        let key = flag.replace('-', "_");
-        for line in [
-            format!("{serve} --{flag} 1"),
-            format!("GLAC_{}=1 {serve}", key.to_uppercase()),
-            format!("echo '{key} = 1' >glac.toml; {serve} --config glac.toml"),
-        ] {
-            user.fails(&line, 1, &format!("--{flag} is not supported yet"));
-        }
+    for line in [
+        format!("{serve} --save-after-seconds 1"),
+        format!("GLAC_SAVE_AFTER_SECONDS=1 {serve}"),
+        format!("echo 'save_after_seconds = 1' >glac.toml; {serve} --config glac.toml"),
+    ] {
+        user.fails(&line, 1, "--save-after-seconds is not supported yet");
+    }
+}
+
+#[test]
+fn a_bad_network_setting_is_refused_by_name() {
+    let server = Server::unstarted("data");
+    let user = User::of(&server);
+    for (setting, words) in [
+        ("--domain https://example.com", "--domain"),
+        ("--public-url example.com", "--public-url"),
+        ("--public-url https://example.com/glac", "only a scheme, a host and a port"),
+        ("--ssh-listen 22", "--ssh-listen"),
+        ("--tls-cert cert.pem", "go together"),
+        ("--tls-cert absent.pem --tls-key absent.pem", "absent.pem"),
+        ("--tls-cert /dev/null --tls-key /dev/null", "holds no certificate"),
+        ("--ipv6-prefix 2001:db8::/112", "too small"),
+        ("--allow-private 127.0.0.1:11434", "own loopback"),
+        ("--resolver dns.example", "--resolver"),
+    ] {
+        user.fails(&format!("glac serve --listen {} {setting}", server.address), 1, words);
     }
 }

@@ -13,5 +13,4 @@ mod signals;
 mod snapshots;
 mod templates;
 mod terminals;
-mod user;
 mod vmms;

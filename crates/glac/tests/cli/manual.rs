@@ -5,7 +5,7 @@ use std::path::Path;
 
 use glac_testkit::Server;
 
-use crate::user::{User, tiny_image};
+use glac_testkit::user::{User, tiny_image};
 
 fn page(name: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name)).unwrap()
@@ -134,4 +134,34 @@ fn the_examples_work() {
 
     let shown = run(&examples("README.md")[0]);
     assert!(shown.starts_with("Python 3") && shown.ends_with("4 saved sandboxes."), "{shown}");
+}
+
+#[test]
+fn the_networks_examples_work() {
+    let server = Server::unstarted("data");
+    // The names in the rules are not to be looked up outside.
+    server.start(&["--resolver", &server.address]);
+    let user = User::of(&server);
+    let (host, port) = server.ssh_address.split_once(':').unwrap();
+    user.ok("mkdir .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; touch notes.txt");
+    let options = format!(
+        "-F none -o HostName={host} -i .ssh/id_ed25519 -o UserKnownHostsFile=known \
+         -o StrictHostKeyChecking=accept-new"
+    );
+    let stand_ins = format!(
+        r#"curl() {{ command curl -sf --connect-to ::{} "$@"; }}
+        ssh() {{ command ssh {options} "$@"; }}; scp() {{ command scp {options} "$@"; }}"#,
+        server.address
+    );
+    let run = |example: &str| user.ok(&format!("{stand_ins}\n{}", example.replace("2222", port)));
+
+    let [links, token, egress, ssh] = &examples("docs/network.md")[..] else {
+        panic!("a new example")
+    };
+    assert_eq!(run(links).matches("<h1>Directory listing").count(), 2);
+    assert!(run(token).starts_with("glt1."));
+    run(egress);
+    assert!(user.ok("glac sandboxes get web").contains("*.example.com:443"));
+    assert!(run(ssh).ends_with("\nLinux"));
+    user.ok("glac sandboxes exec web test -f /srv/notes.txt");
 }

@@ -2,7 +2,7 @@
 
 use glac_testkit::{Method, SendRequest, Server, TestImage, json};
 
-use crate::user::User;
+use glac_testkit::user::User;
 
 #[test]
 fn input_output_and_terminals_carry_on_across_restarts_with_each_byte_once() {

@@ -2,7 +2,7 @@
 
 use glac_testkit::Registry;
 
-use crate::user::{User, tiny_image};
+use glac_testkit::user::{User, tiny_image};
 
 #[test]
 fn an_archive_is_imported_listed_and_deleted() {

@@ -2,7 +2,7 @@
 
 use glac_testkit::json;
 
-use crate::user::{User, id_in};
+use glac_testkit::user::{User, id_in};
 
 #[test]
 fn a_sandbox_is_created_shown_restarted_and_deleted_by_its_name() {
@@ -118,13 +118,13 @@ fn a_bad_value_is_refused_with_its_name() {
 #[test]
 fn what_belongs_to_a_later_feature_is_refused_by_name() {
     let user = User::new();
-    user.write("later.json", r#"{"egress": {}}"#);
+    user.write("later.json", r#"{"volumes": []}"#);
     for (words, code, name) in [
         ("sandboxes create $small --sleep-after-seconds 300", 2, "--sleep-after-seconds"),
         ("sandboxes create $small --volume=data:/data", 2, "--volume"),
         ("sandboxes update web --checkpoint on", 2, "--checkpoint"),
         ("run $small --init systemd true", 125, "--init"),
-        ("sandboxes create $small --from later.json", 1, "egress"),
+        ("sandboxes create $small --from later.json", 1, "volumes"),
         ("sandboxes create $small --disk 20G", 1, "disk"),
         ("templates build --name app .", 2, "build"),
         ("cubes list", 2, "cubes"),

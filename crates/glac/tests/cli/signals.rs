@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::user::{User, id_in};
+use glac_testkit::user::{User, id_in};
 
 const STUBBORN: &str = r#"'trap "echo caught" INT; echo up; while :; do sleep 0.1; done'"#;
 

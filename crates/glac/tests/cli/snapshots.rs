@@ -1,6 +1,6 @@
 //! `glac snapshots`, and the `snapshot` and `fork` of `glac sandboxes`.
 
-use crate::user::{User, id_in};
+use glac_testkit::user::{User, id_in};
 
 #[test]
 fn a_snapshot_is_taken_shown_carried_on_from_and_deleted_by_its_name() {

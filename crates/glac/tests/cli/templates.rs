@@ -2,7 +2,7 @@
 
 use glac_testkit::eventually;
 
-use crate::user::{User, id_in};
+use glac_testkit::user::{User, id_in};
 
 #[test]
 fn a_template_is_built_with_its_log_shown_and_is_copied_by_its_name() {

@@ -1,6 +1,6 @@
 //! `shell` and `--tty`, and all else that differs on a terminal.
 
-use crate::user::{User, id_in, tiny_image};
+use glac_testkit::user::{User, id_in, tiny_image};
 
 #[test]
 fn a_shell_has_this_terminals_size_and_keys_and_gives_its_modes_back() {

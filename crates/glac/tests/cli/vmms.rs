@@ -4,7 +4,7 @@ use std::fs;
 
 use glac_testkit::{Releases, Server};
 
-use crate::user::{Ended, User};
+use glac_testkit::user::{Ended, User};
 
 /// Gives them a PATH with no Firecracker, and a cache that borrows the machine's kernel and image.
 const MOVE_IN: &str = r#"mkdir -p bin cache/v1

@@ -5,12 +5,11 @@ use std::io::Read;
 use glac_testkit::{Method, Reply, SendRequest, Server, Value, json};
 use reqwest::blocking::Body;
 
-use crate::support::{MIB, assert_has, begin, patch, small, small_fields, small_with};
+use crate::support::{MIB, assert_has, begin, small, small_fields, small_with};
 
 /// Fields of features that do not exist. One leaves this list when it starts to work.
 const NOT_BUILT: &str = "
     init
-    public_ports egress project_network
     sleep_after_seconds sleep_notice_ms sleep_hold_max_ms awake_ports connection_idle_seconds
     delete_after_idle_ms volumes drives checkpoint region";
 
@@ -93,7 +92,7 @@ fn a_field_whose_feature_does_not_exist_is_refused_by_name() {
     let others = NOT_BUILT.split_whitespace().map(|field| (field, json!({field: null})));
     for (field, mut body) in others.chain([larger_disk]) {
         assert_refuses(server.post("/v1/sandboxes", body.clone()), field, "not supported");
-        assert_refuses(patch(&sandbox, body.clone()), field, "not supported");
+        assert_refuses(sandbox.patch(body.clone()), field, "not supported");
         body["command"] = json!("true");
         assert_refuses(server.post("/v1/run", body), field, "not supported");
     }

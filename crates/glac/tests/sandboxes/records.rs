@@ -9,9 +9,7 @@ use glac_testkit::{
     Exec, Method, Reply, Sandbox, SendRequest, Server, Value, eventually, json, output_of,
 };
 
-use crate::support::{
-    MIB, all_pages, assert_has, in_parallel, patch, small, small_fields, small_with,
-};
+use crate::support::{MIB, all_pages, assert_has, in_parallel, small, small_fields, small_with};
 
 /// Sends a request with a time that is about to come, again if the time came first.
 fn expiring(send: impl Fn(Value) -> Reply) -> Reply {
@@ -50,14 +48,14 @@ fn a_name_is_unique_works_in_place_of_the_id_and_is_freed_with_its_sandbox() {
 
     let create = |name: &str| server.post("/v1/sandboxes", small_fields(json!({"name": name})));
     create("unique").expect_error(409, "name_taken");
-    patch(&second, json!({"name": "unique"})).expect_error(409, "name_taken");
+    second.patch(json!({"name": "unique"})).expect_error(409, "name_taken");
     for name in ["", "Upper", "a_b", "a/b", &"a".repeat(64), &first.id] {
         assert_eq!(create(name).expect_error(400, "invalid_field")["field"], "name");
     }
 
     server.delete("/v1/sandboxes/unique").expect(204);
     server.delete("/v1/sandboxes/unique").expect_error(404, "not_found");
-    patch(&second, json!({"name": "unique"})).expect(200);
+    second.patch(json!({"name": "unique"})).expect(200);
     assert_eq!(server.get("/v1/sandboxes/unique").expect(200)["id"], second.id);
 }
 
@@ -66,12 +64,12 @@ fn a_patch_leaves_absent_keys_alone_and_null_means_none() {
     let labels = json!({"team": "a"});
     let sandbox = small_with(json!({"name": "patched", "env": {"A": "a"}, "metadata": labels}));
     sandbox.settled();
-    let changed = patch(&sandbox, json!({"env": {"B": "b"}, "stop": {"grace_ms": 5}})).expect(200);
+    let changed = sandbox.patch(json!({"env": {"B": "b"}, "stop": {"grace_ms": 5}})).expect(200);
     assert_has(&changed, json!({"name": "patched", "env": {"B": "b"}, "metadata": labels}));
     assert_eq!(changed["stop"], json!({"signal": "SIGTERM", "grace_ms": 5}));
     assert_eq!(sandbox.sh("tool"), "image b image");
 
-    patch(&sandbox, json!({"name": null, "env": null, "metadata": null, "stop": null})).expect(200);
+    sandbox.patch(json!({"name": null, "env": null, "metadata": null, "stop": null})).expect(200);
     let cleared = sandbox.get();
     assert_has(&cleared, json!({"name": null, "env": {}, "metadata": {}}));
     assert_eq!(cleared["stop"]["grace_ms"], 10_000);
@@ -90,7 +88,7 @@ fn a_patch_that_is_refused_changes_nothing() {
         (json!({"metadata": {"product": "a"}}), "reserved_metadata", "metadata.product"),
     ] {
         fields["name"] = json!("never");
-        assert_eq!(patch(&sandbox, fields).expect_error(400, code)["field"], field);
+        assert_eq!(sandbox.patch(fields).expect_error(400, code)["field"], field);
     }
     assert_eq!(sandbox.get(), before);
 }
@@ -150,12 +148,12 @@ fn a_sandbox_is_stopped_and_deleted_when_it_expires_and_no_sooner() {
         running.exec(json!({"command": "trap 'echo bye; exit' TERM; /bin/sleep 900 & wait"}));
     running.until("pidof sleep");
     let lines = exec.lines(0, true);
-    expiring(|fields| patch(&running, fields)).expect(200);
+    expiring(|fields| running.patch(fields)).expect(200);
     assert_eq!(lines.flat_map(|line| Exec::data(&line)).collect::<Vec<_>>(), b"bye\n");
     for sandbox in [&born_expiring, &running] {
         eventually("it is gone", || sandbox.request(Method::GET, "").reply().status == 404);
     }
-    assert_eq!(patch(&spared, json!({"expires_at": null})).expect(200)["expires_at"], Value::Null);
+    assert_eq!(spared.patch(json!({"expires_at": null})).expect(200)["expires_at"], Value::Null);
 }
 
 #[test]

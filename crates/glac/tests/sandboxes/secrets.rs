@@ -4,7 +4,7 @@ use std::process::Command;
 
 use glac_testkit::{Method, SendRequest, Server, Value, json};
 
-use crate::support::{all_pages, patch, small, small_fields, small_with};
+use crate::support::{all_pages, small, small_fields, small_with};
 
 #[track_caller]
 fn set(name: &str, value: &str) -> Value {
@@ -22,7 +22,7 @@ fn each_command_gets_the_value_that_is_current_when_it_starts() {
     earlier.feed("", true).expect(200);
     assert_eq!(earlier.output(), b"first\n");
 
-    patch(&sandbox, json!({"secret_env": {"OTHER": "rotated"}})).expect(200);
+    sandbox.patch(json!({"secret_env": {"OTHER": "rotated"}})).expect(200);
     assert_eq!(sandbox.sh("echo ${TOKEN-none} ${OTHER+set}"), "none set");
 }
 
@@ -31,10 +31,10 @@ fn a_missing_secret_is_refused_by_the_field_that_names_it() {
     let (server, sandbox) = (Server::shared(), small());
     let fields = json!({"secret_env": {"TOKEN": "fleeting"}});
     let create = server.post("/v1/sandboxes", small_fields(fields.clone()));
-    let change = patch(&sandbox, fields.clone());
+    let change = sandbox.patch(fields.clone());
 
     set("fleeting", "x");
-    patch(&sandbox, fields).expect(200);
+    sandbox.patch(fields).expect(200);
     server.delete("/v1/secrets/fleeting").expect(204);
     server.delete("/v1/secrets/fleeting").expect_error(404, "not_found");
     for reply in [create, change, sandbox.post("/run", json!({"command": "true"}))] {

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::Once;
 
-use glac_testkit::{Method, Sandbox, SendRequest, Server, TestImage, Value, json};
+use glac_testkit::{Sandbox, Server, TestImage, Value, json};
 pub use glac_testkit::{all_pages, assert_has, noise};
 
 pub const MIB: usize = 1 << 20;
@@ -43,11 +43,6 @@ pub fn small_with(fields: Value) -> Sandbox<'static> {
 
 pub fn small() -> Sandbox<'static> {
     small_with(json!({}))
-}
-
-#[track_caller]
-pub fn patch(sandbox: &Sandbox, fields: Value) -> glac_testkit::Reply {
-    sandbox.request(Method::PATCH, "").json(&fields).reply()
 }
 
 /// Sends the start of a request. Dropping the result hangs up.

@@ -111,7 +111,7 @@ fn kernel_version() -> Vec<u32> {
 fn a_killed_disk_supervisor_makes_guests_boot_again_from_all_that_they_flushed() {
     let server = server();
     let sandbox = small(&server);
-    let mut traces = Traces::of(&sandbox);
+    let (mut traces, mounted) = (Traces::of(&sandbox), mounts(&server).len());
 
     for is_watched in [true, false] {
         mark(&sandbox);
@@ -130,7 +130,7 @@ fn a_killed_disk_supervisor_makes_guests_boot_again_from_all_that_they_flushed()
         assert_lost(&sleeper);
         assert_booted_from_its_disk(&sandbox);
         assert_eq!(checksum_on_disk(&sandbox, "/data"), checksum);
-        assert_eq!(mounts(&server).len(), 1);
+        assert_eq!(mounts(&server).len(), mounted);
         traces.note();
     }
     assert_eq!(small(&server).sh("echo new"), "new");

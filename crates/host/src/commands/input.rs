@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use glac_protocol::message::{Fed, Feed};
 use glac_protocol::{CallError, Client};
-use glac_types::{Error, ErrorCode};
+use glac_types::{Error, ErrorCode, ExecId};
 use tokio::sync::OwnedMutexGuard;
 
 use super::command::Command;
@@ -29,7 +29,7 @@ impl Command {
         let agent = self.agent().await;
         let mut feeder = None;
         if let Some(agent) = &agent {
-            let asking = Feeder { command: self, client: &agent.client, position: 0 };
+            let asking = Feeder { id: self.id(), client: &agent.client, position: 0 };
             if let Some(fed) = agent.unless_stalled(asking.call(None, Bytes::new(), false)).await? {
                 let position = offset.unwrap_or(fed.position);
                 if position > fed.position && !fed.closed {
@@ -64,7 +64,7 @@ impl Command {
     /// Feeds it the input that came with its request, or what a previous server had not yet fed.
     pub(super) async fn feed_stored(&self, client: &Client, _turn: Option<OwnedMutexGuard<()>>) {
         let Ok(input) = std::fs::read(self.input_path()) else { return };
-        let mut feeder = Feeder { command: self, client, position: 0 };
+        let mut feeder = Feeder { id: self.id(), client, position: 0 };
         let fed = async {
             feeder.write(input.into()).await?;
             if self.record.open_stdin { Ok(()) } else { feeder.close().await }
@@ -75,15 +75,15 @@ impl Command {
     }
 }
 
-struct Feeder<'a> {
-    command: &'a Command,
-    client: &'a Client,
-    position: u64,
+pub(super) struct Feeder<'a> {
+    pub id: &'a ExecId,
+    pub client: &'a Client,
+    pub position: u64,
 }
 
 impl Feeder<'_> {
     /// Says whether the command took it all.
-    async fn write(&mut self, mut data: Bytes) -> Result<bool, CallError> {
+    pub async fn write(&mut self, mut data: Bytes) -> Result<bool, CallError> {
         while !data.is_empty() {
             let piece = data.slice(..data.len().min(PIECE));
             let Some(reached) = self.send(piece.clone(), false).await? else {
@@ -100,7 +100,7 @@ impl Feeder<'_> {
         Ok(true)
     }
 
-    async fn close(&mut self) -> Result<(), CallError> {
+    pub async fn close(&mut self) -> Result<(), CallError> {
         self.send(Bytes::new(), true).await.map(drop)
     }
 
@@ -119,7 +119,7 @@ impl Feeder<'_> {
         data: Bytes,
         close: bool,
     ) -> Result<Option<Fed>, CallError> {
-        let feed = Feed { id: self.command.id().to_string(), position, close };
+        let feed = Feed { id: self.id.to_string(), position, close };
         match self.client.send(feed, data).await {
             Ok((fed, _)) => Ok(Some(fed)),
             Err(CallError::Fault(_)) => Ok(None),

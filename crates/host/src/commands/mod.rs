@@ -7,6 +7,7 @@ mod command;
 mod inheritance;
 mod input;
 mod log;
+mod login;
 mod output;
 mod pump;
 mod unlisted;
@@ -26,6 +27,7 @@ use parking_lot::Mutex;
 pub use self::command::Command;
 use self::command::{End, Record};
 pub(crate) use self::inheritance::Inheritance;
+pub use self::login::{Login, LoginOutput, LoginProgram, LoginSpec};
 pub(crate) use self::unlisted::run_unlisted;
 use crate::error::internal;
 use crate::guest::Agent;
@@ -247,5 +249,6 @@ fn to_spawn(id: &ExecId, image: &ImageConfig, request: CommandRequest, has_input
         open_stdin: request.open_stdin || has_input,
         tty: request.tty.map(|size| WindowSize { cols: size.cols, rows: size.rows }),
         timeout_ms: request.timeout_ms,
+        is_login: false,
     }
 }

@@ -95,7 +95,7 @@ async fn pump(command: &Command, client: &Client, mut next: Pending<Progress>) -
 }
 
 /// The runs of an answer, if it is one that an honest agent could have given.
-fn check(progress: &Progress, from: u64, len: usize) -> Option<Vec<(Stream, usize)>> {
+pub(super) fn check(progress: &Progress, from: u64, len: usize) -> Option<Vec<(Stream, usize)>> {
     let runs = progress.runs.iter().map(|&(stream, len)| match stream {
         message::Stream::Stdout => (Stream::Stdout, len as usize),
         message::Stream::Stderr => (Stream::Stderr, len as usize),

@@ -20,7 +20,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use bytes::Bytes;
 use glac_disk::Disks;
+use glac_net::Place;
 use glac_protocol::message::Shutdown;
 use glac_types::{Error, FailureCode, SandboxId};
 use glac_vmm::{Purpose, Vm};
@@ -52,6 +54,7 @@ pub struct Jobs {
     pub dir: InstanceDir,
     pub spec: Arc<Mutex<InstanceSpec>>,
     pub origin: Arc<Mutex<Option<Origin>>>,
+    pub place: Arc<Place>,
     pub commands: Arc<Commands>,
     pub status: watch::Sender<Status>,
     /// What it was before it was handed out, until its first job takes that over.
@@ -154,6 +157,10 @@ impl Jobs {
             // It was running when the host was shut down.
             return Ok(if self.dir.saved().exists() { Some(self.wake(false).await) } else { None });
         };
+        // The last server may have died between recording new rules and enforcing them.
+        if let Err(error) = self.place.enforce().await {
+            tracing::error!(sandbox = %self.id, "its network rules are out of date: {error:#}");
+        }
         let guest = self.host.guest(vm, self.id.as_str());
         // If this fails the VMM is on its way out, which its owner will notice.
         let _ = guest.resume().await;
@@ -184,6 +191,8 @@ impl Jobs {
             mark_ready(&self.host.disks, &self.id, &run)?;
             // From its first instruction on, the disk no longer matches the capture.
             stored::rename(&saved, &run.stale_capture()).await?;
+            // The operator may have changed the prefix meanwhile.
+            drop(guest.agent().client.send(self.place.addresses(), Bytes::new()));
             guest.resume().await?;
             stored::remove_tree(&run.stale_capture()).await?;
             anyhow::Ok(guest)

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use glac_net::{Addresses, Network, Place, Policy};
 use glac_types::{
     Error, ExecId, Limits, Progress, Runtime, SandboxId, SandboxStatus, SleepTier, StopRequest,
 };
@@ -22,13 +23,14 @@ pub(crate) use self::jobs::{adopt, keep_disk, save};
 use self::lifecycle::Request;
 use self::owner::Waiter;
 use crate::capture::Shot;
-use crate::commands::{Command, CommandSpec, Commands};
-use crate::error::{Failure, deleted};
+use crate::commands::{Command, CommandSpec, Commands, Login, LoginSpec};
+use crate::error::{Failure, deleted, internal};
 use crate::files::Files;
 use crate::guest::Agent;
 use crate::host::Shared;
 use crate::images::RootImage;
 use crate::pool::Spare;
+use crate::ports::Ports;
 use crate::service::Service;
 use crate::snapshots::Snapshot;
 use crate::templates::Recipe;
@@ -44,6 +46,9 @@ pub struct InstanceSpec {
     pub stop: StopRequest,
     /// Started at each boot from its disk. A copy has it running already.
     pub service: Option<Service>,
+    pub policy: Policy,
+    /// Of two wishes, the one with the higher number stands.
+    pub generation: u64,
 }
 
 /// What an instance starts as a copy of. It is looked at only until the instance has a disk.
@@ -60,6 +65,7 @@ pub enum Origin {
 pub struct Status {
     pub status: SandboxStatus,
     pub sleep_tier: Option<SleepTier>,
+    pub addresses: Addresses,
     pub progress: Option<Progress>,
     pub failure: Option<Failure>,
     /// Why it last booted from its disk when it had saved memory to carry on from.
@@ -86,6 +92,8 @@ pub struct Instance {
     spec: Arc<Mutex<InstanceSpec>>,
     origin: Arc<Mutex<Option<Origin>>>,
     commands: Arc<Commands>,
+    place: Arc<Place>,
+    network: Arc<Network>,
 }
 
 impl Instance {
@@ -96,9 +104,12 @@ impl Instance {
         spare: Option<Spare>,
     ) -> Self {
         let (requests, inbox) = mpsc::unbounded_channel();
+        let (network, place) = (host.network.clone(), host.network.place(spec.id.as_str()));
+        place.want(spec.generation, spec.policy.clone());
         let (publish, status) = watch::channel(Status {
             status: SandboxStatus::Starting,
             sleep_tier: None,
+            addresses: place.addresses(),
             progress: None,
             failure: None,
             memory_lost: None,
@@ -119,12 +130,13 @@ impl Instance {
             dir,
             spec: spec.clone(),
             origin: origin.clone(),
+            place: place.clone(),
             commands: commands.clone(),
             status: publish,
             spare: Mutex::new(spare),
         };
         tokio::spawn(owner::own(Arc::new(jobs), inbox));
-        Self { requests, status, spec, origin, commands }
+        Self { requests, status, spec, origin, commands, place, network }
     }
 
     pub fn id(&self) -> SandboxId {
@@ -154,6 +166,16 @@ impl Instance {
     /// Replaces what its next start will go by.
     pub fn revise(&self, spec: InstanceSpec) {
         *self.spec.lock() = spec;
+    }
+
+    /// Returns once these rules, or those of a later generation, are in force.
+    pub async fn enforce(&self, generation: u64, policy: Policy) -> Result<(), Error> {
+        self.place.want(generation, policy);
+        self.place.enforce().await.map_err(internal)
+    }
+
+    pub fn is_public(&self, port: u16) -> bool {
+        self.place.policy().public_ports.contains(&port)
     }
 
     /// Stops it in good order if it runs, and boots it from its disk. If it has never had one, it
@@ -189,7 +211,8 @@ impl Instance {
     pub async fn running(&self) -> Result<Running, Error> {
         let agent = self.request(Request::Use).await?;
         let (agent, image) = agent.zip(self.status.borrow().image.clone()).ok_or_else(deleted)?;
-        Ok(Running { agent, image, commands: self.commands.clone() })
+        let (place, network) = (self.place.clone(), self.network.clone());
+        Ok(Running { agent, image, commands: self.commands.clone(), place, network })
     }
 
     /// Has its guest captured into `dir`, and says how long that kept it still.
@@ -217,12 +240,22 @@ pub struct Running {
     agent: Agent,
     image: Arc<RootImage>,
     commands: Arc<Commands>,
+    place: Arc<Place>,
+    network: Arc<Network>,
 }
 
 impl Running {
     /// Starts a command, unless one with its id has been started before.
     pub async fn start_command(self, spec: CommandSpec) -> Result<Arc<Command>, Error> {
         self.commands.start(self.agent, &self.image.config, spec).await
+    }
+
+    pub async fn log_in(self, spec: LoginSpec) -> Result<Login, Error> {
+        Login::start(self.agent, &self.image.config, spec).await
+    }
+
+    pub fn ports(self) -> Ports {
+        Ports { agent: self.agent, place: self.place, network: self.network }
     }
 
     /// Has it write out what it has cached, so that its disk is of use even without its memory.

@@ -18,7 +18,7 @@ use crate::images::{ImageSource, RootImage};
 use crate::pool::{Spare, Stock};
 use crate::snapshots::Snapshot;
 use crate::templates::{BuildReport, Recipe, Templates};
-use crate::{OnProgress, stored};
+use crate::{OnProgress, Service, stored};
 
 /// One attempt to start.
 struct Start<'a> {
@@ -96,12 +96,13 @@ impl Start<'_> {
         let image = Arc::new(unless(self.interrupt, fetch).await?);
         status.send_modify(|now| (now.image, now.fetched) = (Some(image.clone()), true));
 
+        let unstarted = self.spec.service.as_ref().filter(|_| recipe.startup.is_none());
         if let Some(mut spare) = spare.filter(|spare| spare.stock.image.snapshot == image.snapshot)
         {
             match self.take_over(&mut spare).await {
                 Ok(()) => {
                     commands.reload();
-                    return self.make_own(spare.guest, image).await;
+                    return self.make_own(spare.guest, image, unstarted).await;
                 }
                 Err(error) => tracing::info!(sandbox = %id, "its spare is of no use: {error:#}"),
             }
@@ -112,16 +113,18 @@ impl Start<'_> {
         let on_report = |report: &BuildReport| self.report(report.stage);
         let template =
             unless(self.interrupt, Templates::get(host, &recipe, &image, on_report)).await?;
-        let guest = self.copy(&template.original, image.clone()).await?;
+        let guest = self.copy(&template.original).await?;
+        let guest = self.make_own(guest, image.clone(), unstarted).await?;
         host.pool.open(Stock { template: template.id.clone(), recipe, image });
         Ok(guest)
     }
 
     async fn take_over(&self, spare: &mut Spare) -> anyhow::Result<()> {
         ensure!(!spare.guest.has_ended(), "its guest has stopped");
+        self.jobs.place.enforce().await?;
         spare.guest.resume().await?;
         if spare.identity != self.identity() {
-            unless(self.interrupt, self.identity().give(&mut spare.guest)).await?;
+            unless(self.interrupt, self.give_identity(&mut spare.guest)).await?;
         }
         Ok(())
     }
@@ -130,7 +133,7 @@ impl Start<'_> {
         let (Jobs { host, id, commands, .. }, image) = (self.jobs, snapshot.image.clone());
         self.jobs.status.send_modify(|now| now.image = Some(image.clone()));
         let Some(obstacle) = host.obstacle_to_loading(&snapshot.original.dir)? else {
-            return self.copy(&snapshot.original, image).await;
+            return self.make_own(self.copy(&snapshot.original).await?, image, None).await;
         };
         host.inherit(id, &snapshot.original).await?;
         commands.reload();
@@ -140,32 +143,42 @@ impl Start<'_> {
         self.boot_from_disk(image).await
     }
 
-    async fn copy(&self, original: &Original, image: Arc<RootImage>) -> anyhow::Result<Guest> {
+    async fn copy(&self, original: &Original) -> anyhow::Result<Guest> {
         let Jobs { host, id, commands, .. } = self.jobs;
         let _turn = unless(self.interrupt, async { Ok(host.copies.acquire().await?) }).await?;
         let mut guest = host.copy(id, original, self.spec.limits, Priority::Normal).await?;
         commands.reload();
         // While the guest has the CPU, so that keeping the disk finds little left to flush.
-        let adopt = unless(self.interrupt, self.identity().give(&mut guest));
+        let adopt = unless(self.interrupt, self.give_identity(&mut guest));
         tokio::join!(adopt, host.disks.flush(id.as_str())).0?;
-        self.make_own(guest, image).await
+        Ok(guest)
     }
 
-    /// Makes a copy that has been given its identity count.
-    async fn make_own(&self, guest: Guest, image: Arc<RootImage>) -> anyhow::Result<Guest> {
+    /// Makes a copy that has been given its identity count, with a service that it still lacks.
+    async fn make_own(
+        &self,
+        mut guest: Guest,
+        image: Arc<RootImage>,
+        unstarted: Option<&Service>,
+    ) -> anyhow::Result<Guest> {
         let Jobs { host, id, dir, commands, .. } = self.jobs;
+        if let Some(service) = unstarted {
+            self.serve(service, &mut guest, &image).await?;
+        }
         // The record comes last. A crash must never leave it with a disk but without its memory.
         mark_ready(&host.disks, id, &dir.run())?;
         if !dir.record().exists() {
             keep_disk(host, id, image.clone()).await?;
         }
         self.jobs.has_disk_of(image);
-        commands.attach(&guest.agent());
+        if unstarted.is_none() {
+            commands.attach(&guest.agent());
+        }
         Ok(guest)
     }
 
     async fn boot_from_disk(&self, image: Arc<RootImage>) -> anyhow::Result<Guest> {
-        let (Jobs { host, id, dir, commands, .. }, run) = (self.jobs, self.jobs.dir.run());
+        let (Jobs { host, id, dir, .. }, run) = (self.jobs, self.jobs.dir.run());
         self.jobs.has_disk_of(image.clone());
         self.report(Stage::Booting);
         let turn = unless(self.interrupt, async { Ok(host.boots.acquire().await?) }).await?;
@@ -178,15 +191,28 @@ impl Start<'_> {
         ensure!(host.disks.has_disk(id.as_str()).await?, "its disk is missing");
         let mut guest =
             unless(self.interrupt, host.boot(&run, id.as_str(), self.spec.limits)).await?;
-        unless(self.interrupt, self.identity().give(&mut guest)).await?;
+        unless(self.interrupt, self.give_identity(&mut guest)).await?;
         drop(turn);
 
         if let Some(service) = &self.spec.service {
-            self.report(Stage::StartingService);
-            unless(self.interrupt, service.start(&mut guest, commands, &image.config)).await?;
+            self.serve(service, &mut guest, &image).await?;
         }
         mark_ready(&host.disks, id, &run)?;
         Ok(guest)
+    }
+
+    async fn serve(
+        &self,
+        it: &Service,
+        guest: &mut Guest,
+        image: &RootImage,
+    ) -> anyhow::Result<()> {
+        self.report(Stage::StartingService);
+        unless(self.interrupt, it.start(guest, &self.jobs.commands, &image.config)).await
+    }
+
+    async fn give_identity(&self, guest: &mut Guest) -> anyhow::Result<()> {
+        self.identity().give(guest, self.jobs.place.addresses()).await
     }
 
     fn identity(&self) -> Identity {

@@ -51,12 +51,13 @@ impl Spare {
         stored::sync(&host.layout.spares()).await?;
         let template =
             Templates::open(host, &stock.template).await?.context("its template has gone")?;
+        let addresses = stock.recipe.place(host, id.as_str()).addresses();
         let mut guest =
             host.copy(&id, &template.original, stock.recipe.limits, Priority::Background).await?;
         drop(template);
 
         let identity = stock.recipe.identity(id.as_str());
-        identity.clone().give(&mut guest).await?;
+        identity.clone().give(&mut guest, addresses).await?;
         rehearse(&mut guest, &stock.image).await?;
         guest.vm.pause().await?;
         guest.vm.set_priority(Priority::Normal)?;

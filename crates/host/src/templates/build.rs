@@ -107,6 +107,7 @@ impl Builder {
         let run = Run(draft.join("run"));
         let captured = self.boot_and_capture(&draft, &run).await;
         run.destroy().await?;
+        host.network.release(name).await?;
         host.disks.remove_disk(name).await?;
         if captured.is_err() {
             stored::remove_tree(&draft).await?;
@@ -123,6 +124,7 @@ impl Builder {
         service.map(|service| service.request(&image.config)).transpose()?;
         fs_err::create_dir(draft)?;
         host.disks.create(name, &image.snapshot).await.context("the image is not on this host")?;
+        let addresses = recipe.place(host, name).addresses();
         // Only now, since the image could be deleted during the wait, and the disk does not mind.
         let boot = async {
             let _turn = host.boots.acquire().await?;
@@ -137,7 +139,7 @@ impl Builder {
         fs_err::create_dir(&folder)?;
         let commands = Arc::new(Commands::load(folder));
         if let Some(service) = service {
-            recipe.identity(name).give(&mut guest).await?;
+            recipe.identity(name).give(&mut guest, addresses).await?;
             unless(&self.unwanted, self.start(service, &mut guest, &commands)).await?;
             guest.ask(Prepare {}, PATIENCE).await?;
         }

@@ -11,6 +11,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
+use glac_net::{Place, Policy};
 use glac_types::{Limits, ProjectId, Runtime, TemplateId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,8 @@ pub struct Startup {
     pub service: Service,
     pub hostname: Option<String>,
     pub runtime: Runtime,
+    /// Holds while the service runs in the template and in its spares.
+    pub policy: Policy,
 }
 
 #[derive(Debug, Default)]
@@ -81,9 +84,10 @@ impl Recipe {
     }
 
     fn hash(&self, about: &About) -> TemplateId {
-        let startup = self.startup.as_ref().map(|Startup { service, hostname, runtime }| {
-            (&service.command, &service.ready, &service.env, hostname, runtime)
-        });
+        let startup =
+            self.startup.as_ref().map(|Startup { service, hostname, runtime, policy }| {
+                (&service.command, &service.ready, &service.env, hostname, runtime, policy)
+            });
         let key = (&self.project, about, self.limits, startup);
         let key = serde_json::to_vec(&key).expect("a recipe is plain data");
         TemplateId::from_digest(blake3::hash(&key).as_bytes())
@@ -95,6 +99,13 @@ impl Recipe {
             Some(it) => Identity::new(id, it.hostname.as_deref(), it.runtime.clone()),
             None => Identity::new(id, None, Runtime::default()),
         }
+    }
+
+    /// The place of a guest with this id, until someone asks for other rules.
+    pub(crate) fn place(&self, host: &Shared, id: &str) -> Arc<Place> {
+        let place = host.network.place(id);
+        place.want(0, self.startup.as_ref().map(|it| it.policy.clone()).unwrap_or_default());
+        place
     }
 
     fn about(&self, host: &Shared, image: &str) -> About {
@@ -157,10 +168,15 @@ mod tests {
             image: ImageSource::Unavailable(Error::not_found("")),
             limits: Limits { vcpus: 1, memory_bytes: 1, disk_bytes: 1 },
             name: None,
-            startup: Some(Startup { service, hostname: None, runtime: Runtime::default() }),
+            startup: Some(Startup {
+                service,
+                hostname: None,
+                runtime: Runtime::default(),
+                policy: Policy::default(),
+            }),
         };
         let about = About { image: "a".into(), platform: "a".into(), name: None };
-        let changes: [fn(&mut Recipe, &mut About); 13] = [
+        let changes: [fn(&mut Recipe, &mut About); 14] = [
             |_, _| {},
             |_, it| it.image = "b".into(),
             |_, it| it.platform = "b".into(),
@@ -173,6 +189,7 @@ mod tests {
             |it, _| startup(it).service.ready = Some(Ready::default()),
             |it, _| startup(it).service.env = Ok([("A".into(), "b".into())].into()),
             |it, _| startup(it).hostname = Some("b".into()),
+            |it, _| startup(it).policy.egress.deny = vec!["b.test".parse().unwrap()],
             |it, _| startup(it).runtime.shm_size_bytes = Some(1),
         ];
         let ids = changes.map(|change| {

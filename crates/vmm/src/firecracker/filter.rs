@@ -1,4 +1,4 @@
-//! The seccomp filter that Firecracker starts under. It has two jobs.
+//! The seccomp filter that Firecracker starts under. It has three jobs.
 //!
 //! It denies what no VMM needs. An official release adds strict filters of its own for each thread,
 //! but other builds add none.
@@ -7,6 +7,10 @@
 //! been mapped and nothing has read it. That tells where the memory is, which the API does not. It
 //! is also the moment to put a capture's changed pages over the template: Firecracker loads only one
 //! file, and a merged one would share no page with other guests.
+//!
+//! Last, Firecracker can take a TAP only by its name. So it is held as it asks for one, and the
+//! descriptor that it asks through is replaced by the VM's own. It then needs neither the TUN driver
+//! nor a place in the guests' network namespace.
 
 use std::io;
 use std::mem::{offset_of, zeroed};
@@ -15,7 +19,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use anyhow::{Context, ensure};
 use fs_err::os::unix::fs::FileExt;
-use libc::{seccomp_data, seccomp_notif, seccomp_notif_resp, sock_filter};
+use libc::{seccomp_data, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp, sock_filter};
 use rustix::ioctl::opcode;
 use rustix::process::Pid;
 use tokio::io::Interest;
@@ -31,6 +35,8 @@ const FIRST_X32_CALL: u32 = 0x4000_0000;
 /// ```
 const SET_MEMORY: [u32; 2] =
     [opcode::write::<[u8; 32]>(0xae, 0x46), opcode::write::<[u8; 160]>(0xae, 0x49)];
+
+const ATTACH_TAP: u32 = libc::TUNSETIFF as u32;
 
 #[rustfmt::skip]
 const DENIED: &[libc::c_long] = {
@@ -69,7 +75,8 @@ impl Filter {
         program.extend(unless(BPF_JEQ, AUDIT_ARCH_X86_64, deny));
         program.push(load(offset_of!(seccomp_data, nr)));
         program.extend(when(BPF_JGE, FIRST_X32_CALL, deny));
-        let hold = SET_MEMORY.map(|request| when(BPF_JEQ, request, libc::SECCOMP_RET_USER_NOTIF));
+        let held = [SET_MEMORY[0], SET_MEMORY[1], ATTACH_TAP];
+        let hold = held.map(|request| when(BPF_JEQ, request, libc::SECCOMP_RET_USER_NOTIF));
         program.extend(call(libc::SYS_ioctl, &[&[argument(1)], hold.as_flattened()].concat()));
         let unix_only = unless(BPF_JEQ, libc::AF_UNIX as u32, deny);
         for number in [libc::SYS_socket, libc::SYS_socketpair] {
@@ -99,6 +106,10 @@ impl Filter {
     }
 }
 
+/// What becomes of a call that was held: it is carried out, or said to have been.
+const GO_ON: u32 = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+const DONE: u32 = 0;
+
 /// Where Firecracker is held. Once this is dropped, it can give KVM no more memory.
 #[derive(Debug)]
 pub struct Gate {
@@ -119,11 +130,15 @@ impl Gate {
         self,
         bytes: u64,
         meanwhile: impl FnOnce(Vec<Range<u64>>) -> F,
-    ) -> anyhow::Result<Vec<Range<u64>>> {
+    ) -> anyhow::Result<(Self, Vec<Range<u64>>)> {
         let memory = fs_err::File::open(format!("/proc/{}/mem", self.pid))?;
         let (mut regions, mut left, mut floor) = (Vec::new(), bytes, 0);
         loop {
             let call = self.next().await.context("the VMM has exited")?;
+            ensure!(
+                call.data.args[1] as u32 != ATTACH_TAP,
+                "the VMM gave its guest too little memory"
+            );
             let mut fields = [[0; 8]; 4];
             memory.read_exact_at(fields.as_flattened_mut(), call.data.args[2])?;
             let [_, guest_address, size, address] = fields.map(u64::from_ne_bytes);
@@ -132,10 +147,29 @@ impl Gate {
             (left, floor) = (left - size, guest_address.saturating_add(size));
             if left == 0 {
                 meanwhile(regions.clone()).await?;
-                return self.let_pass(&call).map(|()| regions);
+                return self.answer(&call, GO_ON).map(|()| (self, regions));
             }
-            self.let_pass(&call)?;
+            self.answer(&call, GO_ON)?;
         }
+    }
+
+    /// Waits until a TAP is asked for, and gives this one.
+    pub async fn hand_over(self, tap: &OwnedFd) -> anyhow::Result<Self> {
+        const ADD: u32 = opcode::write::<seccomp_notif_addfd>(b'!', 3);
+        let call = self.next().await.context("the VMM has exited")?;
+        ensure!(call.data.args[1] as u32 == ATTACH_TAP, "the VMM laid out memory unexpectedly");
+        let swap = seccomp_notif_addfd {
+            id: call.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+            srcfd: tap.as_raw_fd() as u32,
+            newfd: call.data.args[0] as u32,
+            newfd_flags: libc::O_CLOEXEC as u32,
+        };
+        // SAFETY: the kernel reads one `seccomp_notif_addfd`.
+        if unsafe { libc::ioctl(self.listener.as_raw_fd(), ADD as _, &swap) } < 0 {
+            return Err(io::Error::last_os_error()).context("giving the VMM its TAP");
+        }
+        self.answer(&call, DONE).map(|()| self)
     }
 
     async fn next(&self) -> io::Result<seccomp_notif> {
@@ -155,9 +189,8 @@ impl Gate {
         }
     }
 
-    fn let_pass(&self, call: &seccomp_notif) -> anyhow::Result<()> {
+    fn answer(&self, call: &seccomp_notif, flags: u32) -> anyhow::Result<()> {
         const SEND: u32 = opcode::read_write::<seccomp_notif_resp>(b'!', 1);
-        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         let verdict = seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
         // SAFETY: the kernel reads one `seccomp_notif_resp`.
         match unsafe { libc::ioctl(self.listener.as_raw_fd(), SEND as _, &verdict) } {

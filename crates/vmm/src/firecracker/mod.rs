@@ -7,6 +7,7 @@
 //! | `/firecracker` | The program. Any libraries are where the host has them |
 //! | `/kernel` and `/initramfs`, or `/memory` | What the VM starts from, read-only |
 //! | `/disks/N` | The disk at that position |
+//! | `/dev/net/tun` | An empty file, which the [`filter`] swaps for the VM's TAP once it is open |
 //! | `/log` | The run folder's log |
 //! | `/run` | The jail's folder on the host. The VMM can add to it only until its guest runs |
 
@@ -41,7 +42,9 @@ use crate::memory::GuestMemory;
 use crate::process::{Process, Setup};
 use crate::run_dir::{RunDir, Socket, make_pipe, open_pipe};
 use crate::vm::with_log;
-use crate::{Accel, BootSource, Capture, Disk, Interval, Machine, Vm, kernel_options, passing};
+use crate::{
+    Accel, BootSource, Capture, Disk, Interval, Machine, Vm, kernel_options, mac, passing,
+};
 
 const PATIENCE_FOR_START: Duration = Duration::from_secs(60);
 
@@ -70,9 +73,13 @@ impl Firecracker {
             for (path, body) in self.configuration(machine) {
                 api.put(&path, body).await?;
             }
+            let link = json!({"iface_id": "net", "host_dev_name": "tap", "guest_mac": mac()});
+            let link = api.put("/network-interfaces/net", link);
+            let gate = both(link, gate.hand_over(&machine.tap)).await?;
             seal(&dir)?;
             let start = api.put("/actions", json!({"action_type": "InstanceStart"}));
-            let regions = both(start, gate.admit(machine.memory_bytes, async |_| Ok(()))).await?;
+            let (_, regions) =
+                both(start, gate.admit(machine.memory_bytes, async |_| Ok(()))).await?;
             Monitor { regions, can_skip_sync: self.has_discard() }.record(&dir)?;
             Ok(process)
         };
@@ -130,7 +137,11 @@ impl Firecracker {
             }
             Ok(())
         };
-        let regions = both(load, gate.admit(machine.memory_bytes, patch)).await?;
+        let passage = async {
+            let (gate, regions) = gate.admit(machine.memory_bytes, patch).await?;
+            gate.hand_over(&machine.tap).await.map(|_| regions)
+        };
+        let regions = both(load, passage).await?;
         seal(dir)?;
         Monitor { regions, can_skip_sync: self.has_discard() }.record(dir)?;
         Ok(process)
@@ -219,6 +230,7 @@ impl Firecracker {
         for (inside, file) in files {
             root.show(Path::new(inside), file, Access::Read)?;
         }
+        root.empty_file(Path::new("/dev/net/tun"))?;
         root.show(Path::new("/run"), &dir.jail(), Access::Write)?;
         root.show(Path::new("/log"), &dir.log(), Access::Write)?;
         for (position, disk) in machine.disks.iter().enumerate() {
@@ -279,7 +291,7 @@ async fn both<T>(
     tokio::pin!(request);
     tokio::select! {
         biased;
-        answer = &mut request => answer.and(Err(anyhow!("the VMM gave its guest too little memory"))),
+        answer = &mut request => answer.and(Err(anyhow!("the VMM gave its guest too little memory, or no network"))),
         passed = gate => match (passed, request.await) {
             (Err(error), Err(refusal)) => Err(error.context(refusal)),
             (passed, answer) => answer.and(passed),

@@ -18,7 +18,7 @@ const FIRST_WITH_DISCARD: Version = Version { numbers: [1, 17, 0], is_release: t
 const HANG_AFTER_A_PAUSE: [[u32; 3]; 2] = [[1, 16, 0], [1, 16, 1]];
 
 /// Changes whenever the guest is given different devices, which old captures would not fit.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Version {

@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::Version;
-use crate::{Accel, BootSource, Disk, Machine, kernel_options};
+use crate::{Accel, BootSource, Disk, Machine, kernel_options, mac};
 
 #[derive(Debug)]
 pub enum Start<'a> {
@@ -36,6 +36,7 @@ pub struct Plan<'a> {
     pub control: RawFd,
     pub agent: RawFd,
     pub console: RawFd,
+    pub tap: RawFd,
 }
 
 #[derive(Default)]
@@ -105,6 +106,13 @@ impl Plan<'_> {
         args.add("-global", "virtio-mmio.force-legacy=off");
         args.add("-device", "virtio-serial-device,max_ports=2");
         args.add("-device", "virtserialport,chardev=agent,name=glac.agent");
+        args.add("-netdev", format!("tap,id=net,fd={}", self.tap));
+        // Otherwise a restored guest is told to announce itself, again and again.
+        args.add(
+            "-device",
+            format!("virtio-net-device,netdev=net,mac={},guest_announce=off", mac()),
+        );
+        args.add("-global", "migration.announce-rounds=0");
 
         for (index, disk) in self.machine.disks.iter().enumerate() {
             let node = disk_node(index);

@@ -29,7 +29,7 @@ const OLDEST: Version = Version(6, 2);
 const OPENS_MEMORY_READ_ONLY: Version = Version(8, 2);
 
 /// Changes whenever [`args`] gives the guest different devices, which old captures would not fit.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Version(u32, u32);
@@ -144,6 +144,7 @@ impl Qemu {
         let extra = if matches!(memory, Memory::Sealed(_)) { machine.memory_bytes } else { 0 };
         let Jail { user, cgroups } = Jail::create(&dir, machine, extra)?;
 
+        let tap = machine.tap.try_clone()?;
         // Listening before QEMU starts means never having to poll for its sockets.
         let mut listen = |socket| {
             let listener = OwnedFd::from(dir.listen(socket)?);
@@ -162,7 +163,9 @@ impl Qemu {
             control: listen(Socket::Control)?,
             agent: listen(Socket::Agent)?,
             console: listen(Socket::Console)?,
+            tap: tap.as_raw_fd(),
         };
+        inherited.push(tap);
 
         let mut command = Command::new(&self.program);
         command.args(plan.arguments()?).env_clear().current_dir("/");

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use glac_vmm::{
@@ -44,7 +45,11 @@ impl Host {
         let program = dir.path().join("firecracker");
         build.install(&program);
         let (vmm, priority) = (Vmm::firecracker(&program).unwrap(), Priority::Normal);
-        let machine = Machine { vcpus: 2, memory_bytes: 128 << 20, disks: Vec::new(), priority };
+        // The stand-in only reads it, so any file will do.
+        fs::write(dir.path().join("tap"), "the tap").unwrap();
+        let tap = Arc::new(fs::File::open(dir.path().join("tap")).unwrap().into());
+        let machine =
+            Machine { vcpus: 2, memory_bytes: 128 << 20, disks: Vec::new(), tap, priority };
         let mut host = Self { vmm, machine, run_dirs: RefCell::default(), dir };
         let [root, modules] = ["root", "modules"].map(|name| host.file(name));
         host.machine.disks = vec![Disk::Writable(root), Disk::ReadOnly(modules), Disk::Slot(None)];

@@ -86,3 +86,11 @@ pub async fn an_inserted_disk_is_mounted_like_the_others() {
     assert!(first.contains("nosuid,nodev,noexec") && !first.contains("shared:"), "{first}");
     assert_eq!(inserted, first);
 }
+
+pub async fn a_vmm_is_handed_its_tap_and_has_no_tun_driver() {
+    let host = Host::new();
+    for mut guest in both_kinds(&host).await {
+        assert_eq!(guest.ask(Order::Tap).await, "the tap");
+        assert!(guest.process().await.join("root/dev/net/tun").is_file());
+    }
+}

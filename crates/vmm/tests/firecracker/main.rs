@@ -50,6 +50,7 @@ fn run_tests(args: &[&str]) -> ExitCode {
         jail::a_vmm_cannot_fork_or_have_any_but_unix_sockets,
         jail::a_vmm_can_write_only_to_its_own_disks,
         jail::an_inserted_disk_is_mounted_like_the_others,
+        jail::a_vmm_is_handed_its_tap_and_has_no_tun_driver,
         strictness::the_stand_in_refuses_what_firecracker_would,
     ];
     let (flags, filters): (Vec<&str>, Vec<&str>) = args.iter().partition(|it| it.starts_with('-'));

@@ -30,6 +30,8 @@ pub enum Order {
     FirstRead(u64),
     /// Gives each disk's content.
     Disks,
+    /// Gives the content of what it has for a TAP.
+    Tap,
     WriteDisk(usize, String),
     Print(String),
     Exit,
@@ -95,6 +97,7 @@ fn obey(order: Order, machine: &mut Machine) -> Value {
         Order::Read(at) => json!(machine.memory.byte(at)),
         Order::FirstRead(at) => json!(machine.first_read.get(&at)),
         Order::Disks => machine.disks.iter().map(content).collect(),
+        Order::Tap => json!(machine.tap.as_ref().map(content)),
         Order::WriteDisk(position, text) => {
             json!(machine.disks[position].write_all_at(text.as_bytes(), 0).is_ok())
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Weak};
 
@@ -23,6 +24,7 @@ pub struct Machine {
     pub devices: Devices,
     /// In the order of the drives.
     pub disks: Vec<File>,
+    pub tap: Option<File>,
     pub memory: Memory,
     /// `None` before it has a VM.
     pub state: Option<State>,
@@ -40,6 +42,7 @@ pub struct Machine {
 pub struct Devices {
     size: Option<MachineConfig>,
     vsock: Option<Vsock>,
+    interface: Option<NetworkInterface>,
     drives: Vec<Drive>,
     /// The offsets that the guest has ever written.
     pub written: BTreeSet<u64>,
@@ -94,6 +97,11 @@ impl Machine {
                 self.has_kernel = true;
             }
             ["vsock"] => self.add_vsock(parse(body)?)?,
+            ["network-interfaces", id] => {
+                let interface: NetworkInterface = parse(body)?;
+                ensure!(interface.iface_id == *id, "the path and the body name different links");
+                self.add_interface(interface)?;
+            }
             ["drives", id] => {
                 let drive: Drive = parse(body)?;
                 ensure!(drive.drive_id == *id, "the path and the body name different drives");
@@ -109,6 +117,15 @@ impl Machine {
         ensure!(vsock.guest_cid >= 3, "that CID is reserved");
         guest::listen(UnixListener::bind(&vsock.uds_path)?, self.own.upgrade().unwrap());
         self.devices.vsock = Some(vsock);
+        Ok(())
+    }
+
+    fn add_interface(&mut self, interface: NetworkInterface) -> Result<()> {
+        let tap = open("/dev/net/tun", false)?;
+        // SAFETY: the request reads and writes an `ifreq`, which is this long.
+        let attached = unsafe { libc::ioctl(tap.as_raw_fd(), libc::TUNSETIFF, &mut [0u8; 40]) };
+        ensure!(attached == 0, "there is no TAP: {}", std::io::Error::last_os_error());
+        (self.tap, self.devices.interface) = (Some(tap), Some(interface));
         Ok(())
     }
 
@@ -149,7 +166,7 @@ impl Machine {
     }
 
     fn load(&mut self, load: Load) -> Result<()> {
-        let Devices { size, vsock, drives, written } =
+        let Devices { size, vsock, interface, drives, written } =
             parse(&fs::read(&load.snapshot_path)?).context("the snapshot is damaged")?;
         self.devices = Devices { size, written, ..Devices::default() };
         let file = open(&load.mem_backend.backend_path, true)?;
@@ -161,6 +178,7 @@ impl Machine {
         // The driver knows this failure by Firecracker's words for it.
         ensure!(!(load.clock_realtime && self.build.lacks_clock_stamp), "clock_realtime requested");
         drives.into_iter().try_for_each(|drive| self.add_drive(drive))?;
+        interface.into_iter().try_for_each(|interface| self.add_interface(interface))?;
         vsock.into_iter().try_for_each(|vsock| self.add_vsock(vsock))?;
         self.state = Some(if load.resume_vm { State::Resumed } else { State::Paused });
         Ok(())

@@ -1,6 +1,7 @@
 //! The server's settings. A flag comes first, then its `GLAC_*` variable, then the TOML file.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+mod network;
+
 use std::path::{self, Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -13,6 +14,8 @@ use glac_host::PoolSettings;
 use glac_types::MIN_MEMORY_BYTES;
 use glac_vmm::{AccelChoice, Choice, VmmChoice};
 use serde::Deserialize;
+
+pub use self::network::{Front, Ssh};
 
 const DEFAULT_FILE: &str = "/etc/glac/glac.toml";
 
@@ -81,9 +84,39 @@ struct Options {
     #[arg(long, env = "GLAC_CACHE_DIR", value_name = "DIR")]
     #[serde(alias = "cache-dir")]
     cache_dir: Option<PathBuf>,
-    /// The API's address [default: 127.0.0.1:7070]
+    /// The address of the API and of port links [default: 127.0.0.1:7070]
     #[arg(long, env = "GLAC_LISTEN", value_name = "HOST:PORT")]
     listen: Option<String>,
+    /// Port links are PORT-ID.DOMAIN [default: localhost]
+    #[arg(long, env = "GLAC_DOMAIN")]
+    domain: Option<String>,
+    /// Where users reach the server, if not at --listen; links get its scheme and port
+    #[arg(long, env = "GLAC_PUBLIC_URL", value_name = "URL")]
+    #[serde(alias = "public-url")]
+    public_url: Option<String>,
+    /// Serve TLS with this certificate chain, in PEM form; a renewed one is picked up
+    #[arg(long, env = "GLAC_TLS_CERT", value_name = "FILE")]
+    #[serde(alias = "tls-cert")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key
+    #[arg(long, env = "GLAC_TLS_KEY", value_name = "FILE")]
+    #[serde(alias = "tls-key")]
+    tls_key: Option<PathBuf>,
+    /// The SSH gateway's address, or off [default: 127.0.0.1:2222]
+    #[arg(long, env = "GLAC_SSH_LISTEN", value_name = "HOST:PORT")]
+    #[serde(alias = "ssh-listen")]
+    ssh_listen: Option<String>,
+    /// Where sandboxes' IPv6 addresses come from [default: a unique local prefix]
+    #[arg(long, env = "GLAC_IPV6_PREFIX", value_name = "PREFIX")]
+    #[serde(alias = "ipv6-prefix")]
+    ipv6_prefix: Option<String>,
+    /// Let sandboxes reach a private range or, with a port, a service on this host
+    #[arg(long, env = "GLAC_ALLOW_PRIVATE", value_name = "CIDR[:PORT]", value_delimiter = ',')]
+    #[serde(alias = "allow-private")]
+    allow_private: Vec<String>,
+    /// A name server to ask for sandboxes [default: those in /etc/resolv.conf]
+    #[arg(long, env = "GLAC_RESOLVER", value_name = "ADDRESS[:PORT]", value_delimiter = ',')]
+    resolver: Vec<String>,
     // As flags, these three are in `VmmOptions`.
     #[arg(skip)]
     vmm: Option<VmmOption>,
@@ -118,18 +151,10 @@ struct Options {
     #[arg(long, env = "GLAC_LOG", value_name = "error|warn|info|debug")]
     log: Option<String>,
 
-    // These are known so that they can be refused by name rather than ignored.
-    #[arg(long, env = "GLAC_DOMAIN", hide = true)]
-    domain: Option<Unsupported>,
-    #[arg(long, env = "GLAC_SSH_LISTEN", hide = true)]
-    #[serde(alias = "ssh-listen")]
-    ssh_listen: Option<Unsupported>,
+    // This is known so that it can be refused by name rather than ignored.
     #[arg(long, env = "GLAC_SAVE_AFTER_SECONDS", hide = true)]
     #[serde(alias = "save-after-seconds")]
     save_after_seconds: Option<Unsupported>,
-    #[arg(long, env = "GLAC_PUBLIC_URL", hide = true)]
-    #[serde(alias = "public-url")]
-    public_url: Option<Unsupported>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Deserialize)]
@@ -169,7 +194,8 @@ impl From<&str> for Unsupported {
 pub struct Settings {
     pub data_dir: PathBuf,
     pub cache_dir: PathBuf,
-    pub listen: SocketAddr,
+    pub front: Front,
+    pub network: glac_net::Settings,
     pub vmm: Choice,
     pub kernel: Option<PathBuf>,
     pub base_size: Option<BaseSize>,
@@ -198,6 +224,8 @@ impl FileOption {
             &mut options.cache_dir,
             &mut options.kernel,
             &mut options.firecracker,
+            &mut options.tls_cert,
+            &mut options.tls_key,
         ];
         for relative in paths.into_iter().flatten() {
             *relative = path.with_file_name("").join(&relative);
@@ -249,23 +277,17 @@ impl ServeOptions {
     pub fn resolve(self) -> anyhow::Result<Settings> {
         let (given, file) = (self.options, self.file.read()?);
         let vmm = self.vmm.resolve(&file);
-        for (name, value) in [
-            ("domain", given.domain.or(file.domain)),
-            ("ssh-listen", given.ssh_listen.or(file.ssh_listen)),
-            ("save-after-seconds", given.save_after_seconds.or(file.save_after_seconds)),
-            ("public-url", given.public_url.or(file.public_url)),
-        ] {
-            ensure!(value.is_none(), "the setting --{name} is not supported yet; leave it out");
-        }
-
-        let listen = given.listen.or(file.listen).unwrap_or_else(|| "127.0.0.1:7070".into());
-        let address =
-            listen.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+        ensure!(
+            given.save_after_seconds.is_none() && file.save_after_seconds.is_none(),
+            "the setting --save-after-seconds is not supported yet; leave it out"
+        );
+        let (front, network) = (Front::resolve(&given, &file)?, network::of_guests(&given, &file)?);
         let log = given.log.or(file.log).unwrap_or_else(|| "info".into());
         Ok(Settings {
             data_dir: data_dir(given.data_dir.or(file.data_dir))?,
             cache_dir: cache_dir(given.cache_dir.or(file.cache_dir))?,
-            listen: address.with_context(|| format!("--listen {listen:?} is not HOST:PORT"))?,
+            front,
+            network,
             vmm,
             kernel: given.kernel.or(file.kernel),
             base_size: given.base_size.or(file.base_size).as_deref().map(base_size).transpose()?,

@@ -7,13 +7,15 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Once;
 use std::thread::{self, JoinHandle};
 
-use glac_testkit::{Sandbox, Server, TestImage, Value, eventually, json};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 use tempfile::{NamedTempFile, TempDir};
 
+use crate::{Sandbox, Server, TestImage, Value, eventually, json};
+
 /// In their shell, `$small` is the flags for a busybox of the smallest size.
+#[derive(Debug)]
 pub struct User<'a> {
     pub server: &'a Server,
     pub home: TempDir,
@@ -21,6 +23,7 @@ pub struct User<'a> {
 }
 
 impl User<'static> {
+    #[allow(clippy::new_without_default, reason = "it starts a server")]
     pub fn new() -> Self {
         static IMPORTED: Once = Once::new();
         IMPORTED.call_once(|| drop(TestImage::busybox().import(Server::shared(), "busybox")));
@@ -35,7 +38,11 @@ impl<'a> User<'a> {
 
     /// Makes a sandbox, whose id is then `$box`.
     pub fn with_box(self) -> Self {
-        let fields = json!({"image": "busybox", "limits": {"memory_bytes": 128 << 20}});
+        self.with(json!({"image": "busybox", "limits": {"memory_bytes": 128 << 20}}))
+    }
+
+    /// The same, of these fields.
+    pub fn with(self, fields: Value) -> Self {
         Self { sandbox: Some(self.server.sandbox(fields)), ..self }
     }
 
@@ -119,6 +126,7 @@ impl<'a> User<'a> {
 }
 
 /// Dropping it ends what is left of the script.
+#[derive(Debug)]
 pub struct Running {
     script: String,
     child: Child,

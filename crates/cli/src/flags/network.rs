@@ -1,0 +1,75 @@
+//! The flags for a sandbox's ports and egress.
+
+use glac_types::{EgressRule, Sandbox};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Draft;
+
+/// Each adds to its list.
+#[derive(Debug, clap::Args)]
+pub(super) struct NetworkFlags {
+    /// Open a port to anyone
+    #[arg(long, alias = "public-ports", value_name = "PORT", value_delimiter = ',')]
+    public_port: Vec<u16>,
+    /// What becomes of connections that no rule names [default: allow]
+    #[arg(long, alias = "egress", value_parser = ["allow", "deny"])]
+    egress_default: Option<String>,
+    /// Allow an address, a CIDR range, a domain or *.domain, with an optional :PORT
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    egress_allow: Vec<EgressRule>,
+    /// Deny one, whatever else allows it
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    egress_deny: Vec<EgressRule>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct UnsetNetworkFlags {
+    /// Make a port private again
+    #[arg(long, value_name = "PORT", value_delimiter = ',')]
+    unset_public_port: Vec<u16>,
+    /// Remove an allowing or a denying rule
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    unset_egress: Vec<EgressRule>,
+}
+
+impl NetworkFlags {
+    pub(super) fn write(self, draft: &mut Draft) {
+        draft.set("egress.default", self.egress_default);
+        add(draft, "public_ports", &self.public_port);
+        add(draft, "egress.allow", &self.egress_allow);
+        add(draft, "egress.deny", &self.egress_deny);
+    }
+}
+
+impl UnsetNetworkFlags {
+    /// Begins each field that a flag changes as it is now, less what is to be removed.
+    pub(super) fn write(self, draft: &mut Draft, current: &Sandbox, set: &NetworkFlags) {
+        if !(self.unset_public_port.is_empty() && set.public_port.is_empty()) {
+            draft
+                .set("public_ports", (!draft.has("public_ports")).then_some(&current.public_ports));
+            remove(draft, "public_ports", &self.unset_public_port);
+        }
+        let rules = [&self.unset_egress, &set.egress_allow, &set.egress_deny];
+        if set.egress_default.is_some() || rules.iter().any(|rules| !rules.is_empty()) {
+            draft.set("egress", (!draft.has("egress")).then_some(&current.egress));
+            remove(draft, "egress.allow", &self.unset_egress);
+            remove(draft, "egress.deny", &self.unset_egress);
+        }
+    }
+}
+
+fn add(draft: &mut Draft, path: &str, entries: &[impl Serialize]) {
+    for entry in entries.iter().map(|entry| json!(entry)) {
+        match draft.slot(path) {
+            Value::Array(list) => list.extend((!list.contains(&entry)).then_some(entry)),
+            other => *other = json!([entry]),
+        }
+    }
+}
+
+fn remove(draft: &mut Draft, path: &str, entries: &[impl Serialize]) {
+    if let Value::Array(list) = draft.slot(path) {
+        list.retain(|kept| entries.iter().all(|entry| json!(entry) != *kept));
+    }
+}

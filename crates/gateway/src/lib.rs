@@ -1,0 +1,93 @@
+//! The server's listener. A request whose host name is a port link goes to that sandbox, and any
+//! other to the API.
+
+mod links;
+mod tls;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use glac_control::Control;
+use hyper::body::Incoming;
+use hyper::{Request, header};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use rustix::net::sockopt;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tower_service::Service;
+
+use crate::links::Visitor;
+pub use crate::tls::Tls;
+
+/// For a handshake, and for the head of a request. Bodies have no deadline.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A client that has vanished is found after four of these.
+const PROBE_EVERY: Duration = Duration::from_secs(15);
+
+pub async fn serve(listener: TcpListener, tls: Option<Tls>, control: Arc<Control>) -> Infallible {
+    let (api, tls) = (glac_api::router(control.clone()), tls.map(Arc::new));
+    loop {
+        let (stream, peer) = accept(&listener).await;
+        let visitor =
+            Arc::new(Visitor::new(control.clone(), peer.ip().to_canonical(), tls.is_some()));
+        let (api, tls) = (api.clone(), tls.clone());
+        tokio::spawn(async move {
+            let Some(tls) = tls else { return converse(stream, visitor, api).await };
+            if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
+                converse(stream, visitor, api).await;
+            }
+        });
+    }
+}
+
+/// The next connection, set to send at once and to notice when its client has gone.
+pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, peer)) => {
+                // These fail only if the connection has ended already.
+                let _ = stream.set_nodelay(true);
+                let _ = sockopt::set_socket_keepalive(&stream, true);
+                let _ = sockopt::set_tcp_keepidle(&stream, PROBE_EVERY);
+                let _ = sockopt::set_tcp_keepintvl(&stream, PROBE_EVERY);
+                let _ = sockopt::set_tcp_keepcnt(&stream, 3);
+                return (stream, peer);
+            }
+            Err(error) => {
+                tracing::warn!("taking a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    visitor: Arc<Visitor>,
+    api: Router,
+) {
+    let service = hyper::service::service_fn(move |request: Request<Incoming>| {
+        let (visitor, mut api, request) = (visitor.clone(), api.clone(), request.map(Body::new));
+        async move {
+            match authority(&request).and_then(|it| visitor.control.site().link(it)) {
+                Some(link) => Ok(visitor.visit(link, request).await),
+                None => api.call(request).await,
+            }
+        }
+    });
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    // How a client ends its connection is its own affair.
+    let _ = builder.serve_connection_with_upgrades(TokioIo::new(stream), service).await;
+}
+
+fn authority(request: &Request<Body>) -> Option<&str> {
+    let in_header = || request.headers().get(header::HOST)?.to_str().ok();
+    request.uri().authority().map(|authority| authority.as_str()).or_else(in_header)
+}

@@ -1,0 +1,149 @@
+//! Port links: who is let in, and what passes each way.
+
+mod credentials;
+mod headers;
+mod upstream;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use glac_api::Failure;
+use glac_control::{Control, Link, Ports};
+use glac_types::{Error, ErrorCode, Token};
+use hyper::upgrade::OnUpgrade;
+use hyper::{HeaderMap, Method, Request, StatusCode, Version, header};
+use hyper_util::rt::TokioIo;
+
+use self::credentials::Credentials;
+use self::upstream::{Protocol, Upstream};
+
+/// One client's connection.
+#[derive(Debug)]
+pub struct Visitor {
+    pub control: Arc<Control>,
+    address: IpAddr,
+    uses_tls: bool,
+    upstream: Upstream,
+}
+
+impl Visitor {
+    pub fn new(control: Arc<Control>, address: IpAddr, uses_tls: bool) -> Self {
+        Self { control, address, uses_tls, upstream: Upstream::default() }
+    }
+
+    pub async fn visit(&self, link: Link, request: Request<Body>) -> Response {
+        let visit = self.try_visit(link, request).await;
+        visit.unwrap_or_else(|error| Failure::from(error).into_response())
+    }
+
+    async fn try_visit(&self, link: Link, mut request: Request<Body>) -> Result<Response, Error> {
+        if request.method() == Method::CONNECT {
+            return Err(Error::new(
+                ErrorCode::MethodNotAllowed,
+                "a port link does not take CONNECT",
+            ));
+        }
+        let host = crate::authority(&request).unwrap_or_default().to_owned();
+        let credentials = Credentials::take(&mut request);
+        let has_one_in_its_url = credentials.query.is_some();
+        let to_keep = self.admit(&link, credentials, request.headers()).await?;
+
+        let site = self.control.site();
+        // A page that is shown with the token in its address could read it there.
+        let mut response = if has_one_in_its_url && headers::is_navigation(&request) {
+            let location = format!("//{host}{}", request.uri());
+            (StatusCode::SEE_OTHER, [(header::LOCATION, location)]).into_response()
+        } else {
+            headers::introduce(request.headers_mut(), &host, self.address, site.scheme());
+            self.pass(&link, request).await?
+        };
+        credentials::settle_cookies(response.headers_mut(), to_keep, site.is_https);
+        Ok(response)
+    }
+
+    /// Gives the token for the cookie, if there is to be a new one.
+    async fn admit(
+        &self,
+        link: &Link,
+        Credentials { header, query, cookies }: Credentials,
+        headers: &HeaderMap,
+    ) -> Result<Option<Token>, Error> {
+        if self.control.is_public(link)? {
+            return Ok(None);
+        }
+        let check = async |credential: String| {
+            self.control.admit_to_links(&link.sandbox, &credential).await
+        };
+        if let Some(credential) = query {
+            return check(credential).await.map(Some);
+        }
+        if let Some(credential) = header {
+            return check(credential).await.map(|_| None);
+        }
+        let message = "this port is private; send a key, or a token with the `ports` scope, in the \
+                       Glac-Token header or as ?sandbox_token=";
+        let mut refusal = Error::new(ErrorCode::Unauthorized, message);
+        // To a browser all links are one site, and it sends the cookie for another sandbox's page.
+        let origin = headers.get(header::ORIGIN).map(|origin| {
+            let (_, authority) = origin.to_str().ok()?.split_once("://")?;
+            Some(self.control.site().link(authority)?.sandbox)
+        });
+        // A page that sends no referrer gives `null` as the origin of its own forms.
+        let is_its_own = headers.get("sec-fetch-site").is_some_and(|it| it == "same-origin");
+        if is_its_own || origin.is_none_or(|sandbox| sandbox.as_ref() == Some(&link.sandbox)) {
+            for cookie in cookies {
+                match check(cookie).await {
+                    Ok(_) => return Ok(None),
+                    Err(error) => refusal = error,
+                }
+            }
+        }
+        Err(refusal)
+    }
+
+    async fn pass(&self, link: &Link, mut request: Request<Body>) -> Result<Response, Error> {
+        let ports = self.control.ports(&link.sandbox).await?;
+        let upgrade = headers::strip_hop(request.headers_mut());
+        let client = upgrade.is_some().then(|| hyper::upgrade::on(&mut request));
+        headers::ask_upgrade(request.headers_mut(), upgrade);
+        // A browser picks HTTP/2 for any server. Other clients pick it because this one needs it.
+        let may_need_http2 = request.version() == Version::HTTP_2
+            && (!self.uses_tls || headers::is_grpc(request.headers()));
+        let protocol = match may_need_http2 {
+            true => self.upstream.discover(link, &ports).await?,
+            false => Protocol::Http1,
+        };
+
+        let mut response = self.upstream.send(link, &ports, protocol, request).await?;
+        let upgrade = headers::strip_hop(response.headers_mut());
+        *response.version_mut() = Version::default();
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            let unasked = || {
+                Error::new(ErrorCode::PortClosed, "the sandbox's server switched protocols unasked")
+            };
+            headers::ask_upgrade(response.headers_mut(), upgrade);
+            tokio::spawn(tunnel(
+                client.ok_or_else(unasked)?,
+                hyper::upgrade::on(&mut response),
+                ports,
+            ));
+        }
+        Ok(response.map(Body::new))
+    }
+}
+
+/// Each side begins with whatever came in behind its headers.
+async fn tunnel(client: OnUpgrade, server: OnUpgrade, ports: Ports) {
+    let relay = async {
+        let (client, server) = tokio::try_join!(client, server).ok()?;
+        tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server))
+            .await
+            .ok()
+    };
+    tokio::select! {
+        _ = relay => {}
+        () = ports.gone() => {}
+    }
+}

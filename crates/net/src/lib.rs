@@ -1,0 +1,197 @@
+//! Joins a host's guests to the outside and to one another, and keeps them from the rest.
+//!
+//! ```text
+//!  guest ── tap0 ─┐   the fabric: a network namespace of this host's own
+//!  guest ── tap1 ─┼── routes, rules, the resolver ── uplink ══ glacN ── the machine's network
+//! ```
+//!
+//! The kernel forwards every packet, so traffic does not depend on the server. Each instance has a
+//! [`Place`], which outlasts its VMs. A VM has a TAP, which goes when its VMM does.
+//!
+//! ```text
+//! DIR/network.json    what [`uplink`] records
+//! DIR/namespace       keeps the fabric alive, as a mount
+//! DIR/places/ID       what [`place`] records
+//! ```
+
+mod dns;
+mod firewall;
+mod forwarding;
+mod namespace;
+mod nft;
+mod place;
+mod policy;
+mod ranges;
+mod record;
+mod rules;
+mod tap;
+mod uplink;
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+pub use glac_protocol::network::Addresses;
+use glac_types::ProjectId;
+use ipnet::Ipv6Net;
+use parking_lot::Mutex;
+
+use crate::dns::Upstream;
+use crate::firewall::Firewall;
+use crate::namespace::Namespace;
+pub use crate::nft::check_nft;
+pub use crate::place::Place;
+pub use crate::policy::{Member, Policy};
+pub use crate::ranges::{Opening, parse_prefix};
+use crate::uplink::Uplink;
+
+const TEND_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    /// Absent: a unique local one, which is drawn once.
+    pub ipv6_prefix: Option<Ipv6Net>,
+    pub openings: Vec<Opening>,
+    /// Empty: those of `/etc/resolv.conf`.
+    pub resolvers: Vec<SocketAddr>,
+}
+
+/// What all places draw on.
+#[derive(Debug)]
+struct Fabric {
+    namespace: Namespace,
+    /// Absent if the kernel has no IPv6.
+    prefix: Option<Ipv6Net>,
+    records: PathBuf,
+    upstream: Upstream,
+}
+
+#[derive(Debug)]
+pub struct Network {
+    fabric: Arc<Fabric>,
+    places: Mutex<Places>,
+}
+
+#[derive(Debug, Default)]
+struct Places {
+    by_id: HashMap<String, Arc<Place>>,
+    by_address: BTreeMap<Ipv4Addr, Arc<Place>>,
+    /// Addresses are given out in turn, so that one is not soon used again.
+    latest: Option<Ipv4Addr>,
+}
+
+impl Network {
+    /// Makes the network of the folder `dir`, or takes over the one that is there, and tends it.
+    pub async fn open(dir: &Path, settings: Settings) -> anyhow::Result<Arc<Self>> {
+        let records = dir.join("places");
+        fs_err::create_dir_all(&records)?;
+        let namespace = Namespace::open_or_create(dir).context("making a network namespace")?;
+        let uplink = Uplink::connect(dir, &namespace, settings.ipv6_prefix)?;
+        let upstream = Upstream(settings.resolvers);
+        let fabric = Arc::new(Fabric { namespace, prefix: uplink.prefix(), records, upstream });
+
+        let mut places = Places::default();
+        let mut script = rules::table(&settings.openings) + &rules::machine(&own_addresses()?);
+        for place in Place::load_all(&fabric)? {
+            script += &place.rules();
+            places.insert(place);
+        }
+        nft::run(Some(&fabric.namespace), &script).await?;
+        Firewall::new(&uplink, &settings.openings)?.start().await?;
+
+        places.latest = places.by_address.keys().next_back().copied();
+        let network = Arc::new(Self { fabric, places: Mutex::new(places) });
+        dns::start(&network).context("starting the resolver")?;
+        tokio::spawn(network.clone().tend());
+        Ok(network)
+    }
+
+    /// Takes the network of the folder `dir` off the machine. Its places are kept for next time.
+    pub async fn close(dir: &Path) -> anyhow::Result<()> {
+        let Some(uplink) = Uplink::recorded(dir)? else { return Namespace::remove(dir) };
+        uplink.disconnect(Namespace::open(dir)?.as_ref())?;
+        Firewall::new(&uplink, &[])?.remove().await?;
+        Namespace::remove(dir)
+    }
+
+    /// The place of the instance with this id, which is given one if it has none.
+    pub fn place(&self, id: &str) -> Arc<Place> {
+        let mut places = self.places.lock();
+        if let Some(place) = places.by_id.get(id) {
+            return place.clone();
+        }
+        let mut free = ranges::guests_after(places.latest);
+        let address = free.find(|address| !places.by_address.contains_key(address));
+        places.latest = address;
+        let address = address.expect("a host has far more addresses than it can have instances");
+        places.insert(Place::new(&self.fabric, id, address))
+    }
+
+    /// Removes a place, if there is one. Its VM must have ended.
+    pub async fn release(&self, id: &str) -> anyhow::Result<()> {
+        let Some(place) = self.places.lock().by_id.get(id).cloned() else { return Ok(()) };
+        place.vacate().await?;
+        let mut places = self.places.lock();
+        places.by_id.remove(id);
+        places.by_address.remove(&place.addresses().ipv4);
+        Ok(())
+    }
+
+    /// The ids that have places.
+    pub fn ids(&self) -> Vec<String> {
+        self.places.lock().by_id.keys().cloned().collect()
+    }
+
+    /// The addresses that a program in this place would be given for a name.
+    pub async fn look_up(&self, place: &Arc<Place>, name: &str) -> Vec<IpAddr> {
+        dns::look_up(self, place, name).await
+    }
+
+    /// Follows the addresses of the machine and of denied names, and retries changes that failed.
+    async fn tend(self: Arc<Self>) {
+        let warn = |error: anyhow::Error| tracing::warn!("tending the network: {error:#}");
+        loop {
+            tokio::time::sleep(TEND_EVERY).await;
+            let follow = async {
+                nft::run(Some(&self.fabric.namespace), &rules::machine(&own_addresses()?)).await
+            };
+            follow.await.unwrap_or_else(warn);
+            let places = Vec::from_iter(self.places.lock().by_id.values().cloned());
+            for place in places {
+                if place.is_behind() {
+                    place.enforce().await.unwrap_or_else(warn);
+                }
+                dns::refresh(&self, &place).await;
+            }
+        }
+    }
+
+    fn at(&self, address: IpAddr) -> Option<Arc<Place>> {
+        let IpAddr::V4(address) = address else { return None };
+        self.places.lock().by_address.get(&address).cloned()
+    }
+
+    /// The address of the member with this name or id.
+    fn member(&self, project: &ProjectId, name: &str) -> Option<Ipv4Addr> {
+        let places = self.places.lock();
+        let place = places.by_id.values().find(|place| place.answers_to(project, name))?;
+        Some(place.addresses().ipv4)
+    }
+}
+
+fn own_addresses() -> anyhow::Result<Vec<IpAddr>> {
+    let all = if_addrs::get_if_addrs().context("listing the machine's addresses")?;
+    Ok(all.iter().map(if_addrs::Interface::ip).collect())
+}
+
+impl Places {
+    fn insert(&mut self, place: Place) -> Arc<Place> {
+        let place = Arc::new(place);
+        self.by_id.insert(place.id().into(), place.clone());
+        self.by_address.insert(place.addresses().ipv4, place.clone());
+        place
+    }
+}

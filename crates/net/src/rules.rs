@@ -1,0 +1,253 @@
+//! The fabric's nftables rules, as text. Only numbers, addresses and ids go into it.
+//!
+//! The first rule drops what comes from an address that is not routed to its sender. After that a
+//! packet's source says whose it is, so no rule names a TAP, and a place with the default policy
+//! needs no rule at all. Any other has a chain of its own, which every packet that it sends on its
+//! own connections goes through. So a change holds for open connections too.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use glac_protocol::network::{Addresses, GATEWAY};
+use glac_types::{EgressRule, Target};
+use ipnet::{IpNet, Ipv6Net};
+
+use crate::policy::Guard;
+use crate::ranges::{self, GUESTS, Opening};
+use crate::uplink::INNER;
+
+/// At once, so that a program does not wait for a timeout.
+pub const REFUSE: &str =
+    "meta l4proto tcp reject with tcp reset\nreject with icmpx type admin-prohibited";
+
+const DNS: &str = "meta l4proto { tcp, udp } th dport 53";
+
+/// Replaces the table with one that has no places.
+pub fn table(openings: &[Opening]) -> String {
+    let never = each(ranges::never(), None, "goto refuse");
+    let [services, opened] = [true, false].map(|has_port| {
+        let openings = openings.iter().filter(|it| it.port.is_some() == has_port);
+        String::from_iter(openings.map(|it| to(it.range, it.port) + " return\n"))
+    });
+    let private = each(ranges::private(), None, "goto refuse");
+    format!(
+        r#"table inet glac
+        delete table inet glac
+        table inet glac {{
+            map guarded_ip {{ type ipv4_addr : verdict; }}
+            map guarded_ip6 {{ type ipv6_addr : verdict; }}
+            set public {{ type ipv6_addr . inet_service; }}
+            set machine_ip {{ type ipv4_addr; }}
+            set machine_ip6 {{ type ipv6_addr; }}
+            set named {{ type ipv4_addr; }}
+
+            chain refuse {{
+                {REFUSE}
+            }}
+            chain fence {{
+                oifname != "{INNER}" goto refuse
+                {never}{services}
+                ip daddr @machine_ip goto refuse
+                ip6 daddr @machine_ip6 goto refuse
+                {opened}{private}
+            }}
+            chain spoofing {{
+                type filter hook prerouting priority raw
+                iif != lo fib saddr . iif oif missing drop
+            }}
+            chain resolver {{
+                type nat hook prerouting priority dstnat
+                ip saddr @named ip daddr != {GUESTS} {DNS} dnat ip to {GATEWAY}
+            }}
+            chain input {{
+                type filter hook input priority filter
+                iifname != "{INNER}" ip daddr {GATEWAY} accept
+                ct state related accept
+                goto refuse
+            }}
+            chain inbound {{
+                ip6 daddr . tcp dport @public accept
+                ct state related accept
+                goto refuse
+            }}
+            chain forward {{
+                type filter hook forward priority filter
+                ct direction reply accept
+                iifname "{INNER}" goto inbound
+                ct state invalid drop
+                ip saddr vmap @guarded_ip
+                ip6 saddr vmap @guarded_ip6
+                jump fence
+            }}
+            chain translate {{
+                type nat hook postrouting priority srcnat
+                oifname "{INNER}" meta nfproto ipv4 masquerade
+            }}
+        }}
+        "#
+    )
+}
+
+/// Sets the machine's own addresses. Its table closes them too, but a firewall may take that away
+/// while no server is there to put it back.
+pub fn machine(addresses: &[IpAddr]) -> String {
+    let add = |it: &IpAddr| format!("add element inet glac machine_{} {{ {it} }}\n", family(*it));
+    let flush = "flush set inet glac machine_ip\nflush set inet glac machine_ip6\n";
+    flush.to_owned() + &String::from_iter(addresses.iter().map(add))
+}
+
+/// The commands that take a place from one guard to another.
+pub fn change(addresses: Addresses, old: &Guard, new: &Guard) -> String {
+    let (had, has) = (elements(addresses, old), elements(addresses, new));
+    let (chain, old_rules, new_rules) = (chain_of(addresses), chain(old), chain(new));
+    let mut script = String::new();
+    if let Some(member) = &new.policy.member {
+        script += &format!("add set inet glac {} {{ type ipv4_addr; }}\n", member.project);
+    }
+    for (set, key, _) in had.difference(&has) {
+        script += &format!("delete element inet glac {set} {{ {key} }}\n");
+    }
+    match new_rules {
+        _ if new_rules == old_rules => {}
+        None => {
+            script += &format!("flush chain inet glac {chain}\ndelete chain inet glac {chain}\n")
+        }
+        Some(rules) => {
+            script += &format!("add chain inet glac {chain}\nflush chain inet glac {chain}\n");
+            script.extend(rules.lines().map(|rule| format!("add rule inet glac {chain} {rule}\n")));
+        }
+    }
+    for (set, key, value) in has.difference(&had) {
+        script += &format!("add element inet glac {set} {{ {key}{value} }}\n");
+    }
+    script
+}
+
+fn chain_of(addresses: Addresses) -> String {
+    format!("from-{:08x}", addresses.ipv4.to_bits())
+}
+
+/// Each is a set, a key, and what follows the key in a map.
+fn elements(addresses: Addresses, guard: &Guard) -> BTreeSet<(String, String, String)> {
+    let (mut all, policy) = (BTreeSet::new(), &guard.policy);
+    let mut add = |set: &str, key: String, value: &str| all.insert((set.into(), key, value.into()));
+    for address in addresses.iter().filter(|_| is_guarded(guard)) {
+        let set = format!("guarded_{}", family(address));
+        add(&set, address.to_string(), &format!(" : goto {}", chain_of(addresses)));
+    }
+    if let Some(address) = addresses.ipv6 {
+        for port in &policy.public_ports {
+            add("public", format!("{address} . {port}"), "");
+        }
+    }
+    let project = policy.member.as_ref().map(|member| member.project.as_str());
+    for set in project.into_iter().chain(policy.has_names().then_some("named")) {
+        add(set, addresses.ipv4.to_string(), "");
+    }
+    all
+}
+
+fn is_guarded(Guard { policy, .. }: &Guard) -> bool {
+    let egress = &policy.egress;
+    policy.member.is_some() || egress.denies_by_default() || egress.rules().next().is_some()
+}
+
+/// One rule on each line.
+fn chain(guard: &Guard) -> Option<String> {
+    let (mut rules, policy) = (String::new(), &guard.policy);
+    rules.extend(policy.member.iter().map(|it| format!("ip daddr @{} accept\n", it.project)));
+    rules += "jump fence\n";
+    // Only the platform's resolver can tell the rules what a name's addresses are.
+    if policy.has_names() {
+        rules += &format!("{DNS} goto refuse\n");
+    }
+    for rule in &policy.egress.deny {
+        rules +=
+            &each(guard.ranges(rule).into_iter().chain(implied(rule)), rule.port, "goto refuse");
+    }
+    if policy.egress.denies_by_default() {
+        rules.extend(policy.egress.allow.iter().map(|rule| allow(guard, rule)));
+        rules += "goto refuse\n";
+    }
+    is_guarded(guard).then_some(rules)
+}
+
+/// A name's older addresses are forgotten in time. So its connections are marked, and stay open
+/// for as long as the rule stands.
+fn allow(guard: &Guard, rule: &EgressRule) -> String {
+    if let Target::Range(range) = rule.target {
+        return each([range], rule.port, "accept");
+    }
+    // Never 0, which unmarked connections have.
+    let mark = format!("0x{:.7}1", blake3::hash(rule.to_string().as_bytes()).to_hex());
+    let first = each(guard.ranges(rule), rule.port, &format!("ct mark set {mark} accept"));
+    format!("ct mark {mark} accept\n{first}")
+}
+
+/// Whoever denies all of IPv4 does not mean to leave IPv6 open.
+fn implied(rule: &EgressRule) -> Option<IpNet> {
+    let is_all = matches!(rule.target, Target::Range(IpNet::V4(range)) if range.prefix_len() == 0);
+    is_all.then(|| Ipv6Net::default().into())
+}
+
+/// Matches what is sent to a range.
+pub fn to(range: IpNet, port: Option<u16>) -> String {
+    format!("{} daddr {range}{}", family(range.addr()), on(port))
+}
+
+/// A rule for each family that `ranges` has.
+fn each(ranges: impl IntoIterator<Item = IpNet>, port: Option<u16>, verdict: &str) -> String {
+    let (ipv4, ipv6): (Vec<_>, Vec<_>) = ranges.into_iter().partition(|it| it.addr().is_ipv4());
+    let rule = |ranges: Vec<IpNet>| {
+        let family = family(ranges.first()?.addr());
+        let list = Vec::from_iter(ranges.iter().map(ToString::to_string)).join(", ");
+        Some(format!("{family} daddr {{ {list} }}{} {verdict}\n", on(port)))
+    };
+    [ipv4, ipv6].into_iter().filter_map(rule).collect()
+}
+
+fn on(port: Option<u16>) -> String {
+    port.map(|port| format!(" meta l4proto {{ tcp, udp }} th dport {port}")).unwrap_or_default()
+}
+
+fn family(address: IpAddr) -> &'static str {
+    if address.is_ipv4() { "ip" } else { "ip6" }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::policy::tests::policy;
+
+    #[test]
+    fn the_default_policy_takes_no_command() {
+        let addresses = Addresses { ipv4: GATEWAY, ipv6: None };
+        let spelled_out = Guard::default().under(policy(json!({"default": "allow"})));
+        assert_eq!(change(addresses, &Guard::default(), &spelled_out), "");
+    }
+
+    #[test]
+    fn the_fence_comes_before_denials_and_those_before_allowances() {
+        let rules = json!({
+            "default": "deny",
+            "allow": ["a.test:443", "10.0.0.0/8"],
+            "deny": ["0.0.0.0/0:25"],
+        });
+        let mut guard = Guard::default().under(policy(rules));
+        guard.learn(["192.0.2.1", "2001:db8::1"].map(|it| ("a.test".into(), it.parse().unwrap())));
+        let expected = "jump fence
+            meta l4proto { tcp, udp } th dport 53 goto refuse
+            ip daddr { 0.0.0.0/0 } meta l4proto { tcp, udp } th dport 25 goto refuse
+            ip6 daddr { ::/0 } meta l4proto { tcp, udp } th dport 25 goto refuse
+            ct mark M accept
+            ip daddr { 192.0.2.1/32 } meta l4proto { tcp, udp } th dport 443 ct mark set M accept
+            ip6 daddr { 2001:db8::1/128 } meta l4proto { tcp, udp } th dport 443 ct mark set M accept
+            ip daddr { 10.0.0.0/8 } accept
+            goto refuse";
+        let chain = chain(&guard).unwrap();
+        let mark = chain.split(' ').find(|word| word.starts_with("0x")).unwrap();
+        assert!(chain.replace(mark, "M").lines().eq(expected.lines().map(str::trim)), "{chain}");
+    }
+}

@@ -1,0 +1,84 @@
+//! Netlink's framing. Numbers are in the machine's own byte order.
+//!
+//! ```text
+//! message     length:u32 type:u16 flags:u16 sequence:u32 port:u32, a fixed part, attributes
+//! attribute   length:u16 type:u16, bytes or more attributes, zeros up to a multiple of 4
+//! answer      a message whose fixed part begins with minus the error number, as an i32
+//! ```
+
+use std::io;
+use std::net::IpAddr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::net::{AddressFamily, Protocol, RecvFlags, SendFlags, SocketFlags, SocketType};
+
+const HEADER: usize = 16;
+
+#[derive(Debug)]
+pub struct Message(Vec<u8>);
+
+impl Message {
+    pub fn new(kind: u16, flags: i32) -> Self {
+        let flags = (flags | libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16;
+        Self([&[0; 4][..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8]].concat())
+    }
+
+    pub fn bytes(mut self, bytes: &[u8]) -> Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    pub fn attribute(self, kind: u16, value: &[u8]) -> Self {
+        self.nested(kind, |message| message.bytes(value))
+    }
+
+    pub fn nested(self, kind: u16, fill: impl FnOnce(Self) -> Self) -> Self {
+        let start = self.0.len();
+        let Self(mut bytes) = fill(self.bytes(&[0; 2]).bytes(&kind.to_ne_bytes()));
+        let length = (bytes.len() - start) as u16;
+        bytes[start..][..2].copy_from_slice(&length.to_ne_bytes());
+        bytes.resize(bytes.len().next_multiple_of(4), 0);
+        Self(bytes)
+    }
+}
+
+#[derive(Debug)]
+pub struct Socket(OwnedFd);
+
+impl Socket {
+    /// With no protocol, it is for routing.
+    pub fn open(protocol: Option<Protocol>) -> io::Result<Self> {
+        let (family, kind) = (AddressFamily::NETLINK, SocketType::RAW);
+        Ok(Self(rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, protocol)?))
+    }
+
+    pub fn request(&self, Message(mut bytes): Message) -> io::Result<()> {
+        let length = bytes.len() as u32;
+        bytes[..4].copy_from_slice(&length.to_ne_bytes());
+        rustix::net::send(&self.0, &bytes, SendFlags::empty())?;
+        let mut answer = [0; HEADER + 4];
+        rustix::net::recv(&self.0, &mut answer, RecvFlags::empty())?;
+        let [.., a, b, c, d] = answer;
+        match i32::from_ne_bytes([a, b, c, d]) {
+            0 => Ok(()),
+            error => Err(io::Error::from_raw_os_error(-error)),
+        }
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+pub fn family(address: IpAddr) -> u8 {
+    (if address.is_ipv4() { libc::AF_INET } else { libc::AF_INET6 }) as u8
+}
+
+pub fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.octets().into(),
+        IpAddr::V6(address) => address.octets().into(),
+    }
+}

@@ -18,7 +18,11 @@ impl<'a> Api<'a> {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, self.server.url() + path).bearer_auth(&self.key)
+        self.anonymous(method, path).bearer_auth(&self.key)
+    }
+
+    pub fn anonymous(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, self.server.url() + path)
     }
 
     pub fn send(&self, request: RequestBuilder) -> Response {

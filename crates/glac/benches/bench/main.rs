@@ -11,6 +11,7 @@ mod calls;
 mod container;
 mod copies;
 mod density;
+mod links;
 mod memory;
 mod report;
 mod starts;
@@ -28,13 +29,16 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 10] = [
+const PARTS: [(&str, Part, &[&str]); 13] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
     ("pool", starts::from_the_pool, POOLS),
     ("restore", starts::with_no_pool, NO_POOLS),
     ("burst", starts::burst, POOLS),
+    ("crowd", starts::crowd, NO_POOLS),
+    ("link", links::requests, NO_POOLS),
+    ("sockets", links::sockets, NO_POOLS),
     ("snapshot", copies::snapshot, NO_POOLS),
     ("fork", copies::fork, NO_POOLS),
     ("idle", density::idle, NO_POOLS),

@@ -47,7 +47,7 @@ pub fn timed(work: impl FnOnce()) -> Duration {
 pub fn table(title: &str, glac: &Samples, baselines: &[Samples]) {
     let line = |it: &Samples| {
         let (name, count, p50, p95) = (&it.name, it.times.len(), it.millis(50), it.millis(95));
-        format!("  {name:<36}p50 {p50:>6.1} ms   p95 {p95:>6.1} ms   n={count:<4}")
+        format!("  {name:<36}p50 {p50:>7.2} ms   p95 {p95:>7.2} ms   n={count:<4}")
     };
     println!("\n{title}\n{}", line(glac));
     for baseline in baselines {
@@ -57,6 +57,14 @@ pub fn table(title: &str, glac: &Samples, baselines: &[Samples]) {
 }
 
 pub fn target(what: &str, value: f64, most: f64, unit: &str) {
-    let verdict = if value <= most { "met" } else { "MISSED" };
-    println!("  => {what}: {value:.2} {unit}, target {most} {unit}: {verdict}");
+    verdict(what, value, most, unit, value <= most);
+}
+
+pub fn target_at_least(what: &str, value: f64, least: f64, unit: &str) {
+    verdict(what, value, least, unit, value >= least);
+}
+
+fn verdict(what: &str, value: f64, bound: f64, unit: &str, is_met: bool) {
+    let verdict = if is_met { "met" } else { "MISSED" };
+    println!("  => {what}: {value:.2} {unit}, target {bound} {unit}: {verdict}");
 }

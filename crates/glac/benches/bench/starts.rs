@@ -70,6 +70,25 @@ pub fn burst(api: &Api, vmm: &Vmm) {
     );
 }
 
+/// Each has rules of its own, which is what could make a later one slower.
+pub fn crowd(api: &Api, _: &Vmm) {
+    const COUNT: usize = 200;
+    const TIMED: usize = 20;
+    let egress = json!({"default": "deny", "allow": ["203.0.113.0/24:443", "example.test"]});
+    let fields = json!({"project_network": true, "public_ports": [80], "egress": egress});
+    drop(api.started(fields.clone()));
+    let mut last = Samples::named(&format!("the last {TIMED} of {COUNT}"));
+    let mut first = [Samples::named(&format!("the first {TIMED}"))];
+    let mut running = Vec::new();
+    for nth in 0..COUNT {
+        let samples = if nth < TIMED { &mut first[0] } else { &mut last };
+        let counts = !(TIMED..COUNT - TIMED).contains(&nth);
+        running.push(samples.time_if(counts, || api.started(fields.clone())));
+    }
+    report::table("A new sandbox with egress rules, as more are running", &last, &first);
+    target("p50 against the first", last.ratio_to(&first[0], 50), 1.1, "×");
+}
+
 /// Times each from the start of all.
 fn at_once<T: Send>(name: &str, count: usize, make: impl Fn() -> T + Sync) -> (Samples, Vec<T>) {
     let (mut samples, started) = (Samples::named(name), Instant::now());

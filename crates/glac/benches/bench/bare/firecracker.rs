@@ -33,6 +33,7 @@ impl Firecracker {
                 "is_root_device": false, "is_read_only": path == "modules", "cache_type": "Writeback"});
             call(&mut vm, &format!("PUT /drives/{id}"), drive);
         }
+        call(&mut vm, "PUT /network-interfaces/net", link());
         let vsock = json!({"guest_cid": 3, "uds_path": vm.sockets.path().join("agent")});
         call(&mut vm, "PUT /vsock", vsock);
         call(&mut vm, "PUT /actions", json!({"action_type": "InstanceStart"}));
@@ -59,6 +60,7 @@ impl Firecracker {
             "snapshot_path": devices,
             "mem_backend": {"backend_type": "File", "backend_path": memory},
             "vsock_override": {"uds_path": vm.sockets.path().join("agent")},
+            "network_overrides": [link()],
             "track_dirty_pages": true,
             "resume_vm": true,
         });
@@ -82,6 +84,11 @@ impl Bare for Firecracker {
     fn started_from(&self, _: &Saved) -> Copy {
         self.load("saved", "merged")
     }
+}
+
+/// To a new TAP, which the kernel numbers.
+fn link() -> Value {
+    json!({"iface_id": "net", "host_dev_name": "tap%d"})
 }
 
 fn snapshot(vm: &mut Copy, kind: &str, devices: &str, memory: &str) {

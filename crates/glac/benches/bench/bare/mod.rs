@@ -1,7 +1,8 @@
 //! The VMM with no platform around it: the floor under a new sandbox, a snapshot and a fork.
 //!
 //! It has Glac's kernel, agent, image and devices, and shares a template's memory in the same way.
-//! It has no jail, no disk server, no database and no HTTP, and a copy is given no identity.
+//! It has no jail, no disk server, no database and no HTTP, and a copy is given no identity
+//! and no address.
 
 mod firecracker;
 mod qemu;
@@ -88,13 +89,7 @@ impl Copy {
         let spawn = Spawn {
             id: id.clone(),
             program: Program::Argv(vec!["true".into()]),
-            env: Default::default(),
-            user: None,
-            cwd: None,
-            workdir: None,
-            open_stdin: false,
-            tty: None,
-            timeout_ms: None,
+            ..Spawn::default()
         };
         let ended = self.talk(async |agent| {
             drop(agent.send(spawn, Bytes::new()));

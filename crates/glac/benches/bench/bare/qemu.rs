@@ -48,6 +48,8 @@ impl Qemu {
              -qmp unix:{at}/monitor -chardev socket,id=agent,path={at}/agent
              -device virtio-serial-device,max_ports=2
              -device virtserialport,chardev=agent,name=glac.agent
+             -netdev tap,id=net,script=no,downscript=no -global migration.announce-rounds=0
+             -device virtio-net-device,netdev=net,guest_announce=off
              -blockdev file,node-name=root,filename=disk,locking=off,drop-cache=off
              -blockdev file,node-name=modules,filename=modules,locking=off,drop-cache=off,read-only=on
              -device virtio-blk-device,drive=root -device virtio-blk-device,drive=modules"

@@ -67,6 +67,7 @@ fn a_deleted_sandbox_leaves_no_device_route_or_rule() {
     world.serve(&[]);
     let fabric = Namespace::at(&host_path(&world.server, "network/namespace"));
     let fabric = || fabric.sh("ip link; ip route; ip -6 route; nft list ruleset");
+    let filled = fabric().matches("elements").count();
     let fields =
         json!({"project_network": true, "public_ports": [80], "egress": {"deny": ["two.test"]}});
     let sandbox = world.small(fields);
@@ -75,5 +76,5 @@ fn a_deleted_sandbox_leaves_no_device_route_or_rule() {
     delete_wholly(sandbox);
     eventually("its device goes", || !fabric().contains("tap"));
     let after = fabric();
-    assert!(!after.contains("from-") && !after.contains("elements"), "{after}");
+    assert!(!after.contains("from-") && after.matches("elements").count() == filled, "{after}");
 }

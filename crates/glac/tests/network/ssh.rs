@@ -120,7 +120,9 @@ fn a_login_ends_with_its_sandbox() {
     let login = user.start(&format!("{SSH} $box@gate 'trap \"\" TERM HUP; sleep 999'"));
     user.sandbox().until("pgrep -x sleep");
     user.ok("glac sandboxes update $box --stop-grace-ms 0; glac sandboxes delete $box");
-    login.end().expect(255);
+    // The guest may or may not have time to say that it killed the command.
+    let ended = login.end();
+    assert!([137, 255].contains(&ended.code), "{ended:#?}");
 }
 
 #[test]

@@ -2,12 +2,15 @@
 
 use crate::{Accel, accel};
 
-/// `panic=-1` and `reboot=t` make a panic or a reboot end the VMM at once.
+/// `panic=-1` and `reboot=t` make a panic or a reboot end the VMM at once. Compacting memory
+/// ahead of need would wake an idle guest twice a second, and make shared pages private.
 const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd \
-    nowatchdog rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests";
+    nowatchdog rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests sysctl.vm.compaction_proactiveness=0";
 
-/// Address randomisation defeats the cache of translated code, and clearing pages is dear there.
-const EMULATED_KERNEL_OPTIONS: &str = "tsc=reliable norandmaps init_on_alloc=0 mitigations=off";
+/// Address randomisation defeats the cache of translated code. Clearing pages, checking copies and
+/// accounting for pressure are dear there.
+const EMULATED_KERNEL_OPTIONS: &str = "tsc=reliable norandmaps init_on_alloc=0 mitigations=off \
+    hardened_usercopy=off randomize_kstack_offset=off psi=0";
 
 /// The command line of a guest's kernel.
 pub fn kernel_options(accel: &Accel) -> String {

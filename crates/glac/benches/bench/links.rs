@@ -1,6 +1,7 @@
 //! Requests and WebSockets through port links.
 
 use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use glac_testkit::leaks::host_path;
 use glac_testkit::{Method, Namespace, Site, json};
@@ -31,9 +32,12 @@ pub fn requests(api: &Api, _: &Vmm) {
         let request = api.anonymous(Method::GET, path).header("Host", site.host());
         request.header("Glac-Token", token["token"].as_str().unwrap())
     };
-    let ways: [(&str, Way); 3] = [
+    let relay = relay(fabric.run(|| TcpStream::connect((address.as_str(), 8000)).unwrap()));
+    let relayed = Client::builder().no_proxy().timeout(None).build().unwrap();
+    let ways: [(&str, Way); 4] = [
         ("through a private link", &|path| linked(&site, path)),
         ("straight to the guest", &|path| direct.get(format!("http://{address}:8000{path}"))),
+        ("through a bare TCP relay", &|path| relayed.get(format!("http://{relay}{path}"))),
         ("through a link, to loopback", &|path| linked(&local, path)),
     ];
     let measure = |bytes: u64, rounds, in_a_row| {
@@ -56,6 +60,23 @@ pub fn requests(api: &Api, _: &Vmm) {
     let [link, others @ ..] = measure(LARGE, 15, 1);
     report::table("A download of 32 MiB", &link, &others);
     target_at_least("throughput against it", others[0].ratio_to(&link, 50), 0.8, "×");
+}
+
+/// The least that any proxy can do: it copies one client's bytes to `guest`, and back.
+fn relay(guest: TcpStream) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        let (client, _) = listener.accept().unwrap();
+        let copy = |mut from: &TcpStream, mut to: &TcpStream| {
+            to.set_nodelay(true).and_then(|()| io::copy(&mut from, &mut to))
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(|| copy(&client, &guest));
+            scope.spawn(|| copy(&guest, &client));
+        });
+    });
+    address
 }
 
 pub fn sockets(api: &Api, _: &Vmm) {

@@ -145,6 +145,10 @@ impl Builder {
         }
         let disk = host.disks.capture(name, name).await?;
         Shot::take(&guest, run, disk, &commands, draft, Purpose::Template).await?.develop().await?;
+        if service.is_some() {
+            // The probe's answer can overtake what the service wrote before it.
+            self.report_output(&commands);
+        }
         if let Some(ended) = commands.service().filter(|service| !service.is_running()) {
             return Err(exit_of(&ended).await.into());
         }
@@ -157,16 +161,9 @@ impl Builder {
         guest: &mut Guest,
         commands: &Arc<Commands>,
     ) -> anyhow::Result<()> {
-        let report = || {
-            let output = commands.service().map(|service| service.last_output(REPORTED_OUTPUT));
-            self.report.send_modify(|report| {
-                (report.stage, report.output) =
-                    (Stage::StartingService, output.unwrap_or_default());
-            });
-        };
         let reporting = async {
             loop {
-                report();
+                self.report_output(commands);
                 tokio::time::sleep(REPORT_EVERY).await;
             }
         };
@@ -174,7 +171,14 @@ impl Builder {
             started = service.start(guest, commands, &self.image.config) => started,
             never = reporting => never,
         };
-        report();
+        self.report_output(commands);
         started
+    }
+
+    fn report_output(&self, commands: &Commands) {
+        let output = commands.service().map(|service| service.last_output(REPORTED_OUTPUT));
+        self.report.send_modify(|report| {
+            (report.stage, report.output) = (Stage::StartingService, output.unwrap_or_default());
+        });
     }
 }

@@ -153,6 +153,23 @@ install_ruff() {
     RUFF=$tools/bin/ruff
 }
 
+# Real Redis, Node and PostgreSQL, as a layer for a test's image. Nothing is installed on the machine.
+unpack_services() {
+    local layer
+    layer=$(target_dir)/services.tar
+    [[ -e $layer ]] && return
+    say "Unpacking Redis, Node and PostgreSQL for the tests"
+    mkdir -p "${layer%/*}"
+    as_root mmdebstrap --quiet --variant=extract --include=redis-server,nodejs,postgresql-15 \
+        --keyring=/usr/share/keyrings/debian-archive-keyring.gpg bookworm - \
+        "${GLAC_DEBIAN_MIRROR:-http://deb.debian.org/debian}" |
+        mmtarfilter --path-exclude='/'{bin,sbin,etc,var,dev}'/*' \
+            --path-exclude='/usr/share/'{doc,locale,man,i18n,perl}'/*' \
+            --path-exclude='*/'{bitcode,perl,gconv}'/*' \
+            --path-exclude='*/lib'{LLVM,z3,perl}'*' >"$layer.draft"
+    mv "$layer.draft" "$layer"
+}
+
 # Installs what the tests need, and moves to the repository.
 prepare_tests() {
     install_packages "${HOST_NEEDS[@]}" busybox-static dnsmasq:dnsmasq-base htpasswd:apache2-utils \
@@ -160,6 +177,7 @@ prepare_tests() {
         runc:runc shellcheck:shellcheck skopeo:skopeo sqlite3:sqlite3 ssh:openssh-client umoci:umoci
     install_registry_program
     install_rust
+    unpack_services
 
     # Tests run in their crates' folders, where a relative path would mean another cache.
     [[ -z ${GLAC_CACHE_DIR:-} ]] || GLAC_CACHE_DIR=$(realpath -m "$GLAC_CACHE_DIR")

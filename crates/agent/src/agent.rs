@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use glac_protocol::idleness::Look;
 use glac_protocol::message::{Adopt, Fault, Request, Runtime, Shutdown};
 use glac_protocol::{Answer, Handler};
 use parking_lot::Mutex;
@@ -11,6 +12,7 @@ use parking_lot::Mutex;
 use crate::commands::Commands;
 use crate::fault::Context;
 use crate::files::Files;
+use crate::idleness::Idleness;
 use crate::machine::identity::Identity;
 use crate::machine::network::Addressing;
 use crate::machine::{power, settings, warm};
@@ -29,17 +31,21 @@ pub struct Agent {
     runtime: Mutex<Runtime>,
     commands: Arc<Commands>,
     files: Arc<Files>,
+    idleness: Idleness,
     reaper: Arc<Reaper>,
 }
 
 impl Agent {
     pub fn new(reaper: Arc<Reaper>, host: Presence) -> Result<Self, Fault> {
+        let idleness = Idleness::default();
+        idleness.holds.offer();
         Ok(Self {
             identity: Identity::new()?,
             addressing: Addressing::default(),
             runtime: Mutex::default(),
             commands: Arc::new(Commands::new(reaper.clone(), host)?),
             files: Arc::new(Files::new().context("cannot start the threads for file calls")?),
+            idleness,
             reaper,
         })
     }
@@ -73,6 +79,7 @@ impl Agent {
         let is_new = *applied != call.runtime;
         if is_new {
             settings::apply(&call.runtime)?;
+            self.idleness.holds.offer();
         }
         self.identity.adopt(
             &call.hostname,
@@ -87,6 +94,7 @@ impl Agent {
     async fn prepare(&self) -> Result<(), Fault> {
         warm::read_common_files();
         warm::rehearse(&self.commands).await?;
+        self.idleness.look(Look::default(), &self.commands).await;
         self.identity.prepare();
         Ok(())
     }
@@ -94,11 +102,14 @@ impl Agent {
 
 impl Handler for Agent {
     async fn handle(self: Arc<Self>, request: Request, data: Bytes) -> Result<Answer, Fault> {
-        let Self { identity, commands, files, .. } = &*self;
+        let Self { identity, commands, files, idleness, .. } = &*self;
         Ok(match request {
             Request::Prepare(_) => Answer::new(&self.prepare().await?),
             Request::Adopt(call) => Answer::new(&self.adopt(call)?),
-            Request::Resume(call) => Answer::new(&identity.resume(&call)?),
+            Request::Resume(call) => {
+                idleness.holds.rouse();
+                Answer::new(&identity.resume(&call)?)
+            }
             Request::Addresses(call) => {
                 self.addressing.set(call);
                 Answer::new(&())
@@ -107,6 +118,16 @@ impl Handler for Agent {
             Request::Probe(call) => Answer::new(&probe(call).await?),
             Request::Relay(call) => Answer::new(&relay(call).await?),
             Request::Shutdown(call) => Answer::new(&self.shut_down(call).await?),
+
+            Request::Look(call) => Answer::new(&idleness.look(call, commands).await),
+            Request::Notice(call) => {
+                idleness.holds.announce(call);
+                Answer::new(&())
+            }
+            Request::Awake(_) => {
+                idleness.holds.rouse();
+                Answer::new(&())
+            }
 
             Request::Spawn(call) => Answer::new(&commands.spawn(call).await?),
             Request::Watch(call) => {
@@ -148,6 +169,7 @@ impl Handler for Agent {
     }
 
     fn new_session(&self) {
+        self.idleness.holds.rouse();
         self.files.close_all();
         self.commands.hang_up(|_, is_login| is_login);
     }

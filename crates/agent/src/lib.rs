@@ -1,8 +1,8 @@
 //! The first process of every Glac guest.
 //!
-//! It boots the image ([`machine`]), then answers the host's requests for commands ([`commands`])
-//! and files ([`files`]). It is a static binary that needs nothing from the image, and while idle
-//! it sets no timer.
+//! It boots the image ([`machine`]), then answers the host's requests for commands ([`commands`]),
+//! for files ([`files`]) and for what its programs are doing ([`idleness`]). It is a static binary
+//! that needs nothing from the image, and while idle it sets no timer.
 //!
 //! One thread runs everything except file calls, which have a small pool of their own. The kernel
 //! never picks PID 1 when memory runs out, so the agent needs no OOM score and its children inherit
@@ -13,6 +13,7 @@ mod agent;
 mod commands;
 mod fault;
 mod files;
+mod idleness;
 mod machine;
 mod poll;
 mod port;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, stream};
 use glac_client::Client;
-use glac_types::{Sandbox, SandboxStatus};
+use glac_types::{Sandbox, SandboxStatus, SleepRequest, SleepTier};
 
 use crate::flags::{CommonFlags, CreateFlags, UpdateFlags};
 use crate::progress::Stages;
@@ -28,11 +28,13 @@ pub enum Sandboxes {
     List(List),
     /// Show a sandbox
     Get(One),
-    /// Change a sandbox's name, variables, labels, ports, egress, stopping or expiry
+    /// Change a sandbox's name, variables, labels, ports, egress, sleep, stopping or expiry
     Update(Box<Update>),
     /// Delete sandboxes, with all their data
     #[command(alias = "rm")]
     Delete(Delete),
+    /// Put a sandbox to sleep now; any use of it wakes it
+    Sleep(Sleep),
     /// Boot a sandbox again from its disk
     Restart(One),
     /// Save a sandbox's memory, processes and disk, and print the snapshot's id
@@ -86,6 +88,10 @@ impl Sandboxes {
             Self::Get(One { sandbox, format }) => {
                 format.print(&client.sandbox(&sandbox).await?, show::details)?;
             }
+            Self::Sleep(Sleep { one, tier }) => {
+                let asleep = client.sleep_sandbox(&one.sandbox, &SleepRequest { tier }).await?;
+                one.format.print(&asleep, id)?;
+            }
             Self::Restart(One { sandbox, format }) => {
                 let mut restarted = client.restart_sandbox(&sandbox).await?;
                 until_started(client, &mut restarted).await?;
@@ -102,6 +108,15 @@ pub struct One {
     sandbox: String,
     #[command(flatten)]
     format: Format,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Sleep {
+    #[command(flatten)]
+    one: One,
+    /// paused keeps its memory, saved writes that to disk, and disk stops its processes
+    #[arg(long, value_parser = values::word::<SleepTier>)]
+    tier: Option<SleepTier>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -161,7 +176,7 @@ async fn show_progress<T>(client: &Client, sandbox: &Sandbox) -> T {
 #[derive(Debug, clap::Args)]
 pub struct List {
     /// Only those that are starting, running, sleeping or failed
-    #[arg(long, value_parser = values::status)]
+    #[arg(long, value_parser = values::word::<SandboxStatus>)]
     status: Option<SandboxStatus>,
     /// Only those with this label
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = values::key_value)]
@@ -184,7 +199,7 @@ impl List {
             [
                 id(sandbox),
                 show::word(&sandbox.name),
-                show::word(sandbox.status),
+                status(sandbox),
                 sandbox.limits.vcpus.to_string(),
                 show::size(sandbox.limits.memory_bytes),
                 show::ago(sandbox.created_at),
@@ -229,6 +244,11 @@ impl Delete {
 fn origin(Sandbox { forked_from, snapshot, template, .. }: &Sandbox) -> String {
     let ids = [show::word(forked_from), show::word(snapshot), show::word(template)];
     ids.into_iter().find(|id| id != "-").unwrap_or_else(|| "-".into())
+}
+
+fn status(sandbox: &Sandbox) -> String {
+    let tier = sandbox.sleep_tier.map(|tier| format!(" ({})", show::word(tier)));
+    show::word(sandbox.status) + &tier.unwrap_or_default()
 }
 
 fn id(sandbox: &Sandbox) -> String {

@@ -1,7 +1,8 @@
 //! The values of flags.
 
-use glac_types::{SandboxStatus, Timestamp, TtySize, Ulimit};
+use glac_types::{Timestamp, TtySize, Ulimit};
 use jiff::{Span, SpanRelativeTo};
+use serde::de::DeserializeOwned;
 
 /// Reads a size such as `512M` or `1.5GiB`. As in Docker, K, M, G and T are powers of 1,024.
 pub fn parse_size(text: &str) -> Result<u64, String> {
@@ -56,7 +57,8 @@ pub(crate) fn tty_size(text: &str) -> Result<TtySize, String> {
     size().ok_or_else(|| "give COLSxROWS, such as 80x24".into())
 }
 
-pub(crate) fn status(text: &str) -> Result<SandboxStatus, String> {
+/// One of the words that the API has for a `T`.
+pub(crate) fn word<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_value(text.into()).map_err(|error| error.to_string())
 }
 

@@ -1,4 +1,6 @@
-use glac_types::{CreateSandbox, Sandbox, SandboxList, SandboxStatus, UpdateSandbox, WaitQuery};
+use glac_types::{
+    CreateSandbox, Sandbox, SandboxList, SandboxStatus, SleepRequest, UpdateSandbox, WaitQuery,
+};
 use reqwest::Method;
 
 use crate::retry::Repeat;
@@ -49,6 +51,12 @@ impl Client {
     pub async fn restart_sandbox(&self, sandbox: &str) -> Result<Sandbox> {
         let request = self.request(Method::POST, &["sandboxes", sandbox, "restart"])?;
         self.call(Repeat::IfRefused, request).await
+    }
+
+    /// Answers once it is asleep.
+    pub async fn sleep_sandbox(&self, sandbox: &str, sleep: &SleepRequest) -> Result<Sandbox> {
+        let request = self.request(Method::POST, &["sandboxes", sandbox, "sleep"])?;
+        self.call(Repeat::Harmless, request.json(sleep)).await
     }
 
     pub async fn delete_sandbox(&self, sandbox: &str) -> Result<()> {

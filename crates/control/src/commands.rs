@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use glac_host::{Command, CommandSpec, Files, Instance};
+use glac_host::{Claim, Command, CommandSpec, Files, Instance};
 use glac_types::{
     CommandRequest, CreateSandbox, Error, ExecId, ExecList, PageQuery, ProjectId, RunOnce,
     RunResult, SERVICE_ALIAS, SandboxStatus,
@@ -14,6 +14,21 @@ use crate::retries::{hash_of, idempotency, key_reused};
 use crate::store::{Life, SandboxRow};
 use crate::{Caller, Control, page};
 
+/// A command whose sandbox does not fall asleep by itself while this is held.
+#[derive(Debug)]
+pub struct Attended {
+    command: Arc<Command>,
+    _claim: Option<Claim>,
+}
+
+impl std::ops::Deref for Attended {
+    type Target = Command;
+
+    fn deref(&self) -> &Command {
+        &self.command
+    }
+}
+
 impl Control {
     /// Starts a command, first waiting for the sandbox to run.
     pub async fn start_command(
@@ -22,7 +37,7 @@ impl Control {
         sandbox: &str,
         request: CommandRequest,
         idempotency_key: Option<&str>,
-    ) -> Result<Arc<Command>, Error> {
+    ) -> Result<Attended, Error> {
         let (row, instance) = self.find(caller, sandbox).await?;
         self.start_in(&row, &instance, request, idempotency_key).await
     }
@@ -80,13 +95,9 @@ impl Control {
         caller: &Caller,
         sandbox: &str,
         id: &str,
-    ) -> Result<Arc<Command>, Error> {
+    ) -> Result<Attended, Error> {
         let (row, instance) = self.with_commands(caller, sandbox).await?;
-        let command = find_command(&instance, id)?;
-        if command.is_running() {
-            self.running(&row, &instance).await?;
-        }
-        Ok(command)
+        self.attend(&row, &instance, find_command(&instance, id)?).await
     }
 
     pub async fn list_commands(
@@ -158,20 +169,33 @@ impl Control {
         Ok((row, instance))
     }
 
+    async fn attend(
+        &self,
+        row: &SandboxRow,
+        instance: &Instance,
+        command: Arc<Command>,
+    ) -> Result<Attended, Error> {
+        let claim = match command.is_running() {
+            true => Some(self.running(row, instance).await?.into_claim()),
+            false => None,
+        };
+        Ok(Attended { command, _claim: claim })
+    }
+
     async fn start_in(
         &self,
         row: &SandboxRow,
         instance: &Instance,
         mut request: CommandRequest,
         idempotency_key: Option<&str>,
-    ) -> Result<Arc<Command>, Error> {
+    ) -> Result<Attended, Error> {
         // A retry gets the same id, and the host never starts one id twice.
         let id = idempotency_key.map_or_else(ExecId::random, |key| {
             ExecId::from_digest(blake3::hash(format!("{} {key}", row.id).as_bytes()).as_bytes())
         });
         let request_hash = idempotency_key.map(|_| hash_of(&request));
         let command = match instance.command(&id) {
-            Some(command) => command.started().await?,
+            Some(command) => self.attend(row, instance, command.started().await?).await?,
             None => {
                 // Secrets are read only now, since the wait may be as long as a pull.
                 let running = self.running(row, instance).await?;
@@ -179,9 +203,9 @@ impl Control {
                 env.append(&mut request.env);
                 request.env = env;
                 let request_hash = request_hash.clone();
-                running
-                    .start_command(CommandSpec { id, request, request_hash, is_service: false })
-                    .await?
+                let spec = CommandSpec { id, request, request_hash, is_service: false };
+                let command = running.start_command(spec).await?;
+                Attended { command, _claim: Some(running.into_claim()) }
             }
         };
         if command.request_hash() == request_hash.as_deref() {

@@ -14,6 +14,7 @@ mod page;
 mod retries;
 mod sandboxes;
 mod secrets;
+mod sleep;
 mod snapshots;
 mod ssh;
 mod store;
@@ -25,12 +26,16 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use commands::Attended;
 use futures_util::future::join_all;
-pub use glac_host::{Command, Download, Files, Login, LoginOutput, LoginProgram, LoginSpec, Ports};
+pub use glac_host::{
+    Claim, Command, Download, Files, Login, LoginOutput, LoginProgram, LoginSpec, Ports, Tunnel,
+};
 use glac_host::{Host, Wanted, internal};
 use glac_types::{Error, TemplateId};
 pub use keys::Caller;
 pub use links::{Link, Site};
+pub use sleep::timing_wakes;
 pub use ssh::ssh_host_seed;
 use tokio::sync::{Mutex, Notify, RwLock};
 
@@ -131,5 +136,5 @@ impl Control {
 async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::spawn(work).await.map_err(internal)?
+    tokio::spawn(sleep::of_this_request(work)).await.map_err(internal)?
 }

@@ -1,9 +1,10 @@
 //! Port links: what they are called, and who may use them.
 
-use glac_host::Ports;
-use glac_types::{CreateToken, Error, PortLink, SandboxId, SandboxStatus, Scope, Timestamp, Token};
+use glac_host::{Claim, Ports};
+use glac_types::{CreateToken, Error, PortLink, SandboxId, Scope, Timestamp, Token};
 
 use crate::sandboxes::no_such_sandbox;
+use crate::sleep::rouse;
 use crate::tokens::for_another_sandbox;
 use crate::{Caller, Control};
 
@@ -92,12 +93,12 @@ impl Control {
     }
 
     /// A sandbox's ports once it runs, for someone who has been let in.
-    pub async fn ports(&self, id: &SandboxId) -> Result<Ports, Error> {
+    pub async fn ports(&self, id: &SandboxId) -> Result<(Ports, Claim), Error> {
         let missing = || no_such_sandbox(id.as_str());
         let instance = self.host.instance(id).ok_or_else(missing)?;
         // This is on the path of every request, so the row is read only if a boot may need it.
-        if instance.status().status == SandboxStatus::Running {
-            return Ok(instance.running().await?.ports());
+        if instance.has_memory() {
+            return Ok(rouse(&instance).await?.ports());
         }
         let row = self.store.sandbox_in_any_project(id).await?.ok_or_else(missing)?;
         Ok(self.running(&row, &instance).await?.ports())

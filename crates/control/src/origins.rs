@@ -83,6 +83,7 @@ impl Control {
             stop: settings.stop,
             service: self.service(project, settings).await,
             policy: policy(project, settings),
+            sleep: settings.sleep_rules(),
             generation: *generation as u64,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use glac_host::{Instance, Running};
+use glac_host::Instance;
 use glac_types::{
     Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus, UpdateSandbox,
 };
@@ -80,7 +80,10 @@ impl Control {
             }
         }
         self.expiry_changed.notify_one();
-        instance.enforce(row.generation as u64 + 1, policy(&row.project, &row.settings)).await?;
+        row.generation += 1;
+        self.refresh_service(&row, &instance).await;
+        instance.set_sleep_rules(row.generation as u64, row.settings.sleep_rules());
+        instance.enforce(row.generation as u64, policy(&row.project, &row.settings)).await?;
         Ok(describe(row, instance.status()))
     }
 
@@ -90,20 +93,6 @@ impl Control {
         instance.revise(self.spec(&row).await);
         instance.restart(self.origin(&row.project, &row.settings).await).await?;
         Ok(describe(row, instance.status()))
-    }
-
-    /// Waits until its guest runs, starting or waking it if need be.
-    pub(crate) async fn running(
-        &self,
-        row: &SandboxRow,
-        instance: &Instance,
-    ) -> Result<Running, Error> {
-        // If this call boots it, the service gets its variables and secrets as they are now. The
-        // status cannot tell, since the guest may have died this instant.
-        if row.settings.has_service() {
-            instance.revise(self.spec(row).await);
-        }
-        instance.running().await
     }
 
     pub(crate) async fn find(

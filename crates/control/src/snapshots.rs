@@ -88,11 +88,12 @@ impl Control {
                 return Ok(earlier);
             }
             let (source, instance) = control.find(&caller, &sandbox).await?;
-            control.running(&source, &instance).await?;
+            let _running = control.running(&source, &instance).await?;
             let Taken { snapshot, .. } = control.host.take_snapshot(&instance).await?;
             let settings = CreateSandbox {
                 snapshot: Some(snapshot.id.to_string()),
                 expires_at: source.settings.expires_at,
+                delete_after_idle_ms: source.settings.delete_after_idle_ms,
                 ..heritable(&source)
             };
             let fork = SandboxRow {
@@ -141,7 +142,8 @@ impl Control {
 
         // Before the flush, at which a guest with nowhere to write would be paused.
         self.host.check_room()?;
-        self.running(&source, &instance).await?.flush().await;
+        let running = self.running(&source, &instance).await?;
+        running.flush().await;
         let Taken { snapshot, pause, memory_bytes } = self.host.take_snapshot(&instance).await?;
         let details = SnapshotDetails {
             settings: heritable(&source),
@@ -178,6 +180,7 @@ fn heritable(row: &SandboxRow) -> CreateSandbox {
         hostname: None,
         snapshot: None,
         template: None,
+        delete_after_idle_ms: None,
         expires_at: None,
         ..row.settings.clone()
     }

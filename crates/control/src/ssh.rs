@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use glac_host::{Login, LoginSpec, Ports};
+use glac_host::{Claim, Login, LoginSpec, Ports};
 use glac_types::{
     CreateSshKey, Error, ErrorCode, PageQuery, SandboxId, SshKey, SshKeyId, SshKeyList,
     random_bytes,
@@ -96,7 +96,7 @@ impl Control {
     }
 
     /// A sandbox's ports, for one who has proved to hold `key`.
-    pub async fn forward(&self, key: &PublicKey, sandbox: &str) -> Result<Ports, Error> {
+    pub async fn forward(&self, key: &PublicKey, sandbox: &str) -> Result<(Ports, Claim), Error> {
         let (row, instance) = self.find(&self.key_owner(key, sandbox).await?, sandbox).await?;
         Ok(self.running(&row, &instance).await?.ports())
     }

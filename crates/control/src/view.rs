@@ -19,6 +19,7 @@ pub fn limits(CreateSandbox { limits, .. }: &CreateSandbox) -> Limits {
 
 pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
     let project_network = row.settings.is_on_project_network();
+    let sleep = row.settings.sleep_rules();
     Sandbox {
         hostname: row.settings.hostname.clone().unwrap_or_else(|| row.id.to_string()),
         image: image(&row.settings).into(),
@@ -45,6 +46,13 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         public_ports: row.settings.public_ports.unwrap_or_default(),
         egress: row.settings.egress.unwrap_or_default().effective(),
         project_network,
+        sleep_after_seconds: sleep.after.map(|after| after.as_secs() as u32),
+        sleep_notice_ms: row.settings.sleep_notice_ms,
+        sleep_hold_max_ms: sleep.hold_max.as_millis() as u32,
+        wake_for_timers: sleep.timers,
+        awake_ports: sleep.awake_ports,
+        connection_idle_seconds: row.settings.connection_idle_seconds,
+        delete_after_idle_ms: row.settings.delete_after_idle_ms,
         expires_at: row.settings.expires_at,
         status: status.status,
         image_digest: status.image.map(|image| image.digest.clone()),
@@ -53,8 +61,9 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         failure_code: status.failure.as_ref().map(|failure| failure.code),
         failure: status.failure.map(|failure| failure.message),
         memory_lost: status.memory_lost,
-        awake_because: None,
-        awake_connections: 0,
+        sleeping_since: status.sleeping_since.and_then(|since| since.try_into().ok()),
+        awake_because: status.awake_because,
+        awake_connections: status.awake_connections as u32,
         project_address: project_network.then(|| status.addresses.ipv4.to_string()),
         ipv6_address: status.addresses.ipv6.map(|address| address.to_string()),
         region: None,

@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
-use glac_control::Control;
+use glac_control::{Control, timing_wakes};
 use hyper::body::Incoming;
+use hyper::header::HeaderValue;
 use hyper::{Request, header};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
@@ -75,10 +76,18 @@ async fn converse(
     let service = hyper::service::service_fn(move |request: Request<Incoming>| {
         let (visitor, mut api, request) = (visitor.clone(), api.clone(), request.map(Body::new));
         async move {
-            match authority(&request).and_then(|it| visitor.control.site().link(it)) {
-                Some(link) => Ok(visitor.visit(link, request).await),
-                None => api.call(request).await,
+            let (Ok(mut response), waking) = timing_wakes(async {
+                match authority(&request).and_then(|it| visitor.control.site().link(it)) {
+                    Some(link) => Ok(visitor.visit(link, request).await),
+                    None => api.call(request).await,
+                }
+            })
+            .await;
+            let timing = waking.map(|took| format!("wake;dur={:.1}", took.as_secs_f64() * 1000.0));
+            if let Some(Ok(timing)) = timing.map(HeaderValue::try_from) {
+                response.headers_mut().append("server-timing", timing);
             }
+            Ok::<_, Infallible>(response)
         }
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());

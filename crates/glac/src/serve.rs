@@ -58,6 +58,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         dir: dir.host(),
         custom_kernel: settings.kernel,
         pool: settings.pool,
+        sleep: settings.sleep,
         network: settings.network,
         disk_server: disk_server()?,
         // By this name it is this very program, even once an upgrade has replaced the file.

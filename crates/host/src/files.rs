@@ -12,7 +12,8 @@ use glac_protocol::{CallError, MAX_DATA};
 use glac_types::{Entry, EntryKind, Error, ErrorCode, Mode, Timestamp, UpdateFile};
 
 use crate::error::{from_guest, internal};
-use crate::guest::Agent;
+use crate::session::Agent;
+use crate::sleep::Claim;
 
 const PIECES_IN_FLIGHT: usize = 4;
 
@@ -23,13 +24,19 @@ const LARGEST_LISTING: usize = 128 << 20;
 #[derive(Debug)]
 pub struct Files {
     agent: Agent,
+    claim: Claim,
     user: Option<String>,
     workdir: Option<String>,
 }
 
 impl Files {
-    pub(crate) fn new(agent: Agent, user: Option<String>, workdir: Option<String>) -> Self {
-        Self { agent, user, workdir }
+    pub(crate) fn new(
+        agent: Agent,
+        claim: Claim,
+        user: Option<String>,
+        workdir: Option<String>,
+    ) -> Self {
+        Self { agent, claim, user, workdir }
     }
 
     pub async fn open(&self, path: &str) -> Result<Download, Error> {
@@ -135,8 +142,14 @@ impl Files {
     async fn open_handle(&self, call: impl Call<Reply = Opened>) -> Result<OpenFile, Error> {
         self.agent.check_room()?;
         let (agent, opened) = (self.agent.clone(), self.agent.client.send(call, Bytes::new()));
+        let _claim = self.claim.clone();
         let task = tokio::spawn(async move {
-            opened.await.map(|(Opened { handle, size }, _)| OpenFile { agent, handle, size })
+            opened.await.map(|(Opened { handle, size }, _)| OpenFile {
+                agent,
+                handle,
+                size,
+                _claim,
+            })
         });
         self.agent
             .unless_stalled(async { Ok(task.await) })
@@ -152,6 +165,7 @@ struct OpenFile {
     agent: Agent,
     handle: Handle,
     size: u64,
+    _claim: Claim,
 }
 
 impl Drop for OpenFile {

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
-use glac_protocol::message::{Call, Flush, Resume};
-use glac_protocol::{CallError, Client, Link, LinkError};
-use glac_types::{Error, random_bytes};
+use glac_protocol::idleness::Awake;
+use glac_protocol::message::{Call, Resume};
+use glac_protocol::{Client, Link, LinkError};
+use glac_types::random_bytes;
 use glac_vmm::{Condition, Vm};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -16,16 +17,14 @@ use tokio::time::error::Elapsed;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::error::{HostDiskFull, from_guest};
 use crate::layout::Layout;
+use crate::session::{Agent, Session};
 
 /// How long an agent may take to answer, boot included. An emulated guest on a busy host is slow.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// How long a guest that has been standing still may keep others waiting while it finds its link.
 const PATIENCE_FOR_LINK: Duration = Duration::from_secs(5);
-
-const PATIENCE_FOR_FLUSH: Duration = Duration::from_secs(30);
 
 /// A guest whose link breaks this often within a minute is given up on.
 const MOST_BREAKS: usize = 5;
@@ -34,24 +33,24 @@ const MOST_BREAKS: usize = 5;
 #[derive(Debug)]
 pub struct Guest {
     pub vm: Arc<Vm>,
-    agent: Client,
+    session: Session,
     /// Whether the agent has answered a greeting, since the last capture that cut the link.
     linked: watch::Receiver<bool>,
     /// Each ends only when the guest can no longer be used, and says why.
     keepers: JoinSet<anyhow::Error>,
-    gone: CancellationToken,
 }
 
 impl Guest {
     /// `disk_waits` changes while a write of its waits for room, and `disks_lost` when the disk
     /// server dies and takes open disks with it.
     pub fn new(
+        session: Session,
         vm: Vm,
         layout: &Layout,
         mut disk_waits: watch::Receiver<()>,
         mut disks_lost: watch::Receiver<()>,
     ) -> Self {
-        let (vm, agent) = (Arc::new(vm), Client::default());
+        let (vm, agent) = (Arc::new(vm), session.agent());
         let mut keepers = JoinSet::new();
         let (set_linked, linked) = watch::channel(false);
         keepers.spawn(keep_linked(vm.clone(), agent.clone(), set_linked));
@@ -66,15 +65,17 @@ impl Guest {
                 }
             }
         });
-        Self { vm, agent, linked, keepers, gone: CancellationToken::new() }
+        Self { vm, session, linked, keepers }
     }
 
     pub fn agent(&self) -> Agent {
-        Agent {
-            client: self.agent.clone(),
-            condition: self.vm.condition(),
-            gone: self.gone.clone(),
-        }
+        self.session.agent().clone()
+    }
+
+    /// Lets go of the VM. Calls wait for the guest to be given another.
+    pub fn into_session(self) -> Session {
+        self.session.agent().set_stalled(false);
+        self.session
     }
 
     /// Waits until the guest can no longer be used, and says why.
@@ -86,7 +87,7 @@ impl Guest {
     }
 
     pub async fn ask<C: Call>(&mut self, call: C, patience: Duration) -> anyhow::Result<C::Reply> {
-        let client = self.agent.clone();
+        let client = self.agent().client;
         self.attend(patience, async { Ok(client.call(call).await?) }).await
     }
 
@@ -113,83 +114,35 @@ impl Guest {
 
     /// Lets a guest carry on that may have been paused, and has it put its clock right.
     pub async fn resume(&self) -> anyhow::Result<()> {
-        self.vm.resume().await?;
+        self.run().await?;
         let _ = timeout(PATIENCE_FOR_LINK, self.linked()).await;
-        set_clock(&self.agent);
+        set_clock(&self.session.agent().client);
         Ok(())
+    }
+
+    pub async fn freeze(&self) -> anyhow::Result<()> {
+        self.session.fall_asleep();
+        self.vm.freeze().await
+    }
+
+    /// Lets a guest carry on that may have been frozen, whose clock is right as it is.
+    pub async fn thaw(&self) -> anyhow::Result<()> {
+        self.run().await?;
+        drop(self.session.agent().client.send(Awake {}, Bytes::new()));
+        Ok(())
+    }
+
+    async fn run(&self) -> anyhow::Result<()> {
+        let resumed = self.vm.resume().await;
+        self.session.agent().set_stalled(*self.vm.condition().borrow() == Condition::DiskFull);
+        self.session.wake();
+        resumed
     }
 
     /// Waits until a request would reach the agent at once, so that a time in it is still true.
     pub fn linked(&self) -> impl Future<Output = ()> + use<> {
         let mut linked = self.linked.clone();
         async move { drop(linked.wait_for(|linked| *linked).await) }
-    }
-}
-
-impl Drop for Guest {
-    fn drop(&mut self) {
-        self.agent.close();
-        self.gone.cancel();
-    }
-}
-
-/// The way to a guest for users' calls. It fails them once the guest has stopped.
-#[derive(Debug, Clone)]
-pub struct Agent {
-    pub client: Client,
-    condition: watch::Receiver<Condition>,
-    /// Cancelled when the guest is dropped.
-    pub gone: CancellationToken,
-}
-
-impl Agent {
-    pub async fn call<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
-        Ok(self.send(call, Bytes::new()).await?.0)
-    }
-
-    /// Queues the request before it returns, so several can be in flight in a known order.
-    pub fn send<C: Call>(
-        &self,
-        call: C,
-        data: Bytes,
-    ) -> impl Future<Output = Result<(C::Reply, Bytes), Error>> + use<C> {
-        let pending = self.check_room().map(|()| self.client.send(call, data));
-        let agent = self.clone();
-        async move { agent.unless_stalled(pending?).await }
-    }
-
-    pub async fn unless_stalled<T>(
-        &self,
-        calls: impl Future<Output = Result<T, CallError>>,
-    ) -> Result<T, Error> {
-        tokio::select! {
-            biased;
-            reply = calls => reply.map_err(from_guest),
-            full = self.stalled() => Err(full.meanwhile("this call may yet take effect")),
-        }
-    }
-
-    /// Has the guest write out what it has cached, in case its saved memory cannot be loaded one
-    /// day. A guest that will not, or not in time, is saved all the same.
-    pub async fn flush(&self) {
-        let _ = timeout(PATIENCE_FOR_FLUSH, self.call(Flush {})).await;
-    }
-
-    pub fn check_room(&self) -> Result<(), HostDiskFull> {
-        if *self.condition.borrow() == Condition::DiskFull { Err(HostDiskFull) } else { Ok(()) }
-    }
-
-    /// Resolves when the guest is not paused for lack of host disk.
-    pub async fn unstalled(&self) {
-        let _ = self.condition.clone().wait_for(|now| *now != Condition::DiskFull).await;
-    }
-
-    /// Resolves when the guest is paused because the host's disk is full.
-    pub async fn stalled(&self) -> HostDiskFull {
-        if self.condition.clone().wait_for(|now| *now == Condition::DiskFull).await.is_err() {
-            std::future::pending().await
-        }
-        HostDiskFull
     }
 }
 
@@ -205,11 +158,13 @@ fn set_clock(agent: &Client) {
 }
 
 /// Connects to the agent, and again whenever the link breaks. No request is lost in between.
-async fn keep_linked(vm: Arc<Vm>, agent: Client, linked: watch::Sender<bool>) -> anyhow::Error {
+async fn keep_linked(vm: Arc<Vm>, agent: Agent, linked: watch::Sender<bool>) -> anyhow::Error {
     let mut breaks = VecDeque::new();
     loop {
+        agent.awake().await;
+        let sleeps = agent.sleeps();
         let carry = async {
-            let open = async { Link::open(&agent, vm.connect_agent().await?).await };
+            let open = async { Link::open(&agent.client, vm.connect_agent().await?).await };
             let link = timeout(PATIENCE, open).await?;
             linked.send_if_modified(|is| link.is_ok() && !std::mem::replace(is, true));
             Ok::<_, Elapsed>(match link {
@@ -224,7 +179,7 @@ async fn keep_linked(vm: Arc<Vm>, agent: Client, linked: watch::Sender<bool>) ->
         };
         let error = match ended {
             Some(Ok(error)) => error,
-            Some(Err(_)) if *vm.condition().borrow() == Condition::DiskFull => continue,
+            Some(Err(_)) if agent.check_room().is_err() || agent.sleeps() != sleeps => continue,
             Some(Err(_)) => return anyhow!("the guest's agent did not answer"),
             None => {
                 linked.send_replace(false);
@@ -245,18 +200,22 @@ async fn keep_linked(vm: Arc<Vm>, agent: Client, linked: watch::Sender<bool>) ->
 }
 
 /// Resumes the guest when a full host disk has room again, until it stops.
-async fn keep_running(vm: Arc<Vm>, agent: Client, layout: Layout) -> anyhow::Error {
+async fn keep_running(vm: Arc<Vm>, agent: Agent, layout: Layout) -> anyhow::Error {
     let mut condition = vm.condition();
     loop {
-        let trouble = condition.wait_for(|now| *now != Condition::Fine).await.map(|now| *now);
-        if trouble.ok() != Some(Condition::DiskFull) {
-            return anyhow!("the guest stopped");
-        }
-        sleep(Duration::from_millis(250)).await;
-        if layout.check_room().is_ok() {
-            match vm.resume().await.context("after a full disk") {
-                Ok(()) => set_clock(&agent),
-                Err(error) => return error,
+        let now = *condition.borrow_and_update();
+        agent.set_stalled(now == Condition::DiskFull);
+        match now {
+            Condition::Stopped => return anyhow!("the guest stopped"),
+            Condition::Fine => drop(condition.changed().await),
+            Condition::DiskFull => {
+                sleep(Duration::from_millis(250)).await;
+                if layout.check_room().is_ok() && !agent.is_asleep() {
+                    match vm.resume().await.context("after a full disk") {
+                        Ok(()) => set_clock(&agent.client),
+                        Err(error) => return error,
+                    }
+                }
             }
         }
     }

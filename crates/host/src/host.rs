@@ -25,6 +25,8 @@ use crate::instance::{Instance, InstanceSpec, Origin};
 use crate::kernel::GuestKernel;
 use crate::layout::Layout;
 use crate::pool::{Pool, PoolSettings, Reservation, Spare, Stock};
+use crate::session::Session;
+use crate::sleep::{Room, SleepSettings};
 use crate::snapshots::{Snapshot, Snapshots, Taken};
 use crate::templates::{BuildReport, Recipe, Templates};
 use crate::{OnProgress, stored};
@@ -41,6 +43,7 @@ pub struct Config {
     pub disk_server: glac_disk::Launcher,
     pub unpacker: glac_image::Launcher,
     pub pool: PoolSettings,
+    pub sleep: SleepSettings,
     pub network: glac_net::Settings,
 }
 
@@ -70,6 +73,7 @@ pub(crate) struct Shared {
     pub templates: Templates,
     pub snapshots: Snapshots,
     pub pool: Pool,
+    pub room: Room,
     pub cores: usize,
     /// A boot takes a whole core for seconds. Too many at once would all miss their deadline.
     pub boots: Semaphore,
@@ -82,7 +86,11 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn guest(&self, vm: Vm, disk: &str) -> Guest {
-        Guest::new(vm, &self.layout, self.disks.waits(disk), self.disks_lost.subscribe())
+        self.guest_in(Session::default(), vm, disk)
+    }
+
+    pub fn guest_in(&self, session: Session, vm: Vm, disk: &str) -> Guest {
+        Guest::new(session, vm, &self.layout, self.disks.waits(disk), self.disks_lost.subscribe())
     }
 }
 
@@ -103,6 +111,7 @@ impl Host {
             templates: Templates::default(),
             snapshots: Snapshots::default(),
             pool: Pool::new(config.pool),
+            room: Room::new(config.sleep, cores),
             boots: Semaphore::new(cores),
             copies: Semaphore::new(2 * cores),
             garbage: Arc::default(),

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use glac_types::{Limits, SandboxId};
-use glac_vmm::{Capture, Disk, Interval, Machine, Priority};
+use glac_vmm::{Capture, Disk, Interval, Machine, Priority, Vm};
 
 use crate::capture::Original;
 use crate::commands::Commands;
@@ -25,13 +25,12 @@ impl Shared {
     }
 
     /// Restores an instance's own saved memory over its disk, and leaves the guest paused.
-    pub async fn wake(&self, id: &SandboxId, limits: Limits) -> anyhow::Result<Guest> {
+    pub async fn wake(&self, id: &SandboxId, limits: Limits) -> anyhow::Result<Vm> {
         let dir = self.layout.instance(id);
         let (run, saved) = (dir.run(), dir.saved());
         let machine = self.begin(&run, id.as_str(), limits, &modules_in(&saved)).await?;
         let capture = Capture::open(&saved)?;
-        let vm = self.vmm.restore(&run.vm(), &machine, &capture, Interval::Counted).await?;
-        Ok(self.guest(vm, id.as_str()))
+        self.vmm.restore(&run.vm(), &machine, &capture, Interval::Counted).await
     }
 
     /// Why the memory in a capture's folder can never be loaded here, if it cannot.

@@ -12,6 +12,7 @@
 //! spares/ID               marks an instance that was made for a pool, until it is handed out
 //! instances/ID/
 //!     record.json         its image, once it has a disk; why it failed, if it did
+//!     nap.json            exists while it sleeps: since when, and what is to wake it
 //!     commands/           records and output
 //!     run/                exists while a VM may: the VMM's own folder, and `ready`
 //!     saved/              a capture that matches the disk
@@ -110,6 +111,10 @@ pub(crate) struct InstanceDir(pub PathBuf);
 impl InstanceDir {
     pub fn record(&self) -> PathBuf {
         self.0.join("record.json")
+    }
+
+    pub fn nap(&self) -> PathBuf {
+        self.0.join("nap.json")
     }
 
     pub fn commands(&self) -> PathBuf {

@@ -10,19 +10,21 @@ use glac_protocol::message::Relay;
 use glac_types::{Error, ErrorCode};
 use tokio::net::TcpStream;
 
-use crate::guest::Agent;
+use crate::session::Agent;
+use crate::sleep::{Demand, Tunnel};
 
 /// Long enough for a busy server's backlog to clear.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
-/// The ports of one run of a guest.
+/// The ports of one guest, through all its sleeps until it stops.
 #[derive(Debug, Clone)]
 pub struct Ports {
     pub(crate) agent: Agent,
     pub(crate) place: Arc<Place>,
     pub(crate) network: Arc<Network>,
+    pub(crate) demand: Arc<Demand>,
 }
 
 impl Ports {
@@ -56,6 +58,16 @@ impl Ports {
             return Err(io::Error::other(format!("{host} has no address")));
         }
         self.relay(&addresses, port).await
+    }
+
+    /// Counts a connection to this port that has been upgraded, for as long as it is held.
+    pub fn tunnel(&self, port: u16) -> Tunnel {
+        self.demand.tunnel(port)
+    }
+
+    /// How often the guest has fallen asleep.
+    pub fn sleeps(&self) -> u64 {
+        self.agent.sleeps()
     }
 
     /// Resolves when this run of the guest is over. Its connections are then dead, though no packet

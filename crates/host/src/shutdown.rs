@@ -4,11 +4,17 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use glac_disk::{Disks, Launcher};
+use glac_protocol::message::Shutdown;
+use glac_types::SandboxId;
+use rustix::process::Signal;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-use crate::guest::Guest;
-use crate::instance::{adopt, save};
-use crate::layout::{Layout, ids_in};
+use crate::guest::{Guest, PATIENCE};
+use crate::instance::{adopt, save_memory};
+use crate::layout::{InstanceDir, Layout, ids_in};
+use crate::session::Session;
+use crate::stored;
 use crate::templates::end_builds;
 
 /// Saves every instance in the host folder `dir`, then ends the disk server and the network, and says how many it
@@ -32,7 +38,13 @@ pub async fn shut_down(
             on_progress(done, running.len());
             let dir = layout.instance(id);
             let Some(vm) = adopt(&disks, id, &dir).await? else { continue };
-            let guest = Guest::new(vm, &layout, disks.waits(id.as_str()), watch::channel(()).1);
+            let guest = Guest::new(
+                Session::asleep(),
+                vm,
+                &layout,
+                disks.waits(id.as_str()),
+                watch::channel(()).1,
+            );
             match save(&disks, id, &dir, guest).await {
                 Ok(()) => saved += 1,
                 Err(error) => failures.push(format!("{id}: {error:#}")),
@@ -47,4 +59,30 @@ pub async fn shut_down(
     Disks::shutdown(&layout.disks()).await.context("ending the disk server")?;
     glac_net::Network::close(&layout.network()).await.context("removing the network")?;
     Ok(saved)
+}
+
+/// Saves a guest's memory and ends its VM. If that fails, it goes on running.
+async fn save(
+    disks: &Disks,
+    id: &SandboxId,
+    dir: &InstanceDir,
+    mut guest: Guest,
+) -> anyhow::Result<()> {
+    let run = dir.run();
+    if !dir.nap().exists() {
+        guest.resume().await?;
+        if run.stopping().exists() {
+            let end = Shutdown { signal: Signal::KILL.as_raw(), grace_ms: 0, flush: true };
+            guest.ask(end, PATIENCE).await?;
+            return run.destroy().await;
+        }
+        guest.agent().flush().await;
+    }
+    if let Err(error) = save_memory(disks, id, dir, &guest, &CancellationToken::new()).await {
+        stored::remove_file(&dir.nap())?;
+        stored::remove_tree(&run.stale_capture()).await?;
+        guest.resume().await?;
+        return Err(error);
+    }
+    run.destroy().await
 }

@@ -1,12 +1,14 @@
 //! Joins a host's guests to the outside and to one another, and keeps them from the rest.
 //!
 //! ```text
-//!  guest ── tap0 ─┐   the fabric: a network namespace of this host's own
-//!  guest ── tap1 ─┼── routes, rules, the resolver ── uplink ══ glacN ── the machine's network
+//!  guest ─────── TAP ─┐   the fabric: a network namespace of this host's own
+//!  guest ─────── TAP ─┼── routes, rules, the resolver ── uplink ══ glacN ── the machine's network
+//!  server ─ sleepers ─┘
 //! ```
 //!
 //! The kernel forwards every packet, so traffic does not depend on the server. Each instance has a
-//! [`Place`], which outlasts its VMs. A VM has a TAP, which goes when its VMM does.
+//! [`Place`], which outlasts its VMs. A VM has a TAP, which goes when its VMM does. While a guest
+//! is asleep, the server stands in for it ([`sleep`]).
 //!
 //! ```text
 //! DIR/network.json    what [`uplink`] records
@@ -24,11 +26,13 @@ mod policy;
 mod ranges;
 mod record;
 mod rules;
+mod sleep;
 mod tap;
 mod uplink;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,6 +42,7 @@ pub use glac_protocol::network::Addresses;
 use glac_types::ProjectId;
 use ipnet::Ipv6Net;
 use parking_lot::Mutex;
+use tokio::io::unix::AsyncFd;
 
 use crate::dns::Upstream;
 use crate::firewall::Firewall;
@@ -45,7 +50,9 @@ use crate::namespace::Namespace;
 pub use crate::nft::check_nft;
 pub use crate::place::Place;
 pub use crate::policy::{Member, Policy};
-pub use crate::ranges::{Opening, parse_prefix};
+pub use crate::ranges::{Opening, is_inside, parse_prefix};
+use crate::sleep::Wire;
+pub use crate::sleep::{Flow, Porter};
 use crate::uplink::Uplink;
 
 const TEND_EVERY: Duration = Duration::from_secs(60);
@@ -67,6 +74,8 @@ struct Fabric {
     prefix: Option<Ipv6Net>,
     records: PathBuf,
     upstream: Upstream,
+    sleepers: AsyncFd<OwnedFd>,
+    wire: Wire,
 }
 
 #[derive(Debug)]
@@ -78,7 +87,7 @@ pub struct Network {
 #[derive(Debug, Default)]
 struct Places {
     by_id: HashMap<String, Arc<Place>>,
-    by_address: BTreeMap<Ipv4Addr, Arc<Place>>,
+    by_address: BTreeMap<IpAddr, Arc<Place>>,
     /// Addresses are given out in turn, so that one is not soon used again.
     latest: Option<Ipv4Addr>,
 }
@@ -91,7 +100,11 @@ impl Network {
         let namespace = Namespace::open_or_create(dir).context("making a network namespace")?;
         let uplink = Uplink::connect(dir, &namespace, settings.ipv6_prefix)?;
         let upstream = Upstream(settings.resolvers);
-        let fabric = Arc::new(Fabric { namespace, prefix: uplink.prefix(), records, upstream });
+        let prefix = uplink.prefix();
+        let ranges = [ranges::GUESTS.into()].into_iter().chain(prefix.map(Into::into));
+        let stand_in = namespace.enter(|| Ok((sleep::open(ranges)?, Wire::open()?)));
+        let (sleepers, wire) = stand_in.context("making the device for sleeping guests")?;
+        let fabric = Arc::new(Fabric { namespace, prefix, records, upstream, sleepers, wire });
 
         let mut places = Places::default();
         let mut script = rules::table(&settings.openings) + &rules::machine(&own_addresses()?);
@@ -102,10 +115,11 @@ impl Network {
         nft::run(Some(&fabric.namespace), &script).await?;
         Firewall::new(&uplink, &settings.openings)?.start().await?;
 
-        places.latest = places.by_address.keys().next_back().copied();
+        places.latest = places.by_id.values().map(|place| place.addresses().ipv4).max();
         let network = Arc::new(Self { fabric, places: Mutex::new(places) });
         dns::start(&network).context("starting the resolver")?;
         tokio::spawn(network.clone().tend());
+        tokio::spawn(sleep::serve(network.clone()));
         Ok(network)
     }
 
@@ -124,7 +138,7 @@ impl Network {
             return place.clone();
         }
         let mut free = ranges::guests_after(places.latest);
-        let address = free.find(|address| !places.by_address.contains_key(address));
+        let address = free.find(|address| !places.by_address.contains_key(&(*address).into()));
         places.latest = address;
         let address = address.expect("a host has far more addresses than it can have instances");
         places.insert(Place::new(&self.fabric, id, address))
@@ -136,7 +150,9 @@ impl Network {
         place.vacate().await?;
         let mut places = self.places.lock();
         places.by_id.remove(id);
-        places.by_address.remove(&place.addresses().ipv4);
+        for address in place.addresses().iter() {
+            places.by_address.remove(&address);
+        }
         Ok(())
     }
 
@@ -170,7 +186,6 @@ impl Network {
     }
 
     fn at(&self, address: IpAddr) -> Option<Arc<Place>> {
-        let IpAddr::V4(address) = address else { return None };
         self.places.lock().by_address.get(&address).cloned()
     }
 
@@ -191,7 +206,7 @@ impl Places {
     fn insert(&mut self, place: Place) -> Arc<Place> {
         let place = Arc::new(place);
         self.by_id.insert(place.id().into(), place.clone());
-        self.by_address.insert(place.addresses().ipv4, place.clone());
+        self.by_address.extend(place.addresses().iter().map(|address| (address, place.clone())));
         place
     }
 }

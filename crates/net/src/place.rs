@@ -18,7 +18,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 
 use crate::policy::{Guard, Policy, Sighting};
-use crate::{Fabric, nft, ranges, record, rules, tap};
+use crate::{Fabric, Porter, nft, ranges, record, rules, tap};
 
 /// How many of one guest's questions the resolver works on at once.
 const MOST_QUESTIONS: usize = 64;
@@ -34,6 +34,7 @@ pub struct Place {
     /// Held to change what is in force.
     standing: tokio::sync::Mutex<Standing>,
     pub(crate) questions: Arc<Semaphore>,
+    porter: Porter,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,9 +52,11 @@ struct Record {
 
 impl Place {
     pub(crate) fn new(fabric: &Arc<Fabric>, id: &str, ipv4: Ipv4Addr) -> Self {
+        let addresses = Addresses { ipv4, ipv6: fabric.prefix.map(|it| ranges::ipv6_of(it, id)) };
         Self {
             id: id.into(),
-            addresses: Addresses { ipv4, ipv6: fabric.prefix.map(|it| ranges::ipv6_of(it, id)) },
+            addresses,
+            porter: Porter::new(fabric.clone(), addresses),
             fabric: fabric.clone(),
             wanted: Mutex::default(),
             in_force: Mutex::default(),
@@ -83,6 +86,10 @@ impl Place {
 
     pub fn addresses(&self) -> Addresses {
         self.addresses
+    }
+
+    pub fn porter(&self) -> &Porter {
+        &self.porter
     }
 
     /// The latest that has been asked for.
@@ -116,7 +123,10 @@ impl Place {
         self.enforce().await?;
         let place = self.clone();
         let make = move || place.fabric.namespace.enter(|| tap::create(place.addresses));
-        tokio::task::spawn_blocking(make).await?.context("making a TAP device")
+        let made = tokio::task::spawn_blocking(make).await?;
+        let (device, link) = made.context("making a TAP device")?;
+        self.porter.plugged(link);
+        Ok(device)
     }
 
     /// Connects to a port of its guest, from the gateway's address.

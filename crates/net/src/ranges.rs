@@ -1,6 +1,6 @@
 //! Which addresses are whose.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use glac_protocol::network::GATEWAY;
@@ -33,6 +33,11 @@ pub fn private() -> impl Iterator<Item = IpNet> {
 
 fn list(text: &str) -> impl Iterator<Item = IpNet> {
     text.split_whitespace().map(|range| range.parse().expect("it is a constant"))
+}
+
+/// Whether it is the gateway's, or on a project's network.
+pub fn is_inside(address: IpAddr) -> bool {
+    IpNet::from(GUESTS).contains(&address)
 }
 
 /// Every guest address, beginning after `latest`.

@@ -18,7 +18,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::forwarding::Forwarding;
 use crate::namespace::Namespace;
-use crate::ranges::GUESTS;
 use crate::record;
 
 pub const INNER: &str = "uplink";
@@ -126,17 +125,17 @@ impl Uplink {
         }
         netlink.raise(Link::LOOPBACK)?;
         netlink.add_address(Link::LOOPBACK, GATEWAY.into())?;
-        netlink.set_route(GUESTS.addr().into(), GUESTS.prefix_len(), Via::Nowhere)?;
         let ([machine, fabric], link) = (self.ipv4(), raise(netlink, INNER)?);
         netlink.add_address(link, fabric)?;
         netlink.set_route(Ipv4Addr::UNSPECIFIED.into(), 0, Via::Router(link, machine))?;
 
-        let Some(prefix) = self.prefix() else { return Ok(()) };
+        if self.prefix().is_none() {
+            return Ok(());
+        }
         fs_err::write("/proc/sys/net/ipv6/conf/all/forwarding", "1")?;
         let [machine, fabric] = self.ipv6();
         netlink.add_address(link, fabric)?;
         netlink.route_to(machine, link)?;
-        netlink.set_route(prefix.addr().into(), prefix.prefix_len(), Via::Nowhere)?;
         netlink.set_route(Ipv6Addr::UNSPECIFIED.into(), 0, Via::Router(link, GATEWAY_V6.into()))
     }
 

@@ -25,7 +25,7 @@ pub type Mac = [u8; 6];
 
 /// A network device, by its index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Link(u32);
+pub struct Link(pub u32);
 
 impl Link {
     pub const LOOPBACK: Self = Self(1);
@@ -37,7 +37,6 @@ pub enum Via {
     Link(Link),
     /// To a router on that link, whatever addresses the link has.
     Router(Link, IpAddr),
-    Nowhere,
 }
 
 /// It acts on the network namespace that it was opened in.
@@ -123,22 +122,26 @@ impl Netlink {
 
     /// Routes the addresses whose first `bits` are those of `to`, in place of any such route.
     pub fn set_route(&self, to: IpAddr, bits: u8, via: Via) -> io::Result<()> {
-        let (scope, kind, flags) = match via {
-            Via::Link(_) => (libc::RT_SCOPE_LINK, libc::RTN_UNICAST, 0),
-            Via::Router(..) => (libc::RT_SCOPE_UNIVERSE, libc::RTN_UNICAST, RTNH_F_ONLINK),
-            Via::Nowhere => (libc::RT_SCOPE_UNIVERSE, libc::RTN_UNREACHABLE, 0),
+        let (scope, flags, Link(index)) = match via {
+            Via::Link(link) => (libc::RT_SCOPE_LINK, 0, link),
+            Via::Router(link, _) => (libc::RT_SCOPE_UNIVERSE, RTNH_F_ONLINK, link),
         };
-        let mut message = Message::new(libc::RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE)
-            .bytes(&[family(to), bits, 0, 0, libc::RT_TABLE_MAIN, libc::RTPROT_STATIC, scope, kind])
-            .bytes(&flags.to_ne_bytes())
-            .attribute(libc::RTA_DST, &octets(to));
-        if let Via::Link(Link(index)) | Via::Router(Link(index), _) = via {
-            message = message.attribute(libc::RTA_OIF, &index.to_ne_bytes());
-        }
+        let message = Message::new(libc::RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE);
+        let mut message = about_route(message, to, bits, scope, flags)
+            .attribute(libc::RTA_OIF, &index.to_ne_bytes());
         if let Via::Router(_, router) = via {
             message = message.attribute(libc::RTA_GATEWAY, &octets(router));
         }
         self.0.request(message)
+    }
+
+    /// Undoes [`Self::route_to`], if there is such a route.
+    pub fn remove_route(&self, address: IpAddr) -> io::Result<()> {
+        let (message, bits) = (Message::new(libc::RTM_DELROUTE, 0), all_bits(address));
+        match self.0.request(about_route(message, address, bits, libc::RT_SCOPE_LINK, 0)) {
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(()),
+            done => done,
+        }
     }
 
     /// Routes one address to a link.
@@ -158,6 +161,14 @@ fn link_header(Link(index): Link, flags: i32) -> Vec<u8> {
 
 fn set_link(link: Link, flags: i32) -> Message {
     Message::new(libc::RTM_SETLINK, 0).bytes(&link_header(link, flags))
+}
+
+fn about_route(message: Message, to: IpAddr, bits: u8, scope: u8, flags: u32) -> Message {
+    let (table, origin, kind) = (libc::RT_TABLE_MAIN, libc::RTPROT_STATIC, libc::RTN_UNICAST);
+    message
+        .bytes(&[family(to), bits, 0, 0, table, origin, scope, kind])
+        .bytes(&flags.to_ne_bytes())
+        .attribute(libc::RTA_DST, &octets(to))
 }
 
 fn about_address(message: Message, Link(index): Link, address: IpAddr) -> Message {

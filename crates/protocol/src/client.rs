@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -42,12 +43,20 @@ pub(crate) struct Shared {
     pub session: u64,
     pub table: Mutex<Table>,
     pub sendable: Notify,
+    used: Notify,
+}
+
+/// The requests that [are uses](Request::is_use) of the guest.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Uses {
+    pub unanswered: usize,
+    pub last_answered: Option<Instant>,
 }
 
 impl Default for Client {
     fn default() -> Self {
-        let (table, sendable) = Default::default();
-        Self { shared: Arc::new(Shared { session: random_id(), table, sendable }) }
+        let (table, sendable, used) = Default::default();
+        Self { shared: Arc::new(Shared { session: random_id(), table, sendable, used }) }
     }
 }
 
@@ -71,11 +80,27 @@ impl Client {
                 Request::Feed(feed) if feed.position.is_none() => 1,
                 _ => data.len(),
             };
-            let entry = Entry { header, data, weight, in_flight: false, answer };
+            let is_use = request.is_use(&data);
+            let entry = Entry { header, data, weight, is_use, in_flight: false, answer };
             self.shared.table.lock().insert(entry, request.is_repeatable());
             self.shared.sendable.notify_one();
+            if is_use {
+                self.shared.used.notify_waiters();
+            }
         }
         Pending { receiver, reply: PhantomData }
+    }
+
+    pub fn uses(&self) -> Uses {
+        self.shared.table.lock().uses
+    }
+
+    /// Resolves when a use of the guest is waiting for its answer.
+    pub async fn in_use(&self) {
+        let used = self.shared.used.notified();
+        if self.uses().unanswered == 0 {
+            used.await;
+        }
     }
 
     /// Fails every request, now and from now on, with [`CallError::Closed`].
@@ -114,6 +139,7 @@ struct Entry {
     data: Bytes,
     /// How much data it moves, in either direction.
     weight: usize,
+    is_use: bool,
     in_flight: bool,
     answer: oneshot::Sender<Result<Frame, CallError>>,
 }
@@ -129,6 +155,7 @@ pub(crate) struct Table {
     light: VecDeque<u64>,
     heavy: VecDeque<u64>,
     weight_in_flight: usize,
+    uses: Uses,
 }
 
 impl Table {
@@ -137,6 +164,7 @@ impl Table {
             return;
         }
         self.last_id += 1;
+        self.uses.unanswered += usize::from(entry.is_use);
         if !repeatable {
             self.unrepeatable.insert(self.last_id);
         }
@@ -173,6 +201,10 @@ impl Table {
             self.unrepeatable.remove(&frame.id);
             if entry.in_flight {
                 self.weight_in_flight -= entry.weight;
+            }
+            if entry.is_use {
+                self.uses.unanswered -= 1;
+                self.uses.last_answered = Some(Instant::now());
             }
             let _ = entry.answer.send(Ok(frame));
         }

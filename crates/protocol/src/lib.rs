@@ -14,6 +14,7 @@
 
 mod client;
 pub mod frame;
+pub mod idleness;
 mod link;
 pub mod message;
 pub mod network;
@@ -21,7 +22,7 @@ mod server;
 #[cfg(test)]
 mod tests;
 
-pub use client::{CallError, Client, Pending};
+pub use client::{CallError, Client, Pending, Uses};
 pub use link::{Link, LinkError};
 pub use server::{Answer, Handler, Server};
 

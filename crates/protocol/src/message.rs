@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::idleness::{Awake, Look, Notice, Report};
 pub use crate::network::Addresses;
 
 /// A request, tied to the type of its answer.
@@ -47,6 +48,9 @@ requests! {
     Probe -> (),
     Relay -> u16,
     Shutdown -> (),
+    Look -> Report,
+    Notice -> (),
+    Awake -> (),
     Spawn -> (),
     Watch -> Progress,
     Feed -> Fed,
@@ -79,6 +83,19 @@ impl Request {
             self,
             Self::Watch(_) | Self::Feed(_) | Self::Read(_) | Self::Stat(_) | Self::Probe(_)
         )
+    }
+
+    /// Whether it is a use of the guest, which must be awake for it. The rest are the platform's own
+    /// affair, or only wait, and keep until the guest next runs.
+    pub fn is_use(&self, data: &[u8]) -> bool {
+        match self {
+            Self::Feed(feed) => !data.is_empty() || feed.close || feed.position.is_none(),
+            Self::Resume(_) | Self::Addresses(_) | Self::Flush(_) => false,
+            Self::Look(_) | Self::Notice(_) | Self::Awake(_) => false,
+            Self::Watch(_) | Self::Resize(_) => false,
+            Self::Forget(_) | Self::HangUp(_) | Self::Close(_) => false,
+            _ => true,
+        }
     }
 }
 

@@ -31,7 +31,7 @@ pub async fn serve(
 
 /// `host` means what it would to a program in the sandbox.
 async fn connect(client: &Client, host: &str, port: u32) -> Option<(Ports, TcpStream)> {
-    let ports = client.control.forward(&client.key, &client.sandbox).await.ok()?;
+    let (ports, _claim) = client.control.forward(&client.key, &client.sandbox).await.ok()?;
     let port = port.try_into().ok()?;
     let stream = if host == "localhost" || host == client.sandbox {
         ports.connect(port).await.ok()?

@@ -10,6 +10,7 @@ mod http;
 mod image;
 pub mod leaks;
 mod namespace;
+pub mod outside;
 mod process;
 mod registry;
 mod releases;
@@ -18,6 +19,7 @@ mod server;
 mod site;
 mod terminal;
 pub mod user;
+mod world;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -34,9 +36,15 @@ pub use serde_json::{Value, json};
 pub use server::Server;
 pub use site::Site;
 pub use terminal::Terminal;
+pub use world::World;
 
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(180);
+
+/// How many times slower than usual this machine is said to be. Allowances for time grow by it.
+pub fn slowness() -> u32 {
+    std::env::var("GLAC_TEST_SLOWNESS").map_or(1, |factor| factor.parse().unwrap())
+}
 
 /// Waits for a condition.
 #[track_caller]

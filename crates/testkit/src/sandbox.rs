@@ -38,6 +38,13 @@ impl Sandbox<'_> {
         self.request(Method::PATCH, "").json(&fields).reply()
     }
 
+    /// Puts it to sleep in this tier.
+    #[track_caller]
+    pub fn sleep(&self, tier: &str) {
+        let asleep = self.post("/sleep", json!({"tier": tier})).expect(200);
+        assert_eq!([&asleep["status"], &asleep["sleep_tier"]], ["sleeping", tier], "{asleep}");
+    }
+
     /// The sandbox, once it is no longer starting.
     #[track_caller]
     pub fn settled(&self) -> Value {

@@ -24,6 +24,7 @@ mod sandbox_update;
 mod secret;
 mod service;
 mod signal;
+mod sleep;
 mod snapshot;
 mod template;
 
@@ -48,5 +49,6 @@ pub use sandbox_update::*;
 pub use secret::*;
 pub use service::*;
 pub use signal::*;
+pub use sleep::*;
 pub use snapshot::*;
 pub use template::*;

@@ -23,6 +23,10 @@ impl<T> Patch<T> {
         }
     }
 
+    pub fn or(self, other: Self) -> Self {
+        if self.is_absent() { other } else { self }
+    }
+
     pub fn apply(self, target: &mut Option<T>) {
         match self {
             Self::Absent => {}

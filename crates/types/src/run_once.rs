@@ -12,6 +12,9 @@ use crate::{CommandRequest, CreateSandbox, Error, Request};
 const COMMAND_FIELDS: [&str; 8] =
     ["command", "cwd", "user", "stdin", "open_stdin", "timeout_ms", "encoding", "tty"];
 
+/// A sandbox that lives for one command has no clients to stay awake for.
+const REFUSED_FIELDS: [&str; 2] = ["awake_ports", "connection_idle_seconds"];
+
 /// A command, and the sandbox that lives only to run it. When read, `env` is the sandbox's.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct RunOnce {
@@ -21,6 +24,10 @@ pub struct RunOnce {
 
 impl Request for RunOnce {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
+        if let Some(name) = REFUSED_FIELDS.into_iter().find(|name| fields.contains_key(*name)) {
+            let remedy = "does not apply to a sandbox that lives for one command; create one";
+            return Err(Error::invalid_field(name, remedy));
+        }
         let (command, sandbox) =
             fields.into_iter().partition(|(name, _)| COMMAND_FIELDS.contains(&name.as_str()));
         let sandbox = CreateSandbox::from_fields(sandbox).map_err(|mut error| {
@@ -68,6 +75,7 @@ impl PartialSchema for RunOnce {
     fn schema() -> RefOr<Schema> {
         let mut both = object::<CommandRequest>();
         both.properties.extend(object::<CreateSandbox>().properties);
+        both.properties.retain(|name, _| !REFUSED_FIELDS.contains(&name.as_str()));
         both.description = Some("A command, and the sandbox that lives only to run it.".into());
         both.into()
     }

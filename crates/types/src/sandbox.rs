@@ -10,7 +10,7 @@ use crate::check::excerpt;
 use crate::parse::decode_pairs;
 use crate::{
     CommandLine, Egress, Error, PageQuery, Query, Ready, Runtime, SandboxId, Signal, SnapshotId,
-    TemplateId,
+    TemplateId, WakeForTimers,
 };
 
 /// A microVM that is addressed by its id or name.
@@ -50,6 +50,17 @@ pub struct Sandbox {
     pub egress: Egress,
     #[serde(default)]
     pub project_network: bool,
+    /// Null: it never sleeps by itself.
+    pub sleep_after_seconds: Option<u32>,
+    pub sleep_notice_ms: Option<u32>,
+    #[serde(default)]
+    pub sleep_hold_max_ms: u32,
+    #[serde(default)]
+    pub wake_for_timers: WakeForTimers,
+    #[serde(default)]
+    pub awake_ports: Vec<u16>,
+    pub connection_idle_seconds: Option<u32>,
+    pub delete_after_idle_ms: Option<u64>,
     /// When it is deleted.
     pub expires_at: Option<Timestamp>,
     /// How far it has come, while it is `starting`.
@@ -61,9 +72,11 @@ pub struct Sandbox {
     pub memory_lost: Option<String>,
     /// How deeply it sleeps, when it is `sleeping`.
     pub sleep_tier: Option<SleepTier>,
-    /// What keeps it from sleeping.
+    /// When its sleep began, when it is `sleeping`.
+    pub sleeping_since: Option<Timestamp>,
+    /// What keeps it from sleeping, in words, when it is `running`.
     pub awake_because: Option<String>,
-    /// How many connections keep it awake.
+    /// How many upgraded connections its `awake_ports` have.
     pub awake_connections: u32,
     /// Its address on the project's network, if it is a member.
     pub project_address: Option<String>,

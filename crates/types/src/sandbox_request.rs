@@ -10,7 +10,8 @@ use crate::access::check_public_ports;
 use crate::check::{self, excerpt, require};
 use crate::parse::{Fields, decode, is_default, objects_only, or_default};
 use crate::{
-    CommandLine, Egress, Error, ErrorCode, Ready, Request, Runtime, Signal, Stop, validate_name,
+    CommandLine, Egress, Error, ErrorCode, Patch, Ready, Request, Runtime, Signal, Stop,
+    WakeForTimers, validate_name,
 };
 
 /// The size of every root disk.
@@ -26,19 +27,7 @@ const MAX_GRACE_MS: u64 = 600_000;
 const MEMORY_STEP_BYTES: u64 = 2 << 20;
 
 /// Fields of features that this version lacks. They are refused by name, never ignored.
-pub const UNSUPPORTED_FIELDS: [&str; 11] = [
-    "init",
-    "sleep_after_seconds",
-    "sleep_notice_ms",
-    "sleep_hold_max_ms",
-    "awake_ports",
-    "connection_idle_seconds",
-    "delete_after_idle_ms",
-    "volumes",
-    "drives",
-    "checkpoint",
-    "region",
-];
+pub const UNSUPPORTED_FIELDS: [&str; 5] = ["init", "volumes", "drives", "checkpoint", "region"];
 
 /// What a new sandbox is to be. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -96,6 +85,29 @@ pub struct CreateSandbox {
     /// Whether it is on its project's private network. It cannot be changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project_network: Option<bool>,
+    /// How long it must be idle to sleep: at least 1, or null for never. Default: 30.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<u32>)]
+    pub sleep_after_seconds: Patch<u32>,
+    /// How much warning of an idle sleep `/run/sbx/awake` gives: 1 to 60,000. Default: none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleep_notice_ms: Option<u32>,
+    /// How long holds on `/run/sbx/awake` can delay a sleep: 0 to 900,000. Default: 30,000.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleep_hold_max_ms: Option<u32>,
+    /// Default: `owed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wake_for_timers: Option<WakeForTimers>,
+    /// Up to 16 ports whose upgraded connections keep it awake, in place of its own CPU use,
+    /// traffic and timers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awake_ports: Option<Vec<u16>>,
+    /// How long such a connection may be silent before it is closed: 1 to 86,400.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection_idle_seconds: Option<u32>,
+    /// How long it may sleep without waking before it is deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delete_after_idle_ms: Option<u64>,
     /// When to delete it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
@@ -159,6 +171,7 @@ impl Request for CreateSandbox {
         check_public_ports(self.public_ports.as_ref())?;
         self.egress.iter().try_for_each(Egress::validate)?;
         self.check_start()?;
+        self.check_sleep()?;
         check::expires_at(self.expires_at.as_ref())
     }
 }
@@ -196,6 +209,13 @@ impl CreateSandbox {
             public_ports: self.public_ports.or_else(|| base.public_ports.clone()),
             egress: self.egress.or_else(|| base.egress.clone()),
             project_network: self.project_network.or(base.project_network),
+            sleep_after_seconds: self.sleep_after_seconds.or(base.sleep_after_seconds),
+            sleep_notice_ms: self.sleep_notice_ms.or(base.sleep_notice_ms),
+            sleep_hold_max_ms: self.sleep_hold_max_ms.or(base.sleep_hold_max_ms),
+            wake_for_timers: self.wake_for_timers.or(base.wake_for_timers),
+            awake_ports: self.awake_ports.or_else(|| base.awake_ports.clone()),
+            connection_idle_seconds: self.connection_idle_seconds.or(base.connection_idle_seconds),
+            delete_after_idle_ms: self.delete_after_idle_ms,
             expires_at: self.expires_at,
             ..base.clone()
         };

@@ -10,7 +10,9 @@ use crate::access::check_public_ports;
 use crate::check::{self, require};
 use crate::parse::{Fields, decode, is_default, objects_only, or_default};
 use crate::sandbox_request::{check_disk, check_grace, refuse_unsupported};
-use crate::{CreateSandbox, Egress, Error, Patch, Request, Signal, StopRequest, validate_name};
+use crate::{
+    CreateSandbox, Egress, Error, Patch, Request, Signal, StopRequest, WakeForTimers, validate_name,
+};
 
 const FIXED: [&str; 12] = [
     "image",
@@ -59,6 +61,34 @@ pub struct UpdateSandbox {
     #[serde(skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<Egress>)]
     pub egress: Patch<Egress>,
+    /// Null: never.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<u32>)]
+    pub sleep_after_seconds: Patch<u32>,
+    /// Null: no warning.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<u32>)]
+    pub sleep_notice_ms: Patch<u32>,
+    /// Null restores the default.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<u32>)]
+    pub sleep_hold_max_ms: Patch<u32>,
+    /// Null restores the default.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<WakeForTimers>)]
+    pub wake_for_timers: Patch<WakeForTimers>,
+    /// Replaces all the ports, for open connections too.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<Vec<u16>>)]
+    pub awake_ports: Patch<Vec<u16>>,
+    /// Null: no limit.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<u32>)]
+    pub connection_idle_seconds: Patch<u32>,
+    /// A sleep that has begun counts from its beginning.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<u64>)]
+    pub delete_after_idle_ms: Patch<u64>,
     /// When to delete it.
     #[serde(skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<Timestamp>)]
@@ -96,6 +126,13 @@ impl UpdateSandbox {
         self.metadata.apply_or_default(&mut settings.metadata);
         self.public_ports.apply(&mut settings.public_ports);
         self.egress.apply(&mut settings.egress);
+        settings.sleep_after_seconds = self.sleep_after_seconds.or(settings.sleep_after_seconds);
+        self.sleep_notice_ms.apply(&mut settings.sleep_notice_ms);
+        self.sleep_hold_max_ms.apply(&mut settings.sleep_hold_max_ms);
+        self.wake_for_timers.apply(&mut settings.wake_for_timers);
+        self.awake_ports.apply(&mut settings.awake_ports);
+        self.connection_idle_seconds.apply(&mut settings.connection_idle_seconds);
+        self.delete_after_idle_ms.apply(&mut settings.delete_after_idle_ms);
         self.expires_at.apply(&mut settings.expires_at);
         settings.limits.disk_bytes = self.limits.disk_bytes.or(settings.limits.disk_bytes);
         match self.stop {
@@ -142,6 +179,7 @@ impl Request for UpdateSandbox {
         check_public_ports(self.public_ports.value())?;
         self.egress.value().map_or(Ok(()), Egress::validate)?;
         check_disk(self.limits.disk_bytes)?;
+        self.clone().applied_to(&CreateSandbox::default())?.check_sleep()?;
         check::expires_at(self.expires_at.value())
     }
 }

@@ -4,20 +4,25 @@
 //! |---|---|
 //! | `capture.json` | The format, what can restore it, when it was taken, and where `changes` belong |
 //! | `devices` | The VMM's own account of its devices |
-//! | `base` | The template's memory, as a hard link. Absent if the VM was booted |
+//! | `base` | The template's memory, as a hard link, or the VM's own. Absent if the VM was booted |
 //! | `changes` | The pages that differ from `base`, one after another |
 //!
 //! A template is a capture that is all base. Linking it means that a capture stays whole when the
 //! template that it came from is deleted. A VM that is restored from changes has them as changes
 //! of its own, so captures never form a chain.
+//!
+//! A base is read as the guest touches it, but changes must all be put back before it runs. So a
+//! sleeper that has changed much is saved as a base of its own, and wakes as fast as any other.
 
-use std::os::unix::fs::PermissionsExt;
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
 use fs_err::File;
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use crate::memory::{Extent, GuestMemory};
 
@@ -26,6 +31,10 @@ const MANIFEST: &str = "capture.json";
 const DEVICES: &str = "devices";
 const BASE: &str = "base";
 const CHANGES: &str = "changes";
+
+/// A sleeper's changes are folded into a base once they pass this, and an eighth of its old base.
+/// The second bounds what is written by a multiple of what has changed.
+const FOLD_ABOVE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Capture {
@@ -39,7 +48,17 @@ struct Manifest {
     maker: Maker,
     taken_at: SystemTime,
     has_base: bool,
+    #[serde(default)]
+    base_is_own: bool,
     changes: Vec<Extent>,
+}
+
+/// A file of memory for a VM to map.
+#[derive(Debug)]
+pub(crate) struct Base {
+    pub path: PathBuf,
+    /// No other guest is ever given it, because an old QEMU could write to it.
+    pub is_own: bool,
 }
 
 /// What a guest booted on. It stays with the guest's memory through every capture and restore.
@@ -51,12 +70,14 @@ pub(crate) struct Maker {
 }
 
 /// What a capture is for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub enum Purpose {
     /// Its copies will share its memory. The VM must have been booted, not restored.
     Template,
-    /// It holds only what differs from the VM's template.
+    /// It holds only what differs from the VM's base, for any number of copies.
     Changes,
+    /// This VM alone will carry on from it. A long one is given up when the token is cancelled.
+    Sleep(CancellationToken),
 }
 
 /// A capture that has all it needs of its VM, but is not yet whole or durable.
@@ -64,6 +85,8 @@ pub enum Purpose {
 pub struct Draft {
     capture: Capture,
     devices: Vec<u8>,
+    /// A base that cannot be shared, and is still to be copied.
+    to_copy: Option<File>,
 }
 
 impl Draft {
@@ -72,29 +95,56 @@ impl Draft {
         dir: PathBuf,
         purpose: Purpose,
         memory: &GuestMemory,
-        base: Option<PathBuf>,
+        base: Option<Base>,
         maker: Maker,
+        taken_at: SystemTime,
         devices: Vec<u8>,
     ) -> anyhow::Result<Self> {
-        let taken_at = SystemTime::now();
-        let changes = if purpose == Purpose::Template {
-            ensure!(base.is_none(), "a template can only be made of a VM that was booted");
-            memory.save_whole(&File::create(dir.join(BASE))?)?;
-            Vec::new()
-        } else {
-            base.iter().try_for_each(|base| fs_err::hard_link(base, dir.join(BASE)))?;
-            memory.save_changes(&File::create(dir.join(CHANGES))?, base.is_some())?
-        };
-        let has_base = purpose == Purpose::Template || base.is_some();
-        let manifest = Manifest { format: FORMAT, maker, taken_at, has_base, changes };
-        Ok(Self { capture: Capture { dir, manifest }, devices })
+        let (has_base, changes) = (true, Vec::new());
+        let mut manifest =
+            Manifest { format: FORMAT, maker, taken_at, has_base, base_is_own: false, changes };
+        let mut file = base.as_ref().map(|base| File::open(&base.path)).transpose()?;
+        let mut to_copy = None;
+        match &purpose {
+            Purpose::Template => {
+                ensure!(base.is_none(), "a template can only be made of a VM that was booted");
+                memory.save_whole(&File::create(dir.join(BASE))?, None, || Ok(()))?;
+            }
+            Purpose::Sleep(give_up) if is_worth_folding(memory, file.as_ref())? => {
+                let go_on = || match give_up.is_cancelled() {
+                    true => Err(io::Error::other("the capture was given up")),
+                    false => Ok(()),
+                };
+                memory.save_whole(&File::create(dir.join(BASE))?, file.as_ref(), go_on)?;
+                manifest.base_is_own = true;
+            }
+            Purpose::Sleep(_) | Purpose::Changes => {
+                manifest.has_base = base.is_some();
+                match base {
+                    Some(base) if base.is_own && matches!(purpose, Purpose::Changes) => {
+                        to_copy = file.take();
+                    }
+                    Some(base) => {
+                        fs_err::hard_link(base.path, dir.join(BASE))?;
+                        manifest.base_is_own = base.is_own;
+                    }
+                    None => {}
+                }
+                let to = File::create(dir.join(CHANGES))?;
+                manifest.changes = memory.save_changes(&to, manifest.has_base)?;
+            }
+        }
+        Ok(Self { capture: Capture { dir, manifest }, devices, to_copy })
     }
 
     /// Makes it whole and durable. Its VM may be running again meanwhile.
     pub async fn finish(self) -> anyhow::Result<Capture> {
-        let Self { capture, devices } = self;
+        let Self { capture, devices, to_copy } = self;
         tokio::task::spawn_blocking(move || {
             let dir = &capture.dir;
+            if let Some(base) = to_copy {
+                crate::sparse::copy(&base, File::create(dir.join(BASE))?, || Ok(()))?;
+            }
             fs_err::write(dir.join(DEVICES), devices)?;
             fs_err::write(dir.join(MANIFEST), serde_json::to_vec(&capture.manifest)?)?;
             for name in [BASE, CHANGES, DEVICES, MANIFEST] {
@@ -110,6 +160,11 @@ impl Draft {
     }
 }
 
+fn is_worth_folding(memory: &GuestMemory, base: Option<&File>) -> io::Result<bool> {
+    let base_bytes = base.map(File::metadata).transpose()?.map_or(0, |it| it.blocks() * 512);
+    Ok(memory.changed_bytes()? > FOLD_ABOVE_BYTES.max(base_bytes / 8))
+}
+
 impl Capture {
     pub fn open(dir: &Path) -> anyhow::Result<Self> {
         let manifest: Manifest = serde_json::from_slice(&fs_err::read(dir.join(MANIFEST))?)
@@ -119,7 +174,7 @@ impl Capture {
         Ok(Self { dir: dir.into(), manifest })
     }
 
-    /// How much memory it holds apart from its template's.
+    /// How much memory it holds apart from its base.
     pub fn changed_bytes(&self) -> u64 {
         self.manifest.changes.iter().map(|extent| extent.end - extent.start).sum()
     }
@@ -132,15 +187,16 @@ impl Capture {
         self.manifest.taken_at.elapsed().unwrap_or_default()
     }
 
-    pub(crate) fn base(&self) -> Option<PathBuf> {
-        self.manifest.has_base.then(|| self.dir.join(BASE))
+    pub(crate) fn base(&self) -> Option<Base> {
+        let Manifest { has_base, base_is_own: is_own, .. } = self.manifest;
+        has_base.then(|| Base { path: self.dir.join(BASE), is_own })
     }
 
-    pub(crate) fn devices(&self) -> std::io::Result<Vec<u8>> {
+    pub(crate) fn devices(&self) -> io::Result<Vec<u8>> {
         fs_err::read(self.dir.join(DEVICES))
     }
 
-    pub(crate) fn load_changes(&self, into: &GuestMemory) -> std::io::Result<()> {
+    pub(crate) fn load_changes(&self, into: &GuestMemory) -> io::Result<()> {
         into.load_changes(&File::open(self.dir.join(CHANGES))?, &self.manifest.changes)
     }
 }

@@ -22,6 +22,7 @@ mod passing;
 mod process;
 mod qemu;
 mod run_dir;
+mod sparse;
 mod vm;
 
 use std::os::fd::OwnedFd;
@@ -37,7 +38,7 @@ pub use cmdline::kernel_options;
 pub use memory::GuestMemory;
 pub use vm::{Condition, Paused, Vm};
 
-use crate::capture::Maker;
+use crate::capture::{Base, Maker};
 use crate::firecracker::{Firecracker, NoClockStamp};
 use crate::qemu::Qemu;
 use crate::run_dir::RunDir;
@@ -178,10 +179,9 @@ impl Vmm {
         self.check(capture)?;
         let run_dir = || {
             let dir = RunDir::create(dir, capture.maker())?;
-            capture
-                .base()
-                .iter()
-                .try_for_each(|base| fs_err::hard_link(base, dir.base_memory()))?;
+            if let Some(Base { path, is_own }) = capture.base() {
+                fs_err::hard_link(path, dir.base_memory(is_own))?;
+            }
             anyhow::Ok(dir)
         };
         let firecracker = match &self.driver {

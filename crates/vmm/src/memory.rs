@@ -31,10 +31,23 @@ impl GuestMemory {
         Ok(Self { mem, pagemap: File::open(format!("/proc/{pid}/pagemap"))?, regions })
     }
 
-    /// Writes all of a booted guest's memory to a sparse file, for copies to map.
-    pub fn save_whole(&self, to: &File) -> io::Result<()> {
+    pub fn changed_bytes(&self) -> io::Result<u64> {
+        Ok(self.changed()?.iter().map(|extent| extent.end - extent.start).sum())
+    }
+
+    /// Writes all of the memory to a sparse file, for a VM to map. `base` is what this one maps.
+    /// `go_on` is asked again and again, and its error ends the writing.
+    pub fn save_whole(
+        &self,
+        to: &File,
+        base: Option<&File>,
+        go_on: impl Fn() -> io::Result<()>,
+    ) -> io::Result<()> {
         to.set_len(self.regions.iter().map(|region| region.end - region.start).sum())?;
-        self.read_changes(false, |offset, bytes| to.write_all_at(bytes, offset))
+        base.iter().try_for_each(|base| crate::sparse::copy(base, to, &go_on))?;
+        self.read_changes(base.is_some(), |offset, bytes| {
+            go_on().and_then(|()| to.write_all_at(bytes, offset))
+        })
     }
 
     /// Writes the changed pages one after another, and lists them.
@@ -235,6 +248,10 @@ mod tests {
         let (copy, memory) = map_privately(&template);
         memory.load_changes(&File::open(saved.path()).unwrap(), &extents).unwrap();
         assert!(copy == source);
+
+        let whole = File::create_new(dir.path().join("whole")).unwrap();
+        memory.save_whole(&whole, Some(&template), || Ok(())).unwrap();
+        assert!(fs_err::read(whole.path()).unwrap() == source);
     }
 
     #[test]

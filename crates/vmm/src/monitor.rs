@@ -46,6 +46,11 @@ impl Monitor {
         matches!(self, Self::Firecracker(_))
     }
 
+    /// Whether the guest's clocks stand still while it is paused.
+    pub fn pausing_stops_clocks(&self) -> bool {
+        matches!(self, Self::Qemu(_))
+    }
+
     /// Whether it answers nothing while a write waits for room.
     pub fn hangs_when_disk_is_full(&self) -> bool {
         matches!(self, Self::Firecracker(_))

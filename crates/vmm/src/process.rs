@@ -123,11 +123,16 @@ impl Process {
         }
     }
 
-    pub async fn kill(&self) -> io::Result<()> {
-        match rustix::process::pidfd_send_signal(&*self.pidfd, Signal::KILL) {
-            Ok(()) | Err(Errno::SRCH) => {}
-            Err(error) => return Err(error.into()),
+    /// One that has exited needs no signal, so that is no error.
+    pub fn signal(&self, signal: Signal) -> io::Result<()> {
+        match rustix::process::pidfd_send_signal(&*self.pidfd, signal) {
+            Err(Errno::SRCH) => Ok(()),
+            sent => Ok(sent?),
         }
+    }
+
+    pub async fn kill(&self) -> io::Result<()> {
+        self.signal(Signal::KILL)?;
         self.exited().await;
         Ok(())
     }

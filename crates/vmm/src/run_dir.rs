@@ -10,7 +10,7 @@ use anyhow::Context;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use tokio::net::UnixStream;
 
-use crate::capture::Maker;
+use crate::capture::{Base, Maker};
 
 const LOG: &str = "log";
 
@@ -100,8 +100,13 @@ impl RunDir {
     }
 
     /// A link to the memory that this VM started from, if it did not boot.
-    pub fn base_memory(&self) -> PathBuf {
-        self.path.join("base")
+    pub fn base_memory(&self, is_own: bool) -> PathBuf {
+        self.path.join(if is_own { "own-base" } else { "base" })
+    }
+
+    pub fn base(&self) -> Option<Base> {
+        let kinds = [false, true].map(|is_own| Base { path: self.base_memory(is_own), is_own });
+        kinds.into_iter().find(|base| base.path.exists())
     }
 
     pub fn listen(&self, socket: Socket) -> io::Result<UnixListener> {

@@ -3,11 +3,13 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 use rustix::io::Errno;
+use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, watch};
@@ -40,15 +42,19 @@ pub struct Vm {
     condition: watch::Sender<Condition>,
     /// Held while the guest must not run.
     stillness: tokio::sync::Mutex<()>,
+    /// Its VMM has been stopped by a signal, and answers nothing.
+    is_stopped: AtomicBool,
     agent_cut: Notify,
     _watchers: JoinSet<()>,
 }
 
 impl Vm {
-    /// Takes over the VM of a run folder, if its VMM is still there. It may be paused.
+    /// Takes over the VM of a run folder, if its VMM is still there. It may be paused, and
+    /// if it was frozen it may be running.
     pub async fn adopt(dir: &Path) -> anyhow::Result<Option<Self>> {
         let Some(dir) = if_present(RunDir::open(dir))? else { return Ok(None) };
         let Some(process) = Process::find(&dir.process_record())? else { return Ok(None) };
+        process.signal(Signal::CONT)?;
         Self::attach(dir, process).await.map(Some)
     }
 
@@ -73,8 +79,18 @@ impl Vm {
 
         let mut watchers = JoinSet::new();
         watchers.spawn(watch_for_stop(process.clone(), serial, console.clone(), condition.clone()));
-        let (stillness, agent_cut, _watchers) = (Default::default(), Notify::new(), watchers);
-        Ok(Self { dir, monitor, process, console, condition, stillness, agent_cut, _watchers })
+        let (stillness, is_stopped, agent_cut) = Default::default();
+        Ok(Self {
+            dir,
+            monitor,
+            process,
+            console,
+            condition,
+            stillness,
+            is_stopped,
+            agent_cut,
+            _watchers: watchers,
+        })
     }
 
     /// A new connection to the agent. The previous one must have been dropped.
@@ -112,22 +128,51 @@ impl Vm {
     /// Stops the guest's CPUs, and returns when its disks have had all that it wrote.
     pub async fn pause(&self) -> anyhow::Result<Paused<'_>> {
         let held = self.stillness.lock().await;
+        if self.is_stopped.load(Ordering::Relaxed) {
+            // With the request waiting for it, so that the guest runs for as little as can be.
+            let (paused, continued) =
+                tokio::join!(biased; self.halt(), async { self.continue_vmm() });
+            continued?;
+            paused?;
+        }
         // Found beforehand, so that a capture keeps the guest waiting no longer than it must.
         let (memory, maker) = (self.memory().await?, self.dir.maker()?);
         let since = Instant::now();
-        let paused = self.unless_hung(self.monitor.pause(&self.dir)).await;
-        paused
-            .unwrap_or_else(|| Err(io::Error::from(Errno::NOSPC).into()))
-            .context("pausing the VM")?;
+        self.halt().await?;
         Ok(Paused { vm: self, memory, maker, since, _held: held })
     }
 
-    /// Lets the guest run, once nobody holds it paused. It may be running already.
+    /// Keeps the guest from running, and its VMM from using a CPU, while its clocks go on.
+    pub async fn freeze(&self) -> anyhow::Result<()> {
+        let _held = self.stillness.lock().await;
+        if !self.monitor.pausing_stops_clocks() {
+            return self.halt().await;
+        }
+        self.is_stopped.store(true, Ordering::Relaxed);
+        self.process.signal(Signal::STOP).context("freezing the VM")
+    }
+
+    /// Lets the guest run, once nobody holds it paused. It may be frozen, or running already.
     pub async fn resume(&self) -> anyhow::Result<()> {
         let _held = self.stillness.lock().await;
         advance(&self.condition, Condition::Fine);
+        self.continue_vmm()?;
         let resumed = self.unless_hung(self.monitor.resume(&self.dir)).await;
         resumed.unwrap_or(Ok(())).context("resuming the VM")
+    }
+
+    async fn halt(&self) -> anyhow::Result<()> {
+        let paused = self.unless_hung(self.monitor.pause(&self.dir)).await;
+        paused
+            .unwrap_or_else(|| Err(io::Error::from(Errno::NOSPC).into()))
+            .context("pausing the VM")
+    }
+
+    fn continue_vmm(&self) -> io::Result<()> {
+        if self.is_stopped.swap(false, Ordering::Relaxed) {
+            self.process.signal(Signal::CONT)?;
+        }
+        Ok(())
     }
 
     /// Gives up on a request that will be answered only when the host has room. Whoever then
@@ -187,14 +232,14 @@ impl Paused<'_> {
     /// Copies the VM's memory and devices, for a capture in the existing folder `dir`. The VM can
     /// be resumed afterwards, whether or not this succeeds.
     pub async fn capture(&self, dir: &Path, purpose: Purpose) -> anyhow::Result<Draft> {
-        let Self { vm, memory, maker, .. } = self;
+        let Self { vm, memory, maker, since, .. } = self;
         if vm.monitor.saving_cuts_agent() {
             vm.agent_cut.notify_waiters();
         }
         let devices = vm.monitor.save_devices(&vm.dir).await?;
-        let base = Some(vm.dir.base_memory()).filter(|base| base.exists());
+        let (base, taken_at) = (vm.dir.base(), SystemTime::now() - since.elapsed());
         let (dir, memory, maker) = (dir.to_owned(), memory.clone(), maker.clone());
-        let write = move || Draft::write(dir, purpose, &memory, base, maker, devices);
+        let write = move || Draft::write(dir, purpose, &memory, base, maker, taken_at, devices);
         let draft = tokio::task::spawn_blocking(write).await??;
         // A VMM that has died shows no pages at all, which would pass for no changes.
         vm.monitor.check(&vm.dir).await.map(|()| draft)

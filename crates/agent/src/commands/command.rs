@@ -1,6 +1,7 @@
 //! One command, as requests see it.
 
 use std::os::fd::OwnedFd;
+use std::time::Instant;
 
 use bytes::Bytes;
 use glac_protocol::message::{Exit, Fault, Progress, Stream, WindowSize};
@@ -18,6 +19,7 @@ use crate::port::Presence;
 pub struct Command {
     pub input: Input,
     pub is_login: bool,
+    pub deadline: Option<Instant>,
     state: Mutex<State>,
     /// There is more output, or the command has ended.
     progressed: Notify,
@@ -44,10 +46,16 @@ pub struct Process {
 }
 
 impl Command {
-    pub fn new(process: Process, input: Input, spool: Spool, is_login: bool) -> Self {
+    pub fn new(
+        process: Process,
+        input: Input,
+        spool: Spool,
+        is_login: bool,
+        deadline: Option<Instant>,
+    ) -> Self {
         let state =
             Mutex::new(State { spool, is_unheard: false, process: Some(process), end: None });
-        Self { input, is_login, state, progressed: Notify::new(), drained: Notify::new() }
+        Self { input, is_login, deadline, state, progressed: Notify::new(), drained: Notify::new() }
     }
 
     pub async fn watch(&self, from: u64) -> Result<(Progress, Bytes), Fault> {

@@ -63,7 +63,6 @@ struct Run {
     status: oneshot::Receiver<WaitStatus>,
     outputs: [Option<Output>; 2],
     started: Instant,
-    timeout: Option<Duration>,
 }
 
 impl Commands {
@@ -125,6 +124,12 @@ impl Commands {
         table.known.values().filter(|c| c.has_terminal()).for_each(|c| c.signal(Signal::HUP));
     }
 
+    /// When those that are running will be killed for taking too long.
+    pub fn deadlines(&self) -> Vec<Instant> {
+        let table = self.table.lock();
+        table.known.values().filter(|it| !it.has_ended()).filter_map(|it| it.deadline).collect()
+    }
+
     /// From now on no command is seen to end.
     pub fn abandon(&self) {
         self.table.lock().abandoned = true;
@@ -163,16 +168,17 @@ impl Commands {
         if !call.open_stdin {
             input.try_close();
         }
-        let command =
-            Arc::new(Command::new(process, input, Spool::new(self.budget.clone()), call.is_login));
+        let deadline =
+            call.timeout_ms.and_then(|ms| started.checked_add(Duration::from_millis(ms)));
+        let spool = Spool::new(self.budget.clone());
+        let command = Arc::new(Command::new(process, input, spool, call.is_login, deadline));
         table.known.insert(call.id.clone(), command.clone());
         table.live += 1;
-        let timeout = call.timeout_ms.map(Duration::from_millis);
-        Ok(Some(Run { id: call.id, command, launch, status, outputs, started, timeout }))
+        Ok(Some(Run { id: call.id, command, launch, status, outputs, started }))
     }
 
     async fn follow(self: Arc<Self>, run: Run, verdict: oneshot::Sender<Result<(), Fault>>) {
-        let Run { id, command, launch, status, outputs, started, timeout } = run;
+        let Run { id, command, launch, status, outputs, started } = run;
         let life = async {
             let outcome = self.judge(&id, &command, launch).await;
             let _ = verdict.send(outcome);
@@ -180,8 +186,8 @@ impl Commands {
         };
         let mut timed_out = false;
         let limit = async {
-            if let Some(timeout) = timeout {
-                tokio::time::sleep(timeout).await;
+            if let Some(deadline) = command.deadline {
+                tokio::time::sleep_until(deadline.into()).await;
                 timed_out = true;
                 command.signal(Signal::KILL);
             }

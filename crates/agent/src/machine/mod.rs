@@ -7,4 +7,5 @@ pub mod modules;
 pub mod network;
 pub mod power;
 pub mod settings;
+pub mod sockets;
 pub mod warm;

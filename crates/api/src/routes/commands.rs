@@ -1,13 +1,11 @@
 //! Commands.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
-use glac_control::{Caller, Command};
+use glac_control::{Attended, Caller};
 use glac_types::{
     CommandRequest, Exec, ExecList, ExecStatus, KillRequest, OutputLine, OutputQuery, PageQuery,
     RunOnce, RunResult, StdinQuery, WaitQuery,
@@ -167,7 +165,7 @@ async fn kill_exec(
 }
 
 /// The command, unless it has been lost.
-async fn live(control: &Shared, caller: &Caller, at: &InCommand) -> Answer<Arc<Command>> {
+async fn live(control: &Shared, caller: &Caller, at: &InCommand) -> Answer<Attended> {
     let command = control.live_command(caller, &at.id, &at.exec).await?;
     if command.describe().status == ExecStatus::Lost {
         command.wait().await?;

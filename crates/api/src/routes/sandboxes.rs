@@ -3,7 +3,9 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use glac_types::{CreateSandbox, Sandbox, SandboxList, SandboxQuery, UpdateSandbox, WaitQuery};
+use glac_types::{
+    CreateSandbox, Sandbox, SandboxList, SandboxQuery, SleepRequest, UpdateSandbox, WaitQuery,
+};
 use utoipa_axum::routes;
 
 use super::{InSandbox, Routes};
@@ -16,6 +18,7 @@ pub fn routes() -> Routes {
         .routes(routes!(create_sandbox, list_sandboxes))
         .routes(routes!(get_sandbox, update_sandbox, delete_sandbox))
         .routes(routes!(restart_sandbox))
+        .routes(routes!(sleep_sandbox))
 }
 
 /// Create a sandbox
@@ -100,4 +103,20 @@ async fn restart_sandbox(
     _: Valid<Nothing>,
 ) -> Answer<Json<Sandbox>> {
     Ok(Json(control.restart_sandbox(&caller, &id).await?))
+}
+
+/// Put a sandbox to sleep now
+///
+/// Answers when it is asleep. There is no call to wake it: using it does. The tier `disk` stops its
+/// processes as a restart would.
+#[utoipa::path(post, path = "/v1/sandboxes/{id}/sleep", tag = "sandboxes", params(InSandbox),
+    request_body = SleepRequest, responses((status = OK, body = Sandbox)))]
+async fn sleep_sandbox(
+    Auth(caller): Auth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    _: NoQuery,
+    Valid(request): Valid<SleepRequest>,
+) -> Answer<Json<Sandbox>> {
+    Ok(Json(control.sleep_sandbox(&caller, &id, request).await?))
 }

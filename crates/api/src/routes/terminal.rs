@@ -32,7 +32,8 @@ pub fn routes() -> Routes {
 /// Attach to a terminal
 ///
 /// A WebSocket, for a command that was started with `tty`. Binary frames carry input and output.
-/// Text frames carry a `TtyControl` in and a `TtyEvent` out.
+/// Text frames carry a `TtyControl` in and a `TtyEvent` out. Attaching does not wake the sandbox,
+/// and a key does.
 #[utoipa::path(get, path = "/v1/sandboxes/{id}/exec/{exec}/tty", tag = "commands",
     params(InCommand, TtyQuery), responses((status = SWITCHING_PROTOCOLS)))]
 async fn attach_terminal(
@@ -42,7 +43,7 @@ async fn attach_terminal(
     Query(TtyQuery { offset, .. }): Query<TtyQuery>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Answer<Response> {
-    let command = control.live_command(&caller, &at.id, &at.exec).await?;
+    let command = control.command(&caller, &at.id, &at.exec).await?;
     if command.describe().tty.is_none() {
         let message = "was started without `tty`; use its /output and /stdin instead";
         return Err(Error::invalid_field("exec", message).into());

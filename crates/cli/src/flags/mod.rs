@@ -7,6 +7,7 @@ mod command;
 mod network;
 mod sandbox;
 mod service;
+mod sleep;
 
 use std::io::{self, Read};
 use std::path::PathBuf;

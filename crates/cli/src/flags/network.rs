@@ -59,7 +59,7 @@ impl UnsetNetworkFlags {
     }
 }
 
-fn add(draft: &mut Draft, path: &str, entries: &[impl Serialize]) {
+pub(super) fn add(draft: &mut Draft, path: &str, entries: &[impl Serialize]) {
     for entry in entries.iter().map(|entry| json!(entry)) {
         match draft.slot(path) {
             Value::Array(list) => list.extend((!list.contains(&entry)).then_some(entry)),
@@ -68,7 +68,7 @@ fn add(draft: &mut Draft, path: &str, entries: &[impl Serialize]) {
     }
 }
 
-fn remove(draft: &mut Draft, path: &str, entries: &[impl Serialize]) {
+pub(super) fn remove(draft: &mut Draft, path: &str, entries: &[impl Serialize]) {
     if let Value::Array(list) = draft.slot(path) {
         list.retain(|kept| entries.iter().all(|entry| json!(entry) != *kept));
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::network::{NetworkFlags, UnsetNetworkFlags};
 use super::service::ServiceFlags;
+use super::sleep::{SleepFlags, UnsetSleepFlags};
 use super::{CommonFlags, Draft, object};
 use crate::values::{self, Expiry, parse_size};
 
@@ -41,6 +42,8 @@ struct ChangeableFlags {
     expires_at: Option<Expiry>,
     #[command(flatten)]
     network: NetworkFlags,
+    #[command(flatten)]
+    sleep: SleepFlags,
 }
 
 impl ChangeableFlags {
@@ -54,6 +57,7 @@ impl ChangeableFlags {
         draft.set("stop.grace_ms", self.stop_grace_ms.or(timeout_ms));
         draft.set("expires_at", self.expires_at.map(|Expiry(time)| time));
         self.network.write(draft);
+        self.sleep.write(draft);
     }
 }
 
@@ -150,6 +154,8 @@ pub(crate) struct UpdateFlags {
     unset_label: Vec<String>,
     #[command(flatten)]
     unset_network: UnsetNetworkFlags,
+    #[command(flatten)]
+    unset_sleep: UnsetSleepFlags,
 }
 
 impl UpdateFlags {
@@ -173,6 +179,7 @@ impl UpdateFlags {
             }
         }
         self.unset_network.write(&mut draft, current, &self.changeable.network);
+        self.unset_sleep.write(&mut draft, current, &self.changeable.sleep);
         draft.extend("env", variables);
         draft.set("name", self.unset_name.then_some(Value::Null));
         self.changeable.write(&mut draft);
@@ -204,7 +211,9 @@ mod tests {
              --ulimit core=0:unlimited --sysctl vm.x=1 --tmpfs /t:size=1m --dns ::1 --shm-size 1K \
              --expires-at 2999-01-01T00:00:00Z --start --ready-port 80 --ready-path /up \
              --ready-timeout-ms 9 --public-port 80,81 --egress-default deny --egress-allow a.test \
-             --egress-deny 192.0.2.1:25 --project-network",
+             --egress-deny 192.0.2.1:25 --project-network --sleep-after-seconds never \
+             --sleep-notice-ms 5 --sleep-hold-max-ms 0 --wake-for-timers all --awake-port 9222 \
+             --connection-idle-seconds 7 --delete-after-idle-ms 8",
         ));
         let mut draft = common.draft().unwrap();
         flags.write(&mut draft);
@@ -221,6 +230,9 @@ mod tests {
             "start": true, "ready": {"port": 80, "path": "/up", "timeout_ms": 9},
             "public_ports": [80, 81], "project_network": true,
             "egress": {"default": "deny", "allow": ["a.test"], "deny": ["192.0.2.1:25"]},
+            "sleep_after_seconds": null, "sleep_notice_ms": 5, "sleep_hold_max_ms": 0,
+            "wake_for_timers": "all", "awake_ports": [9222], "connection_idle_seconds": 7,
+            "delete_after_idle_ms": 8,
         });
         assert_eq!(json!(draft.finish::<CreateSandbox>().unwrap()), expected);
     }
@@ -232,16 +244,16 @@ mod tests {
             "created_at": "2001-01-01T00:00:00Z", "hostname": "h", "awake_connections": 0,
             "env": {"A": "1", "B": "2"}, "secret_env": {}, "metadata": {"k": "v"}, "runtime": {},
             "limits": {"vcpus": 1, "memory_bytes": 1, "disk_bytes": 1},
-            "stop": {"signal": 15, "grace_ms": 1}, "public_ports": [1, 2],
+            "stop": {"signal": 15, "grace_ms": 1}, "public_ports": [1, 2], "awake_ports": [4, 5],
             "egress": {"default": "deny", "allow": ["a.test", "b.test"]},
         });
         let flags: UpdateFlags = parse(&words(
             "-e C=3 --unset-env A --expires-at never --unset-public-port 1 --public-port 2,3 \
-             --unset-egress A.test --egress-deny c.test",
+             --unset-egress A.test --egress-deny c.test --unset-awake-port 4",
         ));
         let request = flags.request(&serde_json::from_value(current).unwrap()).unwrap();
         let expected = json!({
-            "env": {"B": "2", "C": "3"}, "expires_at": null, "public_ports": [2, 3],
+            "env": {"B": "2", "C": "3"}, "expires_at": null, "public_ports": [2, 3], "awake_ports": [5],
             "egress": {"default": "deny", "allow": ["b.test"], "deny": ["c.test"]},
         });
         assert_eq!(json!(request), expected);

@@ -10,11 +10,13 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use glac_api::Failure;
-use glac_control::{Control, Link, Ports};
+use glac_control::{Control, Link, Ports, Tunnel};
 use glac_types::{Error, ErrorCode, Token};
+use http_body_util::BodyExt;
 use hyper::upgrade::OnUpgrade;
 use hyper::{HeaderMap, Method, Request, StatusCode, Version, header};
 use hyper_util::rt::TokioIo;
+use tokio_util::io::{InspectReader, InspectWriter};
 
 use self::credentials::Credentials;
 use self::upstream::{Protocol, Upstream};
@@ -104,7 +106,7 @@ impl Visitor {
     }
 
     async fn pass(&self, link: &Link, mut request: Request<Body>) -> Result<Response, Error> {
-        let ports = self.control.ports(&link.sandbox).await?;
+        let (ports, claim) = self.control.ports(&link.sandbox).await?;
         let upgrade = headers::strip_hop(request.headers_mut());
         let client = upgrade.is_some().then(|| hyper::upgrade::on(&mut request));
         headers::ask_upgrade(request.headers_mut(), upgrade);
@@ -124,26 +126,29 @@ impl Visitor {
                 Error::new(ErrorCode::PortClosed, "the sandbox's server switched protocols unasked")
             };
             headers::ask_upgrade(response.headers_mut(), upgrade);
-            tokio::spawn(tunnel(
-                client.ok_or_else(unasked)?,
-                hyper::upgrade::on(&mut response),
-                ports,
-            ));
+            let (client, server) = (client.ok_or_else(unasked)?, hyper::upgrade::on(&mut response));
+            tokio::spawn(relay(client, server, ports.tunnel(link.port), ports));
         }
-        Ok(response.map(Body::new))
+        // The sandbox stays awake until the answer's last byte.
+        let holding = move |frame| {
+            let _claim = &claim;
+            frame
+        };
+        Ok(response.map(|body| Body::new(body.map_frame(holding))))
     }
 }
 
 /// Each side begins with whatever came in behind its headers.
-async fn tunnel(client: OnUpgrade, server: OnUpgrade, ports: Ports) {
-    let relay = async {
+async fn relay(client: OnUpgrade, server: OnUpgrade, tunnel: Tunnel, ports: Ports) {
+    let copy = async {
         let (client, server) = tokio::try_join!(client, server).ok()?;
-        tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server))
-            .await
-            .ok()
+        let note = |_: &[u8]| tunnel.carried();
+        let mut server = InspectReader::new(InspectWriter::new(TokioIo::new(server), note), note);
+        tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut server).await.ok()
     };
     tokio::select! {
-        _ = relay => {}
+        _ = copy => {}
+        () = tunnel.expired() => {}
         () = ports.gone() => {}
     }
 }

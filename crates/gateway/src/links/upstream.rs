@@ -1,7 +1,8 @@
 //! The connections into guests that one client's connection has.
 //!
 //! No other client uses them, and they end with the client's, or with the run of their guest. So
-//! none can lead to an earlier VM, whoever has its address now.
+//! none can lead to an earlier VM, whoever has its address now. None is used again after a sleep,
+//! since a server that wakes finds them idle for too long and closes them under the next request.
 
 use std::time::Duration;
 
@@ -29,8 +30,16 @@ pub enum Protocol {
 
 #[derive(Debug, Default)]
 pub struct Upstream {
-    kept: Mutex<Vec<(Link, Sender)>>,
+    kept: Mutex<Vec<Kept>>,
     discovered: Mutex<Option<(Link, Protocol)>>,
+}
+
+#[derive(Debug)]
+struct Kept {
+    link: Link,
+    /// How often its guest had fallen asleep.
+    sleeps: u64,
+    sender: Sender,
 }
 
 #[derive(Debug)]
@@ -70,11 +79,11 @@ impl Upstream {
                 format!("port {} of the sandbox gave no answer in HTTP: {error}", link.port);
             Error::new(ErrorCode::PortClosed, message)
         };
-        if let Some(sender) = self.take(link, protocol) {
+        if let Some(sender) = self.take(link, ports, protocol) {
             // The server may be closing it just now. What it may have acted on is never sent twice.
             let spare = (request.method().is_safe() && request.body().is_end_stream())
                 .then(|| copy(&request));
-            match self.send_on(link, sender, request).await {
+            match self.send_on(link, ports, sender, request).await {
                 Ok(response) => return Ok(response),
                 Err(mut failure) => match failure.take_message().or(spare) {
                     Some(again) => request = again,
@@ -84,12 +93,15 @@ impl Upstream {
         }
         let sender =
             Sender::open(ports, ports.connect(link.port).await?, protocol).await.map_err(broken)?;
-        self.send_on(link, sender, request).await.map_err(|failure| broken(failure.into_error()))
+        self.send_on(link, ports, sender, request)
+            .await
+            .map_err(|failure| broken(failure.into_error()))
     }
 
     async fn send_on(
         &self,
         link: &Link,
+        ports: &Ports,
         mut sender: Sender,
         request: Request<Body>,
     ) -> Result<Response<Incoming>, TrySendError<Request<Body>>> {
@@ -101,15 +113,16 @@ impl Upstream {
         if kept.len() == MOST_KEPT {
             kept.remove(0);
         }
-        kept.push((link.clone(), sender));
+        kept.push(Kept { link: link.clone(), sleeps: ports.sleeps(), sender });
         Ok(response)
     }
 
-    fn take(&self, link: &Link, protocol: Protocol) -> Option<Sender> {
+    fn take(&self, link: &Link, ports: &Ports, protocol: Protocol) -> Option<Sender> {
         let mut kept = self.kept.lock();
+        kept.retain(|it| it.link != *link || it.sleeps == ports.sleeps());
         let at =
-            kept.iter().rposition(|(to, sender)| to == link && sender.is_ready_for(protocol))?;
-        Some(kept.remove(at).1)
+            kept.iter().rposition(|it| it.link == *link && it.sender.is_ready_for(protocol))?;
+        Some(kept.remove(at).sender)
     }
 }
 

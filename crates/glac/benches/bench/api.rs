@@ -31,7 +31,9 @@ impl<'a> Api<'a> {
         response
     }
 
-    pub fn create(&self, fields: Value) -> Sandbox<'a> {
+    /// Unless `fields` say otherwise, it is watched for idleness but stays awake to the end.
+    pub fn create(&self, mut fields: Value) -> Sandbox<'a> {
+        fields.as_object_mut().unwrap().entry("sleep_after_seconds").or_insert(json!(3600));
         let id = self.post("/v1/sandboxes", fields)["id"].as_str().unwrap().into();
         Sandbox { server: self.server, id }
     }

@@ -14,6 +14,7 @@ mod density;
 mod links;
 mod memory;
 mod report;
+mod sleep;
 mod starts;
 
 use std::path::PathBuf;
@@ -29,7 +30,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 13] = [
+const PARTS: [(&str, Part, &[&str]); 17] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -41,6 +42,10 @@ const PARTS: [(&str, Part, &[&str]); 13] = [
     ("sockets", links::sockets, NO_POOLS),
     ("snapshot", copies::snapshot, NO_POOLS),
     ("fork", copies::fork, NO_POOLS),
+    ("wake", sleep::wake, NO_POOLS),
+    ("wake-large", sleep::wake_large, NO_POOLS),
+    ("sleepers", sleep::sleepers, NO_POOLS),
+    ("watching", sleep::watching, NO_POOLS),
     ("idle", density::idle, NO_POOLS),
     ("service", density::service, NO_POOLS),
 ];

@@ -6,11 +6,11 @@ use std::path::{self, Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use glac_control::BaseSize;
-use glac_host::PoolSettings;
+use glac_host::{PoolSettings, SleepSettings};
 use glac_types::MIN_MEMORY_BYTES;
 use glac_vmm::{AccelChoice, Choice, VmmChoice};
 use serde::Deserialize;
@@ -143,6 +143,14 @@ struct Options {
     #[arg(long, env = "GLAC_POOL_IDLE_SECONDS", value_name = "SECONDS")]
     #[serde(alias = "pool-idle-seconds")]
     pool_idle_seconds: Option<u32>,
+    /// How long a sandbox stays paused before its memory is saved to disk [default: 60]
+    #[arg(long, env = "GLAC_SAVE_AFTER_SECONDS", value_name = "SECONDS")]
+    #[serde(alias = "save-after-seconds")]
+    save_after_seconds: Option<u32>,
+    /// With less memory available, paused sandboxes are saved at once [default: a tenth of the host's]
+    #[arg(long, env = "GLAC_MEMORY_RESERVE", value_name = "SIZE")]
+    #[serde(alias = "memory-reserve")]
+    memory_reserve: Option<String>,
     /// Run in the background, logging to server.log in the data folder
     #[arg(long, env = "GLAC_DETACH", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -150,11 +158,6 @@ struct Options {
     /// The least important messages to log [default: info]
     #[arg(long, env = "GLAC_LOG", value_name = "error|warn|info|debug")]
     log: Option<String>,
-
-    // This is known so that it can be refused by name rather than ignored.
-    #[arg(long, env = "GLAC_SAVE_AFTER_SECONDS", hide = true)]
-    #[serde(alias = "save-after-seconds")]
-    save_after_seconds: Option<Unsupported>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Deserialize)]
@@ -173,23 +176,6 @@ enum AccelOption {
     Tcg,
 }
 
-/// Any value of an option whose feature does not exist yet.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(from = "serde::de::IgnoredAny")]
-struct Unsupported;
-
-impl From<serde::de::IgnoredAny> for Unsupported {
-    fn from(_: serde::de::IgnoredAny) -> Self {
-        Self
-    }
-}
-
-impl From<&str> for Unsupported {
-    fn from(_: &str) -> Self {
-        Self
-    }
-}
-
 #[derive(Debug)]
 pub struct Settings {
     pub data_dir: PathBuf,
@@ -200,6 +186,7 @@ pub struct Settings {
     pub kernel: Option<PathBuf>,
     pub base_size: Option<BaseSize>,
     pub pool: PoolSettings,
+    pub sleep: SleepSettings,
     pub mode: Mode,
     pub log: tracing::Level,
 }
@@ -277,10 +264,6 @@ impl ServeOptions {
     pub fn resolve(self) -> anyhow::Result<Settings> {
         let (given, file) = (self.options, self.file.read()?);
         let vmm = self.vmm.resolve(&file);
-        ensure!(
-            given.save_after_seconds.is_none() && file.save_after_seconds.is_none(),
-            "the setting --save-after-seconds is not supported yet; leave it out"
-        );
         let (front, network) = (Front::resolve(&given, &file)?, network::of_guests(&given, &file)?);
         let log = given.log.or(file.log).unwrap_or_else(|| "info".into());
         Ok(Settings {
@@ -293,15 +276,19 @@ impl ServeOptions {
             base_size: given.base_size.or(file.base_size).as_deref().map(base_size).transpose()?,
             pool: PoolSettings {
                 size: given.pool_size.or(file.pool_size).unwrap_or(2).into(),
-                memory_bytes: given
-                    .pool_memory
-                    .or(file.pool_memory)
-                    .as_deref()
-                    .map(pool_memory)
-                    .transpose()?,
+                memory_bytes: size("--pool-memory", given.pool_memory.or(file.pool_memory))?,
                 idle: Duration::from_secs(
                     given.pool_idle_seconds.or(file.pool_idle_seconds).unwrap_or(900).into(),
                 ),
+            },
+            sleep: SleepSettings {
+                save_after: Duration::from_secs(
+                    given.save_after_seconds.or(file.save_after_seconds).unwrap_or(60).into(),
+                ),
+                memory_reserve: size(
+                    "--memory-reserve",
+                    given.memory_reserve.or(file.memory_reserve),
+                )?,
             },
             mode: match (self.detached, given.detach.or(file.detach)) {
                 (true, _) => Mode::Detached,
@@ -321,9 +308,12 @@ fn cache_dir(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
     path::absolute(given.unwrap_or_else(|| "/var/cache/glac".into())).context("--cache-dir")
 }
 
-fn pool_memory(text: &str) -> anyhow::Result<u64> {
-    let size = glac_cli::parse_size(text.trim()).ok();
-    size.with_context(|| format!("--pool-memory {text:?} is not a size such as 512M or 4G"))
+fn size(flag: &str, text: Option<String>) -> anyhow::Result<Option<u64>> {
+    let parse = |text: String| {
+        let size = glac_cli::parse_size(text.trim()).ok();
+        size.with_context(|| format!("{flag} {text:?} is not a size such as 512M or 4G"))
+    };
+    text.map(parse).transpose()
 }
 
 fn base_size(text: &str) -> anyhow::Result<BaseSize> {

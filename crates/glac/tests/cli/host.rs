@@ -121,16 +121,16 @@ fn a_server_that_cannot_start_says_which_setting_to_change() {
 }
 
 #[test]
-fn a_setting_of_a_later_feature_is_refused_by_name_from_every_source() {
+fn a_bad_size_is_refused_by_name_from_every_source() {
     let server = Server::unstarted("data");
     let user = User::of(&server);
     let serve = format!("glac serve --listen {}", server.address);
     for line in [
-        format!("{serve} --save-after-seconds 1"),
-        format!("GLAC_SAVE_AFTER_SECONDS=1 {serve}"),
-        format!("echo 'save_after_seconds = 1' >glac.toml; {serve} --config glac.toml"),
+        format!("{serve} --memory-reserve lots"),
+        format!("GLAC_MEMORY_RESERVE=lots {serve}"),
+        format!("echo 'memory_reserve = \"lots\"' >glac.toml; {serve} --config glac.toml"),
     ] {
-        user.fails(&line, 1, "--save-after-seconds is not supported yet");
+        user.fails(&line, 1, "--memory-reserve \"lots\" is not a size");
     }
 }
 

@@ -120,7 +120,7 @@ fn what_belongs_to_a_later_feature_is_refused_by_name() {
     let user = User::new();
     user.write("later.json", r#"{"volumes": []}"#);
     for (words, code, name) in [
-        ("sandboxes create $small --sleep-after-seconds 300", 2, "--sleep-after-seconds"),
+        ("sandboxes create $small --region north", 2, "--region"),
         ("sandboxes create $small --volume=data:/data", 2, "--volume"),
         ("sandboxes update web --checkpoint on", 2, "--checkpoint"),
         ("run $small --init systemd true", 125, "--init"),

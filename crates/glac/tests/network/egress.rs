@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
+use glac_testkit::outside::{Daemon, MACHINE, MACHINE_V6, RESOLVER};
 use glac_testkit::{Exec, eventually, json, output_of};
 
-use crate::outside::{Daemon, MACHINE, MACHINE_V6, RESOLVER};
 use crate::support::{World, assert_reaches, fetch, sandbox};
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::net::TcpListener;
 
+use glac_testkit::outside::MACHINE;
 use glac_testkit::user::User;
 use glac_testkit::{Namespace, Server, eventually, json};
 
-use crate::outside::MACHINE;
 use crate::support::{World, assert_reaches, fetch, greet_from, text};
 
 /// What Docker does to a host: it drops forwarded packets, and publishes a port by translating it.

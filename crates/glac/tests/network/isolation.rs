@@ -3,9 +3,9 @@
 use std::io::read_to_string;
 use std::net::{Ipv6Addr, TcpStream, UdpSocket};
 
+use glac_testkit::outside::{MACHINE, MACHINE_V6};
 use glac_testkit::{PATIENCE, json};
 
-use crate::outside::{MACHINE, MACHINE_V6};
 use crate::support::{World, assert_reaches, fetch, greet_from, sandbox, text};
 
 #[test]

@@ -7,7 +7,6 @@ mod egress;
 mod firewalls;
 mod isolation;
 mod links;
-mod outside;
 mod project;
 mod restarts;
 mod ssh;

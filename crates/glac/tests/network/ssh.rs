@@ -3,10 +3,10 @@
 use std::io;
 use std::net::{Shutdown, TcpStream};
 
+use glac_testkit::outside::listen;
 use glac_testkit::user::User;
 use glac_testkit::{Method, Site, Value, eventually, json, noise};
 
-use crate::outside::listen;
 use crate::support::{World, as_other};
 
 /// A user whose key has been added, and to whose clients the gateway is `gate`.

@@ -8,10 +8,7 @@ use reqwest::blocking::Body;
 use crate::support::{MIB, assert_has, begin, small, small_fields, small_with};
 
 /// Fields of features that do not exist. One leaves this list when it starts to work.
-const NOT_BUILT: &str = "
-    init
-    sleep_after_seconds sleep_notice_ms sleep_hold_max_ms awake_ports connection_idle_seconds
-    delete_after_idle_ms volumes drives checkpoint region";
+const NOT_BUILT: &str = "init volumes drives checkpoint region";
 
 #[track_caller]
 fn assert_refuses(reply: Reply, field: &str, words: &str) {

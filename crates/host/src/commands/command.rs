@@ -19,7 +19,7 @@ use tokio::sync::watch;
 
 use super::log::{Log, Size};
 use crate::error::HostDiskFull;
-use crate::guest::Agent;
+use crate::session::Agent;
 use crate::stored;
 
 const LOG_SIZE: Size = Size { kept: KEPT_OUTPUT, largest_write: MAX_DATA as u64 };
@@ -56,7 +56,7 @@ pub(super) struct Record {
 pub(super) enum State {
     Spawning,
     Refused(Error),
-    /// In a guest that is saved, it has no agent.
+    /// It has no agent until it has been picked up from the last server, or from an original.
     Running(Option<Agent>),
     Ended(End),
 }
@@ -167,20 +167,15 @@ impl Command {
 
     /// Signals its process group. One that has ended needs no signal, so that is no error.
     pub async fn kill(&self, signal: Signal) -> Result<(), Error> {
-        self.tell(message::Signal { id: self.id.to_string(), signal: signal.number() }).await
+        let Some(agent) = self.agent().await else { return Ok(()) };
+        let call = message::Signal { id: self.id.to_string(), signal: signal.number() };
+        unless_ended(agent.call(call).await)
     }
 
     pub async fn resize(&self, TtySize { cols, rows }: TtySize) -> Result<(), Error> {
-        self.tell(message::Resize { id: self.id.to_string(), size: WindowSize { cols, rows } })
-            .await
-    }
-
-    async fn tell(&self, call: impl message::Call) -> Result<(), Error> {
         let Some(agent) = self.agent().await else { return Ok(()) };
-        match agent.call(call).await {
-            Err(error) if error.code != ErrorCode::NotFound => Err(error),
-            _ => Ok(()),
-        }
+        let call = message::Resize { id: self.id.to_string(), size: WindowSize { cols, rows } };
+        unless_ended(agent.resize(call).await)
     }
 
     /// Waits until the guest has accepted or refused it.
@@ -270,6 +265,10 @@ impl Drop for Command {
             remove_files(&self.path);
         }
     }
+}
+
+fn unless_ended(told: Result<(), Error>) -> Result<(), Error> {
+    told.or_else(|error| if error.code == ErrorCode::NotFound { Ok(()) } else { Err(error) })
 }
 
 /// The record goes last, because it is how the others are found.

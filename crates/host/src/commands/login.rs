@@ -9,14 +9,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use glac_image::ImageConfig;
-use glac_protocol::message::{HangUp, Program, Resize, Spawn, Watch, WindowSize};
+use glac_protocol::message::{Feed, HangUp, Program, Resize, Spawn, Watch, WindowSize};
 use glac_protocol::{CallError, message};
 use glac_types::{CommandRequest, Error, ExecId, Signal, TtySize};
 
 use super::input::Feeder;
 use super::{pump, to_spawn};
 use crate::error::from_guest;
-use crate::guest::Agent;
+use crate::session::Agent;
 
 #[derive(Debug, Clone)]
 pub struct LoginSpec {
@@ -70,6 +70,11 @@ impl Login {
     /// To be read once. The guest is asked for a piece as soon as the one before has come.
     pub fn output(&self) -> impl Stream<Item = Result<LoginOutput, Error>> {
         let watch = |from| {
+            // The guest has fallen asleep waiting for a slow reader. Any use of it wakes it.
+            if self.agent.is_asleep() {
+                let ask = Feed { id: self.id.to_string(), position: None, close: false };
+                drop(self.agent.client.send(ask, Bytes::new()));
+            }
             (from, self.agent.client.send(Watch { id: self.id.to_string(), from }, Bytes::new()))
         };
         stream::try_unfold(Some(Ok(watch(0))), move |state| async move {
@@ -100,7 +105,7 @@ impl Login {
     }
 
     pub async fn resize(&self, TtySize { cols, rows }: TtySize) -> Result<(), Error> {
-        self.agent.call(Resize { id: self.id.to_string(), size: WindowSize { cols, rows } }).await
+        self.agent.resize(Resize { id: self.id.to_string(), size: WindowSize { cols, rows } }).await
     }
 
     pub async fn signal(&self, signal: Signal) -> Result<(), Error> {

@@ -30,8 +30,8 @@ pub(crate) use self::inheritance::Inheritance;
 pub use self::login::{Login, LoginOutput, LoginProgram, LoginSpec};
 pub(crate) use self::unlisted::run_unlisted;
 use crate::error::internal;
-use crate::guest::Agent;
 use crate::layout::ids_in;
+use crate::session::Agent;
 
 const KEPT_ENDED: usize = 256;
 const KEPT_ENDED_BYTES: u64 = 256 << 20;

@@ -13,7 +13,7 @@ use glac_types::Stream;
 use super::Commands;
 use super::command::{Command, End, State};
 use crate::error::from_guest;
-use crate::guest::Agent;
+use crate::session::Agent;
 
 /// No honest command gets this far, and arithmetic below it cannot overflow.
 const LAST_POSITION: u64 = 1 << 62;

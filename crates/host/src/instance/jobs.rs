@@ -1,38 +1,19 @@
-//! The work behind each [`Job`], apart from starting, which is in [`super::start`].
-//!
-//! The server can die between any two lines. What it leaves is always one of these, and
-//! [`Jobs::recover`] reads it in this order:
-//!
-//! | In the instance's folder | Meaning |
-//! |---|---|
-//! | no image in the record | It has never been used. Unless it has failed, it starts again |
-//! | `saved/` | The capture counts. A VM beside it has not run since, and is destroyed |
-//! | `run/stopping`, and the VMM lives | It was being restarted, and that is finished |
-//! | `run/ready`, and the VMM lives | It is running, or paused in the middle of a save or a wake |
-//! | a failure in the record | It has failed |
-//! | a run that is not ready | It was starting, and starts again |
-//! | anything else | Only its disk is left |
+//! The work behind each [`Job`]: what all of them share, and stopping and removing.
 
-use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use bytes::Bytes;
-use glac_disk::Disks;
 use glac_net::Place;
 use glac_protocol::message::Shutdown;
 use glac_types::{Error, FailureCode, SandboxId};
-use glac_vmm::{Purpose, Vm};
+use glac_vmm::Purpose;
 use parking_lot::Mutex;
-use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::lifecycle::{Job, Phase, Why};
+use super::lifecycle::{Job, Why};
 use super::{InstanceSpec, Origin, Status};
 use crate::capture::Shot;
 use crate::commands::Commands;
@@ -40,8 +21,10 @@ use crate::error::{Failure, HostDiskFull, internal};
 use crate::guest::{Guest, PATIENCE};
 use crate::host::Shared;
 use crate::images::RootImage;
-use crate::layout::{InstanceDir, Run, modules_in};
+use crate::layout::InstanceDir;
 use crate::pool::Spare;
+use crate::session::{Agent, Session};
+use crate::sleep::{Demand, Idle, Nap};
 use crate::stored;
 
 /// How long past its grace a guest that is being deleted may take to say that it has stopped.
@@ -57,6 +40,10 @@ pub struct Jobs {
     pub place: Arc<Place>,
     pub commands: Arc<Commands>,
     pub status: watch::Sender<Status>,
+    pub demand: Arc<Demand>,
+    pub idle: Mutex<Idle>,
+    /// Present from when it has fallen asleep until it runs again.
+    pub nap: Mutex<Option<Nap>>,
     /// What it was before it was handed out, until its first job takes that over.
     pub spare: Mutex<Option<Spare>>,
 }
@@ -69,13 +56,50 @@ pub struct CaptureOrder {
     pub answer: oneshot::Sender<anyhow::Result<(Shot, Duration)>>,
 }
 
+/// What there is of an instance besides its disk.
+#[derive(Debug)]
+pub enum Life {
+    None,
+    /// Running or paused.
+    Guest(Guest),
+    Saved(Session),
+}
+
 #[derive(Debug)]
 pub enum Outcome {
     Running(Guest),
+    Paused(Guest),
+    Saved(Session),
     OnDisk,
     Failed(Failure),
-    Postponed(Phase, Error),
     Gone,
+    /// The job could not be done now, for this reason, and has left the instance so.
+    Postponed(Box<Outcome>, Error),
+}
+
+impl Life {
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::None)
+    }
+
+    pub fn agent(&self) -> Option<Agent> {
+        match self {
+            Self::None => None,
+            Self::Guest(guest) => Some(guest.agent()),
+            Self::Saved(session) => Some(session.agent().clone()),
+        }
+    }
+
+    pub fn into_guest(self) -> Guest {
+        let Self::Guest(guest) = self else { unreachable!("this job begins only with a VM") };
+        guest
+    }
+}
+
+impl Outcome {
+    pub fn postponed(self, error: Error) -> Self {
+        Self::Postponed(self.into(), error)
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -90,22 +114,31 @@ impl Jobs {
     pub async fn run(
         self: Arc<Self>,
         job: Job,
-        guest: Option<Guest>,
+        life: Life,
         interrupt: CancellationToken,
     ) -> Outcome {
-        match job {
+        let outcome = match job {
             Job::Recover => self.recover(&interrupt).await.unwrap_or_else(|error| {
                 let message = internal(error.context(self.id.clone())).message;
                 Outcome::Failed(Failure { code: FailureCode::BootFailed, message })
             }),
             Job::Start => self.start(&interrupt).await,
-            Job::Wake { or_boot } => self.wake(or_boot).await,
-            Job::Stop(why) => self.stop(why, guest, &interrupt).await,
+            Job::Pause { asked } => self.pause(life.into_guest(), asked, &interrupt).await,
+            Job::Save => self.save(life.into_guest(), &interrupt).await,
+            Job::Wake { or_boot } => self.wake(life, or_boot).await,
+            Job::Stop(why) => self.stop(why, life, &interrupt).await,
             Job::Remove => match self.remove().await {
                 Ok(()) => Outcome::Gone,
-                Err(error) => Outcome::Postponed(Phase::OnDisk, internal(error)),
+                Err(error) => Outcome::OnDisk.postponed(internal(error)),
             },
+        };
+        let is_passing = matches!(job, Job::Stop(Why::Restart | Why::Remove) | Job::Remove);
+        match if let Outcome::Postponed(left, _) = &outcome { left } else { &outcome } {
+            Outcome::Running(_) => self.get_up().await,
+            Outcome::OnDisk if !is_passing => self.lie_down_on_disk().await,
+            _ => {}
         }
+        outcome
     }
 
     pub async fn capture(self: Arc<Self>, guest: Guest, order: CaptureOrder) -> Outcome {
@@ -124,93 +157,10 @@ impl Jobs {
         Ok(stored::read(&self.dir.record())?.unwrap_or_default())
     }
 
-    async fn recover(&self, interrupt: &CancellationToken) -> anyhow::Result<Outcome> {
-        let is_spare = self.spare.lock().is_some();
-        let Record { image, failure, memory_lost } =
-            if is_spare { Record::default() } else { self.record()? };
-        self.status.send_modify(|status| status.memory_lost = memory_lost);
-        let run = self.dir.run();
-        let was_starting = image.is_none() || (run.0.exists() && !run.ready().exists());
-        if let Some(image) = image {
-            self.has_disk_of(image);
-            if let Some(outcome) = self.pick_up(interrupt).await? {
-                return Ok(outcome);
-            }
-            self.commands.lose_all();
-        }
-        Ok(match failure {
-            Some(failure) => {
-                self.clear_away().await;
-                Outcome::Failed(failure)
-            }
-            None if was_starting => {
-                self.status.send_modify(|status| status.recovered = true);
-                self.start(interrupt).await
-            }
-            None => Outcome::OnDisk,
-        })
-    }
-
-    /// Carries on with its memory, if that is in a VM or saved.
-    async fn pick_up(&self, interrupt: &CancellationToken) -> anyhow::Result<Option<Outcome>> {
-        let Some(vm) = adopt(&self.host.disks, &self.id, &self.dir).await? else {
-            // It was running when the host was shut down.
-            return Ok(if self.dir.saved().exists() { Some(self.wake(false).await) } else { None });
-        };
-        // The last server may have died between recording new rules and enforcing them.
-        if let Err(error) = self.place.enforce().await {
-            tracing::error!(sandbox = %self.id, "its network rules are out of date: {error:#}");
-        }
-        let guest = self.host.guest(vm, self.id.as_str());
-        // If this fails the VMM is on its way out, which its owner will notice.
-        let _ = guest.resume().await;
-        self.commands.attach(&guest.agent());
-        if !self.dir.run().stopping().exists() {
-            return Ok(Some(Outcome::Running(guest)));
-        }
-        self.status.send_modify(|status| status.recovered = true);
-        self.stop(Why::Restart, Some(guest), interrupt).await;
-        Ok(Some(self.start(interrupt).await))
-    }
-
     /// From here on it needs its origin no more, and lets go of it.
     pub fn has_disk_of(&self, image: Arc<RootImage>) {
         *self.origin.lock() = None;
         self.status.send_modify(|status| status.image = Some(image));
-    }
-
-    async fn wake(&self, or_boot: bool) -> Outcome {
-        let (run, saved) = (self.dir.run(), self.dir.saved());
-        let obstacle = self.host.obstacle_to_loading(&saved);
-        let give_up_on_failure = or_boot || matches!(obstacle, Ok(Some(_)));
-        let woken = async {
-            obstacle?.map_or(Ok(()), Err)?;
-            run.destroy().await?;
-            let limits = self.spec.lock().limits;
-            let guest = self.host.wake(&self.id, limits).await?;
-            mark_ready(&self.host.disks, &self.id, &run)?;
-            // From its first instruction on, the disk no longer matches the capture.
-            stored::rename(&saved, &run.stale_capture()).await?;
-            // The operator may have changed the prefix meanwhile.
-            drop(guest.agent().client.send(self.place.addresses(), Bytes::new()));
-            guest.resume().await?;
-            stored::remove_tree(&run.stale_capture()).await?;
-            anyhow::Ok(guest)
-        };
-        match woken.await.with_context(|| format!("waking {}", self.id)) {
-            Ok(guest) => {
-                self.commands.attach(&guest.agent());
-                Outcome::Running(guest)
-            }
-            Err(error) if give_up_on_failure || !saved.exists() => {
-                self.lose_memory(&error).await;
-                self.clear_away().await
-            }
-            Err(error) => {
-                self.clear_run().await;
-                Outcome::Postponed(Phase::Saved, internal(error))
-            }
-        }
     }
 
     /// Notes, for its user too, why it will boot from its disk.
@@ -224,10 +174,21 @@ impl Jobs {
         }
     }
 
-    async fn stop(&self, why: Why, guest: Option<Guest>, interrupt: &CancellationToken) -> Outcome {
+    pub async fn stop(&self, why: Why, life: Life, interrupt: &CancellationToken) -> Outcome {
+        let has_service = || self.commands.service().is_some_and(|service| service.is_running());
+        let guest = match life {
+            _ if why == Why::Died => None,
+            Life::Guest(guest) if !guest.agent().is_asleep() => Some(guest),
+            // Only a service is worth a restore, to be told that it is ending.
+            Life::Saved(_) if !has_service() => None,
+            asleep => match self.wake(asleep, true).await {
+                Outcome::Running(guest) => Some(guest),
+                _ => None,
+            },
+        };
         self.commands.doom_all();
-        if let Some(guest) = guest.filter(|_| why != Why::Died)
-            && let Err(error) = self.shut_down(guest, why == Why::Restart, interrupt).await
+        if let Some(guest) = guest
+            && let Err(error) = self.shut_down(guest, why != Why::Remove, interrupt).await
         {
             tracing::warn!(sandbox = %self.id, "stopping by force: {error:#}");
         }
@@ -289,68 +250,4 @@ pub async fn keep_disk(host: &Shared, id: &SandboxId, image: Arc<RootImage>) -> 
     flushed?;
     listed?;
     Ok(stored::write(&record, &Record { image: Some(image), ..Record::default() }).await?)
-}
-
-/// Notes that the guest is this instance, and which mount of the disk server its disk is on.
-pub fn mark_ready(disks: &Disks, id: &SandboxId, run: &Run) -> io::Result<()> {
-    fs_err::write(run.ready(), mount_of(disks, id)?)
-}
-
-fn mount_of(disks: &Disks, id: &SandboxId) -> io::Result<String> {
-    Ok(fs_err::metadata(disks.path(id.as_str()))?.dev().to_string())
-}
-
-/// The instance's VM, if it is one that can carry on. Any other is destroyed.
-pub async fn adopt(disks: &Disks, id: &SandboxId, dir: &InstanceDir) -> anyhow::Result<Option<Vm>> {
-    let run = dir.run();
-    // While a VMM holds a dead mount open, no new mount can have its device number.
-    let has_its_disk = |noted| mount_of(disks, id).is_ok_and(|now| now == noted);
-    let ready = stored::if_present(fs_err::read_to_string(run.ready()))?;
-    if ready.is_some_and(has_its_disk) && !dir.saved().exists() {
-        match Vm::adopt(&run.vm()).await {
-            Ok(Some(vm)) => {
-                stored::remove_tree(&run.stale_capture()).await?;
-                return Ok(Some(vm));
-            }
-            Ok(None) => {}
-            Err(error) => tracing::warn!(sandbox = %id, "its VMM cannot be adopted: {error:#}"),
-        }
-    }
-    run.destroy().await?;
-    Ok(None)
-}
-
-/// Saves a guest's memory and ends its VM. If that fails, it goes on running.
-pub async fn save(
-    disks: &Disks,
-    id: &SandboxId,
-    dir: &InstanceDir,
-    mut guest: Guest,
-) -> anyhow::Result<()> {
-    let run = dir.run();
-    guest.resume().await?;
-    if run.stopping().exists() {
-        let end = Shutdown { signal: Signal::KILL.as_raw(), grace_ms: 0, flush: true };
-        guest.ask(end, PATIENCE).await?;
-        return run.destroy().await;
-    }
-    guest.agent().flush().await;
-
-    let draft = run.stale_capture();
-    let saved = async {
-        let paused = guest.vm.pause().await?;
-        disks.flush(id.as_str()).await?;
-        fs_err::create_dir(&draft)?;
-        fs_err::hard_link(modules_in(&run.0), modules_in(&draft))?;
-        paused.capture(&draft, Purpose::Changes).await?.finish().await?;
-        anyhow::Ok(stored::rename(&draft, &dir.saved()).await?)
-    };
-    if let Err(error) = saved.await {
-        // The rename may have happened, and only its flush have failed.
-        stored::remove_tree(&dir.saved()).await?;
-        stored::remove_tree(&draft).await?;
-        guest.resume().await?;
-        return Err(error);
-    }
-    run.destroy().await
 }

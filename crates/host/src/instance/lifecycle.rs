@@ -7,12 +7,16 @@
 
 use std::collections::VecDeque;
 
+use glac_types::SleepTier;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Busy(Job),
     Running,
     /// It runs, but for the moment in which it is being captured.
     Capturing,
+    /// It is frozen in the host's memory.
+    Paused,
     /// Its memory is on the host's disk.
     Saved,
     /// Only its disk is left.
@@ -27,7 +31,13 @@ pub enum Job {
     Recover,
     /// Boot it from its disk or, if it has none yet, copy it from its origin.
     Start,
-    /// Restore its saved memory. If that fails and `or_boot` is set, give the memory up.
+    /// Freeze it. Unless that was asked for, do so only if it is still idle.
+    Pause {
+        asked: bool,
+    },
+    /// Write a paused guest's memory to the disk. If that is cut short, let the guest run.
+    Save,
+    /// Thaw it, or restore its saved memory. If that fails and `or_boot` is set, give the memory up.
     Wake {
         or_boot: bool,
     },
@@ -39,6 +49,7 @@ pub enum Job {
 pub enum Why {
     Restart,
     Remove,
+    Sleep,
     /// The guest has stopped by itself, and only its remains are left to clear away.
     Died,
 }
@@ -49,6 +60,10 @@ pub enum Request {
     Use,
     /// Carried out only while it runs.
     Capture,
+    /// Granted once it sleeps at least this deeply.
+    Sleep(SleepTier),
+    /// What a sleep becomes when its save has begun. It yields to a caller who cuts that short.
+    Saving,
     Restart,
     Remove,
 }
@@ -60,6 +75,11 @@ pub enum Event {
     /// The job could not be done now, and left the instance in this phase. It may be tried again.
     Postponed(Phase),
     GuestDied,
+    Idle,
+    /// It has been paused for long enough, or the host needs its memory.
+    Ripe,
+    /// By a timer, a packet or a key.
+    Wanted,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,26 +115,33 @@ enum Verdict {
 fn decide(phase: Phase, request: Request) -> Verdict {
     use {Phase::*, Request::*, Verdict::*};
     match (request, phase) {
-        (Use | Capture | Restart, Gone) => Refuse(Refusal::Deleted),
-        (Use | Capture | Restart, Busy(_)) | (_, Capturing) => Wait,
+        (Remove, Gone) => Grant,
+        (_, Gone) => Refuse(Refusal::Deleted),
+        (Use | Capture | Restart, Busy(Job::Pause { .. } | Job::Save)) => Interrupt,
+        (Remove, Busy(Job::Stop(Why::Remove | Why::Died) | Job::Remove)) => Wait,
+        (Remove, Busy(_)) => Interrupt,
+        (_, Busy(_) | Capturing) => Wait,
 
         (Use, Running) => Grant,
         (Capture, Running) => Pause,
-        (Use | Capture, Saved) => Begin(Job::Wake { or_boot: false }, request),
+        (Use | Capture, Paused | Saved) => Begin(Job::Wake { or_boot: false }, request),
         (Use | Capture, OnDisk) => Begin(Job::Start, request),
-        (Use | Capture, Failed) => Refuse(Refusal::Failed),
+        (Use | Capture | Sleep(_), Failed) => Refuse(Refusal::Failed),
 
+        // Its memory holds writes that have not reached the disk, and services to stop.
+        (Restart | Sleep(SleepTier::Disk), Paused | Saved) => {
+            Begin(Job::Wake { or_boot: true }, request)
+        }
         (Restart, Running) => Begin(Job::Stop(Why::Restart), Restart),
-        // Saved memory holds writes that have not reached the disk, and services to stop.
-        (Restart, Saved) => Begin(Job::Wake { or_boot: true }, Restart),
         (Restart, OnDisk | Failed) => Begin(Job::Start, Use),
 
-        (Remove, Busy(Job::Recover | Job::Start | Job::Wake { .. })) => Interrupt,
-        (Remove, Busy(Job::Stop(Why::Restart))) => Interrupt,
-        (Remove, Busy(Job::Stop(_) | Job::Remove)) => Wait,
-        (Remove, Running) => Begin(Job::Stop(Why::Remove), Remove),
-        (Remove, Saved | OnDisk | Failed) => Begin(Job::Remove, Remove),
-        (Remove, Gone) => Grant,
+        (Sleep(SleepTier::Disk), Running) => Begin(Job::Stop(Why::Sleep), request),
+        (Sleep(_), Running) => Begin(Job::Pause { asked: true }, request),
+        (Sleep(SleepTier::Saved), Paused) => Begin(Job::Save, Saving),
+        (Sleep(_), Paused | Saved | OnDisk) | (Saving, _) => Grant,
+
+        (Remove, Running | Paused | Saved) => Begin(Job::Stop(Why::Remove), Remove),
+        (Remove, OnDisk | Failed) => Begin(Job::Remove, Remove),
     }
 }
 
@@ -137,6 +164,10 @@ impl<W> Lifecycle<W> {
         self.phase
     }
 
+    pub fn is_doomed(&self) -> bool {
+        self.doomed
+    }
+
     pub fn request(&mut self, request: Request, waiter: W) -> Vec<Effect<W>> {
         self.waiting.push_back((request, waiter));
         // Those already waiting have been decided, unless this request dooms them.
@@ -155,12 +186,21 @@ impl<W> Lifecycle<W> {
                 self.phase = phase;
                 self.settle(self.waiting.len(), Some(job))
             }
-            (Phase::Running, Event::GuestDied) => {
-                self.phase = Phase::Busy(Job::Stop(Why::Died));
-                vec![Effect::Begin(Job::Stop(Why::Died))]
+            (Phase::Running | Phase::Paused, Event::GuestDied) => self.begin(Job::Stop(Why::Died)),
+            _ if self.doomed => Vec::new(),
+            (Phase::Running, Event::Idle) => self.begin(Job::Pause { asked: false }),
+            (Phase::Paused, Event::Ripe) => self.begin(Job::Save),
+            (Phase::Paused | Phase::Saved, Event::Wanted) => {
+                self.begin(Job::Wake { or_boot: false })
             }
+            (Phase::OnDisk, Event::Wanted) => self.begin(Job::Start),
             _ => Vec::new(),
         }
+    }
+
+    fn begin(&mut self, job: Job) -> Vec<Effect<W>> {
+        self.phase = Phase::Busy(job);
+        vec![Effect::Begin(job)]
     }
 
     /// Decides the last `count` waiting requests. Those that need `postponed` again are refused.
@@ -169,6 +209,9 @@ impl<W> Lifecycle<W> {
         for (request, waiter) in self.waiting.split_off(self.waiting.len() - count) {
             let verdict = match decide(self.phase, request) {
                 _ if self.doomed && request != Request::Remove => Verdict::Refuse(Refusal::Deleted),
+                _ if request == Request::Saving && postponed.is_some() => {
+                    Verdict::Refuse(Refusal::Postponed)
+                }
                 Verdict::Begin(job, _) if Some(job) == postponed => {
                     Verdict::Refuse(Refusal::Postponed)
                 }

@@ -8,7 +8,8 @@ use super::*;
 struct World {
     lifecycle: Lifecycle<usize>,
     job: Option<Job>,
-    has_guest: bool,
+    /// The phase that the last job ended in, until the next one takes what that left.
+    rested: Option<Phase>,
     is_capturing: bool,
     jobs: Vec<Job>,
     asked: Vec<Request>,
@@ -19,15 +20,8 @@ impl World {
     fn new() -> Self {
         let (lifecycle, effects) = Lifecycle::new();
         let (jobs, asked, answers) = Default::default();
-        let mut world = Self {
-            lifecycle,
-            job: None,
-            has_guest: false,
-            is_capturing: false,
-            jobs,
-            asked,
-            answers,
-        };
+        let mut world =
+            Self { lifecycle, job: None, rested: None, is_capturing: false, jobs, asked, answers };
         world.apply(effects);
         world
     }
@@ -47,7 +41,9 @@ impl World {
 
     fn end_job(&mut self, event: Event) {
         (self.job, self.is_capturing) = (None, false);
-        self.has_guest = matches!(event, Event::Finished(Phase::Running));
+        if let Event::Finished(phase) | Event::Postponed(phase) = event {
+            self.rested = Some(phase);
+        }
         let effects = self.lifecycle.event(event);
         self.apply(effects);
     }
@@ -72,14 +68,19 @@ impl World {
                 Effect::Begin(job) => {
                     assert_eq!(self.job.replace(job), None, "two jobs at once");
                     assert!(!self.is_capturing);
-                    assert_eq!(std::mem::take(&mut self.has_guest), matches!(job, Job::Stop(_)));
+                    let rested = self.rested.take();
+                    assert!(
+                        rested.is_none_or(|it| beginnings(job).contains(&it)),
+                        "{job:?} in {rested:?}"
+                    );
                     assert!(!doomed || matches!(job, Job::Stop(_) | Job::Remove), "came back");
                     assert!(doomed || job != Job::Remove, "removed unasked");
                     self.jobs.push(job);
                     continue;
                 }
                 Effect::Interrupt => {
-                    assert!(doomed && self.job.is_some());
+                    let is_sleep = matches!(self.job.unwrap(), Job::Pause { .. } | Job::Save);
+                    assert!(doomed || is_sleep);
                     continue;
                 }
                 Effect::Grant(waiter) if self.asked[waiter] == Request::Remove => {
@@ -87,11 +88,22 @@ impl World {
                     (waiter, Ok(()))
                 }
                 Effect::Grant(waiter) => {
-                    assert!(self.has_guest && !doomed);
+                    let fitting: &[_] = match self.asked[waiter] {
+                        Request::Sleep(SleepTier::Paused) => {
+                            &[Phase::Paused, Phase::Saved, Phase::OnDisk]
+                        }
+                        // It is running if a caller has cut the save short.
+                        Request::Sleep(SleepTier::Saved) => {
+                            &[Phase::Saved, Phase::OnDisk, Phase::Running]
+                        }
+                        Request::Sleep(SleepTier::Disk) => &[Phase::OnDisk],
+                        _ => &[Phase::Running],
+                    };
+                    assert!(fitting.contains(&self.rested.unwrap()) && !doomed);
                     (waiter, Ok(()))
                 }
                 Effect::Capture(waiter) => {
-                    assert!(std::mem::take(&mut self.has_guest) && !doomed);
+                    assert!(self.rested.take() == Some(Phase::Running) && !doomed);
                     assert_eq!(self.asked[waiter], Request::Capture);
                     self.is_capturing = true;
                     (waiter, Ok(()))
@@ -103,11 +115,35 @@ impl World {
     }
 }
 
+/// The phases that leave what a job needs.
+fn beginnings(job: Job) -> &'static [Phase] {
+    use Phase::*;
+    match job {
+        Job::Recover => &[],
+        Job::Start | Job::Remove => &[OnDisk, Failed],
+        Job::Pause { .. } | Job::Stop(Why::Restart | Why::Sleep) => &[Running],
+        Job::Save => &[Paused],
+        Job::Wake { .. } => &[Paused, Saved],
+        Job::Stop(Why::Died) => &[Running, Paused],
+        Job::Stop(Why::Remove) => &[Running, Paused, Saved],
+    }
+}
+
 /// The ways that a job can end, success first.
 fn outcomes(job: Job) -> &'static [Event] {
     use {Event::*, Phase::*};
     match job {
-        Job::Recover => &[Finished(Running), Finished(OnDisk), Finished(Failed), Postponed(Saved)],
+        Job::Recover => &[
+            Finished(Running),
+            Finished(OnDisk),
+            Finished(Failed),
+            Finished(Paused),
+            Finished(Saved),
+            Postponed(Saved),
+        ],
+        Job::Pause { asked: true } => &[Finished(Paused), Postponed(Running)],
+        Job::Pause { .. } => &[Finished(Paused), Finished(Running), Postponed(Running)],
+        Job::Save => &[Finished(Saved), Finished(Running), Postponed(Running)],
         Job::Start => &[Finished(Running), Finished(Failed), Postponed(OnDisk)],
         Job::Wake { .. } => &[Finished(Running), Finished(OnDisk), Postponed(Saved)],
         Job::Stop(_) => &[Finished(OnDisk)],
@@ -156,12 +192,30 @@ fn removal_interrupts_a_start_and_turns_its_callers_away_at_once() {
     assert_eq!(effects, [Effect::Refuse(0, Refusal::Deleted), Effect::Interrupt]);
 }
 
+#[test]
+fn a_call_cuts_a_save_short_and_the_sleep_that_asked_for_it_is_not_begun_again() {
+    let (mut lifecycle, _) = Lifecycle::new();
+    lifecycle.event(Event::Finished(Phase::Paused));
+    assert_eq!(lifecycle.request(Request::Sleep(SleepTier::Saved), 0), [Effect::Begin(Job::Save)]);
+    assert_eq!(lifecycle.request(Request::Use, 1), [Effect::Interrupt]);
+    assert_eq!(lifecycle.event(Event::Finished(Phase::Running)), [0, 1].map(Effect::Grant));
+}
+
+#[test]
+fn a_failed_save_is_reported_to_whoever_asked_and_to_no_caller() {
+    let mut world = World::in_phase(Phase::Paused);
+    world.ask(Request::Sleep(SleepTier::Saved));
+    world.ask(Request::Use);
+    world.end_job(Event::Postponed(Phase::Running));
+    assert_eq!(Vec::from_iter(world.answers.into_values()), [Err(Refusal::Postponed), Ok(())]);
+}
+
 proptest! {
     #![proptest_config(crate::seeded(2000))]
 
     #[test]
     fn every_request_is_answered_once_whatever_happens(
-        steps in proptest::collection::vec((0..20u8, any::<usize>()), 0..40),
+        steps in proptest::collection::vec((0..26u8, any::<usize>()), 0..40),
     ) {
         let mut world = World::new();
         for (step, choice) in steps {
@@ -170,9 +224,14 @@ proptest! {
                 (1..=3, _) => world.ask(Request::Restart),
                 (4..=7, _) => world.ask(Request::Use),
                 (8..=9, _) => world.ask(Request::Capture),
+                (10..=13, _) => {
+                    let tiers = [SleepTier::Paused, SleepTier::Saved, SleepTier::Disk];
+                    world.ask(Request::Sleep(tiers[choice % 3]));
+                }
                 (_, Some(outcomes)) => world.end_job(outcomes[choice % outcomes.len()]),
                 (_, None) => {
-                    let effects = world.lifecycle.event(Event::GuestDied);
+                    let events = [Event::GuestDied, Event::Idle, Event::Ripe, Event::Wanted];
+                    let effects = world.lifecycle.event(events[choice % 4]);
                     world.apply(effects);
                 }
             }

@@ -1,37 +1,45 @@
 //! An instance: a handle for everyone, and one task that alone changes it.
 //!
-//! [`lifecycle`] decides, [`owner`] waits, and [`jobs`] does the work.
+//! [`lifecycle`] decides, [`owner`] and [`vigil`] wait, and [`jobs`] does the work, with [`start`],
+//! [`sleep`] and [`recovery`].
 
 mod jobs;
 mod lifecycle;
 mod owner;
+mod recovery;
+mod sleep;
 mod start;
+mod vigil;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use glac_net::{Addresses, Network, Place, Policy};
 use glac_types::{
-    Error, ExecId, Limits, Progress, Runtime, SandboxId, SandboxStatus, SleepTier, StopRequest,
+    Error, ExecId, Limits, Progress, Runtime, SandboxId, SandboxStatus, SleepRules, SleepTier,
+    StopRequest,
 };
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
 
+pub(crate) use self::jobs::keep_disk;
 use self::jobs::{CaptureOrder, Jobs};
-pub(crate) use self::jobs::{adopt, keep_disk, save};
 use self::lifecycle::Request;
 use self::owner::Waiter;
+pub(crate) use self::recovery::adopt;
+pub(crate) use self::sleep::save_memory;
 use crate::capture::Shot;
 use crate::commands::{Command, CommandSpec, Commands, Login, LoginSpec};
 use crate::error::{Failure, deleted, internal};
 use crate::files::Files;
-use crate::guest::Agent;
 use crate::host::Shared;
 use crate::images::RootImage;
 use crate::pool::Spare;
 use crate::ports::Ports;
 use crate::service::Service;
+use crate::session::Agent;
+use crate::sleep::{Claim, Demand, Idle, instant_of};
 use crate::snapshots::Snapshot;
 use crate::templates::Recipe;
 
@@ -47,6 +55,7 @@ pub struct InstanceSpec {
     /// Started at each boot from its disk. A copy has it running already.
     pub service: Option<Service>,
     pub policy: Policy,
+    pub sleep: SleepRules,
     /// Of two wishes, the one with the higher number stands.
     pub generation: u64,
 }
@@ -65,6 +74,9 @@ pub enum Origin {
 pub struct Status {
     pub status: SandboxStatus,
     pub sleep_tier: Option<SleepTier>,
+    pub sleeping_since: Option<SystemTime>,
+    pub awake_because: Option<String>,
+    pub awake_connections: usize,
     pub addresses: Addresses,
     pub progress: Option<Progress>,
     pub failure: Option<Failure>,
@@ -76,6 +88,7 @@ pub struct Status {
     recovered: bool,
     /// Whether `image` was fetched by this server, rather than read from the instance's record.
     fetched: bool,
+    woken_at: Option<Instant>,
 }
 
 impl Status {
@@ -94,6 +107,7 @@ pub struct Instance {
     commands: Arc<Commands>,
     place: Arc<Place>,
     network: Arc<Network>,
+    demand: Arc<Demand>,
 }
 
 impl Instance {
@@ -109,6 +123,10 @@ impl Instance {
         let (publish, status) = watch::channel(Status {
             status: SandboxStatus::Starting,
             sleep_tier: None,
+            sleeping_since: None,
+            awake_because: None,
+            awake_connections: 0,
+            woken_at: None,
             addresses: place.addresses(),
             progress: None,
             failure: None,
@@ -117,6 +135,7 @@ impl Instance {
             recovered: false,
             fetched: false,
         });
+        let demand = Arc::new(Demand::new(spec.generation, spec.sleep.clone()));
         let (id, dir) = (spec.id.clone(), host.layout.instance(&spec.id));
         // A copy that was cut short is made again, and so may a spare be. A reader of its old
         // commands would wait forever.
@@ -133,10 +152,13 @@ impl Instance {
             place: place.clone(),
             commands: commands.clone(),
             status: publish,
+            demand: demand.clone(),
+            idle: Idle::new(Instant::now()).into(),
+            nap: Mutex::default(),
             spare: Mutex::new(spare),
         };
         tokio::spawn(owner::own(Arc::new(jobs), inbox));
-        Self { requests, status, spec, origin, commands, place, network }
+        Self { requests, status, spec, origin, commands, place, network, demand }
     }
 
     pub fn id(&self) -> SandboxId {
@@ -144,12 +166,21 @@ impl Instance {
     }
 
     pub fn status(&self) -> Status {
-        self.status.borrow().clone()
+        let status = self.status.borrow().clone();
+        self.with_demand(status)
+    }
+
+    /// Whether it runs, or would be woken rather than booted.
+    pub fn has_memory(&self) -> bool {
+        let status = self.status.borrow();
+        status.status == SandboxStatus::Running
+            || status.sleep_tier.is_some_and(|tier| tier != SleepTier::Disk)
     }
 
     /// Waits until the status is as wanted. `None` if the instance is removed first.
     pub async fn wait_for(&self, wanted: impl FnMut(&Status) -> bool) -> Option<Status> {
-        self.status.clone().wait_for(wanted).await.ok().map(|status| status.clone())
+        let status = self.status.clone().wait_for(wanted).await.ok()?.clone();
+        Some(self.with_demand(status))
     }
 
     /// Waits until [`Self::status`] tells of what the last server left, not just that it is new.
@@ -172,6 +203,34 @@ impl Instance {
     pub async fn enforce(&self, generation: u64, policy: Policy) -> Result<(), Error> {
         self.place.want(generation, policy);
         self.place.enforce().await.map_err(internal)
+    }
+
+    /// Unless those of a later generation have been set.
+    pub fn set_sleep_rules(&self, generation: u64, rules: SleepRules) {
+        self.demand.set_rules(generation, rules);
+    }
+
+    /// Puts it to sleep, and says how it was then.
+    pub async fn sleep(&self, tier: SleepTier) -> Result<Status, Error> {
+        let (answer, answered) = oneshot::channel();
+        self.requests
+            .send((Request::Sleep(tier), Waiter::Sleeper(answer)))
+            .map_err(|_| deleted())?;
+        Ok(self.with_demand(answered.await.map_err(|_| deleted())??))
+    }
+
+    /// Waits until it has slept for longer than it may. `None` if it is removed first.
+    pub async fn overslept(&self) -> Option<()> {
+        let mut status = self.status.clone();
+        loop {
+            let since = status.borrow_and_update().sleeping_since;
+            let limit = |rules: &SleepRules| Some(instant_of(since? + rules.delete_after?));
+            tokio::select! {
+                biased;
+                changed = status.changed() => changed.ok()?,
+                () = self.demand.until(limit) => return Some(()),
+            }
+        }
     }
 
     pub fn is_public(&self, port: u16) -> bool {
@@ -209,10 +268,20 @@ impl Instance {
 
     /// Waits until its guest runs, starting or waking it if need be.
     pub async fn running(&self) -> Result<Running, Error> {
+        // The claim comes first, so that the guest cannot be found idle once this is granted.
+        let (claim, asked_at) = (self.demand.claim(), Instant::now());
         let agent = self.request(Request::Use).await?;
-        let (agent, image) = agent.zip(self.status.borrow().image.clone()).ok_or_else(deleted)?;
-        let (place, network) = (self.place.clone(), self.network.clone());
-        Ok(Running { agent, image, commands: self.commands.clone(), place, network })
+        let status = self.status.borrow();
+        let (agent, image) = agent.zip(status.image.clone()).ok_or_else(deleted)?;
+        let (place, network, demand) =
+            (self.place.clone(), self.network.clone(), self.demand.clone());
+        Ok(Running {
+            waking: (status.woken_at > Some(asked_at)).then(|| asked_at.elapsed()),
+            ports: Ports { agent, place, network, demand },
+            commands: self.commands.clone(),
+            image,
+            claim,
+        })
     }
 
     /// Has its guest captured into `dir`, and says how long that kept it still.
@@ -227,6 +296,12 @@ impl Instance {
         answered.await.map_err(|_| deleted())?
     }
 
+    fn with_demand(&self, status: Status) -> Status {
+        let is_running = status.status == SandboxStatus::Running;
+        let awake_because = is_running.then(|| self.demand.reason().to_string());
+        Status { awake_because, awake_connections: self.demand.usage().connections, ..status }
+    }
+
     async fn request(&self, request: Request) -> Result<Option<Agent>, Error> {
         let (waiter, answer) = oneshot::channel();
         self.requests.send((request, Waiter::Caller(waiter))).map_err(|_| deleted())?;
@@ -234,37 +309,44 @@ impl Instance {
     }
 }
 
-/// An instance whose guest was running a moment ago. If it has stopped since, calls say so.
+/// An instance whose guest was running a moment ago, and does not fall asleep by itself while this
+/// is held. If it has stopped since, calls say so.
 #[derive(Debug)]
 pub struct Running {
-    agent: Agent,
+    /// How long the wait for it was, if it had to be woken.
+    pub waking: Option<Duration>,
+    ports: Ports,
     image: Arc<RootImage>,
     commands: Arc<Commands>,
-    place: Arc<Place>,
-    network: Arc<Network>,
+    claim: Claim,
 }
 
 impl Running {
     /// Starts a command, unless one with its id has been started before.
-    pub async fn start_command(self, spec: CommandSpec) -> Result<Arc<Command>, Error> {
-        self.commands.start(self.agent, &self.image.config, spec).await
+    pub async fn start_command(&self, spec: CommandSpec) -> Result<Arc<Command>, Error> {
+        self.commands.start(self.ports.agent.clone(), &self.image.config, spec).await
     }
 
     pub async fn log_in(self, spec: LoginSpec) -> Result<Login, Error> {
-        Login::start(self.agent, &self.image.config, spec).await
+        Login::start(self.ports.agent.clone(), &self.image.config, spec).await
     }
 
-    pub fn ports(self) -> Ports {
-        Ports { agent: self.agent, place: self.place, network: self.network }
+    /// These alone do not keep it awake.
+    pub fn ports(self) -> (Ports, Claim) {
+        (self.ports, self.claim)
+    }
+
+    pub fn into_claim(self) -> Claim {
+        self.claim
     }
 
     /// Has it write out what it has cached, so that its disk is of use even without its memory.
     pub async fn flush(&self) {
-        self.agent.flush().await;
+        self.ports.agent.flush().await;
     }
 
     /// Its files, as `user` may use them.
     pub fn files(self, user: Option<String>) -> Files {
-        Files::new(self.agent, user, self.image.config.workdir.clone())
+        Files::new(self.ports.agent, self.claim, user, self.image.config.workdir.clone())
     }
 }

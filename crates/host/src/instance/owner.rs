@@ -1,23 +1,33 @@
 //! The task that owns an instance. It waits for the next thing to happen, asks the
 //! [`Lifecycle`] what follows, and does that.
 
+use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use glac_types::{Error, ErrorCode, SandboxStatus, SleepTier};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::jobs::{CaptureOrder, Jobs, Outcome};
+use super::Status;
+use super::jobs::{CaptureOrder, Jobs, Life, Outcome};
 use super::lifecycle::{Effect, Event, Job, Lifecycle, Phase, Refusal, Request, Why};
 use crate::error::deleted;
-use crate::guest::{Agent, Guest};
+use crate::session::Agent;
+use crate::sleep::Turn;
+
+/// How long after a failed wake a timer, a key or a packet brings another attempt.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub enum Waiter {
     /// It is given the agent, if the guest is running.
     Caller(oneshot::Sender<Result<Option<Agent>, Error>>),
+    /// It is told how the instance was when it had fallen asleep, since it may wake at once.
+    Sleeper(oneshot::Sender<Result<Status, Error>>),
     Capture(CaptureOrder),
 }
 
@@ -25,41 +35,53 @@ impl Waiter {
     fn refuse(self, error: Error) {
         match self {
             Self::Caller(answer) => drop(answer.send(Err(error))),
+            Self::Sleeper(answer) => drop(answer.send(Err(error))),
             Self::Capture(order) => drop(order.answer.send(Err(error.into()))),
         }
     }
-}
-
-/// A job holds the guest while it works on it, so nothing else can.
-enum Holding {
-    Nothing,
-    Guest(Guest),
-    Job(BoxFuture<'static, Outcome>, CancellationToken),
 }
 
 enum Happening {
     Asked(Request, Waiter),
     JobEnded(Outcome),
     GuestDied(anyhow::Error),
+    Idle,
+    Ripe(Turn),
+    Wanted,
 }
 
 struct Owner {
     jobs: Arc<Jobs>,
     lifecycle: Lifecycle<Waiter>,
-    holding: Holding,
+    /// A job takes this while it works on it, so nothing else can.
+    life: Life,
+    job: Option<(BoxFuture<'static, Outcome>, CancellationToken)>,
+    turn: Option<Turn>,
+    /// The phase that the last job left it in.
+    rested: Phase,
     /// Why the last job was postponed, or why the instance failed.
     setback: Error,
+    retry_at: Option<Instant>,
 }
 
 pub async fn own(jobs: Arc<Jobs>, mut inbox: mpsc::UnboundedReceiver<(Request, Waiter)>) {
     let (lifecycle, effects) = Lifecycle::new();
-    let mut owner = Owner { jobs, lifecycle, holding: Holding::Nothing, setback: deleted() };
+    let mut owner = Owner {
+        rested: lifecycle.phase(),
+        life: Life::None,
+        job: None,
+        turn: None,
+        setback: deleted(),
+        retry_at: None,
+        jobs,
+        lifecycle,
+    };
     owner.carry_out(effects);
     while owner.lifecycle.phase() != Phase::Gone {
         // What has befallen the guest comes first, so that no caller is given a dead one.
         let happening = tokio::select! {
             biased;
-            happening = owner.holding.next() => happening,
+            happening = owner.next() => happening,
             asked = inbox.recv() => match asked {
                 Some((request, waiter)) => Happening::Asked(request, waiter),
                 None => return,
@@ -71,36 +93,48 @@ pub async fn own(jobs: Arc<Jobs>, mut inbox: mpsc::UnboundedReceiver<(Request, W
     }
 }
 
-impl Holding {
-    async fn next(&mut self) -> Happening {
-        match self {
-            Self::Nothing => std::future::pending().await,
-            Self::Guest(guest) => Happening::GuestDied(guest.ended().await),
-            Self::Job(job, _) => Happening::JobEnded(job.await),
-        }
-    }
-
-    fn take_guest(&mut self) -> Option<Guest> {
-        match std::mem::replace(self, Self::Nothing) {
-            Self::Guest(guest) => Some(guest),
-            _ => None,
-        }
-    }
-
-    fn agent(&self) -> Option<Agent> {
-        match self {
-            Self::Guest(guest) => Some(guest.agent()),
-            _ => None,
-        }
-    }
-}
-
 impl Owner {
+    async fn next(&mut self) -> Happening {
+        if let Some((job, _)) = &mut self.job {
+            return Happening::JobEnded(job.await);
+        }
+        let (jobs, agent, retry_at) = (&self.jobs, self.life.agent(), self.retry_at);
+        let wanted = async {
+            if let Some(at) = retry_at {
+                sleep_until(at).await;
+            }
+            match &agent {
+                Some(agent) => jobs.until_wanted(agent).await,
+                None => jobs.place.porter().mail().await,
+            }
+            Happening::Wanted
+        };
+        match (self.lifecycle.phase(), &mut self.life, &agent) {
+            (Phase::Running, Life::Guest(guest), Some(agent)) => tokio::select! {
+                biased;
+                reason = guest.ended() => Happening::GuestDied(reason),
+                () = jobs.until_idle(agent) => Happening::Idle,
+            },
+            (Phase::Paused, Life::Guest(guest), _) => {
+                let ripe = jobs.until_ripe(guest.vm.private_bytes().unwrap_or_default());
+                tokio::select! {
+                    biased;
+                    reason = guest.ended() => Happening::GuestDied(reason),
+                    wanted = wanted => wanted,
+                    turn = ripe => Happening::Ripe(turn),
+                }
+            }
+            (Phase::Saved | Phase::OnDisk, ..) if !self.lifecycle.is_doomed() => wanted.await,
+            _ => pending().await,
+        }
+    }
+
     fn decide(&mut self, happening: Happening) -> Vec<Effect<Waiter>> {
         let event = match happening {
             Happening::Asked(request, waiter) => {
                 // A guest that cannot write could not be stopped without losing what it holds.
-                let agent = self.holding.agent().filter(|_| request == Request::Restart);
+                let would_stop = matches!(request, Request::Restart | Request::Sleep(_));
+                let agent = would_stop.then(|| self.life.agent()).flatten();
                 if let Some(Err(full)) = agent.map(|agent| agent.check_room()) {
                     waiter.refuse(full.into());
                     return Vec::new();
@@ -111,18 +145,32 @@ impl Owner {
                 tracing::info!(sandbox = %self.jobs.id, "{reason:#}");
                 Event::GuestDied
             }
-            Happening::JobEnded(outcome) => self.take_in(outcome),
+            Happening::Idle => Event::Idle,
+            Happening::Ripe(turn) => {
+                self.turn = Some(turn);
+                Event::Ripe
+            }
+            Happening::Wanted => Event::Wanted,
+            Happening::JobEnded(Outcome::Postponed(outcome, error)) => {
+                let phase = self.take_in(*outcome);
+                self.jobs.place.porter().drop_mail();
+                self.setback = error;
+                self.retry_at = (phase != Phase::Running).then(|| Instant::now() + RETRY_AFTER);
+                Event::Postponed(phase)
+            }
+            Happening::JobEnded(outcome) => Event::Finished(self.take_in(outcome)),
         };
         self.lifecycle.event(event)
     }
 
-    fn take_in(&mut self, outcome: Outcome) -> Event {
-        self.holding = Holding::Nothing;
-        match outcome {
-            Outcome::Running(guest) => {
-                self.holding = Holding::Guest(guest);
-                Event::Finished(Phase::Running)
-            }
+    fn take_in(&mut self, outcome: Outcome) -> Phase {
+        (self.job, self.turn, self.retry_at) = (None, None, None);
+        (self.rested, self.life) = match outcome {
+            Outcome::Running(guest) => (Phase::Running, Life::Guest(guest)),
+            Outcome::Paused(guest) => (Phase::Paused, Life::Guest(guest)),
+            Outcome::Saved(session) => (Phase::Saved, Life::Saved(session)),
+            Outcome::OnDisk => (Phase::OnDisk, Life::None),
+            Outcome::Gone => (Phase::Gone, Life::None),
             Outcome::Failed(failure) => {
                 let message = format!(
                     "the sandbox failed to start, so restart it or delete it: {}",
@@ -130,38 +178,31 @@ impl Owner {
                 );
                 self.setback = Error::new(ErrorCode::SandboxFailed, message);
                 self.jobs.status.send_modify(|status| status.failure = Some(failure));
-                Event::Finished(Phase::Failed)
+                (Phase::Failed, Life::None)
             }
-            Outcome::Postponed(phase, error) => {
-                self.setback = error;
-                Event::Postponed(phase)
-            }
-            Outcome::OnDisk => Event::Finished(Phase::OnDisk),
-            Outcome::Gone => Event::Finished(Phase::Gone),
-        }
+            Outcome::Postponed(outcome, _) => return self.take_in(*outcome),
+        };
+        self.rested
     }
 
     fn carry_out(&mut self, effects: Vec<Effect<Waiter>>) {
         for effect in effects {
             match effect {
                 Effect::Begin(job) => {
-                    let (guest, interrupt) = (self.holding.take_guest(), CancellationToken::new());
-                    let job = self.jobs.clone().run(job, guest, interrupt.clone());
-                    self.holding = Holding::Job(job.boxed(), interrupt);
+                    let (life, interrupt) = (self.life.take(), CancellationToken::new());
+                    let job = self.jobs.clone().run(job, life, interrupt.clone());
+                    self.job = Some((job.boxed(), interrupt));
                 }
-                Effect::Interrupt => {
-                    if let Holding::Job(_, interrupt) = &self.holding {
-                        interrupt.cancel();
-                    }
-                }
-                Effect::Grant(Waiter::Caller(answer)) => {
-                    drop(answer.send(Ok(self.holding.agent())))
+                Effect::Interrupt => self.job.iter().for_each(|(_, interrupt)| interrupt.cancel()),
+                Effect::Grant(Waiter::Caller(answer)) => drop(answer.send(Ok(self.life.agent()))),
+                Effect::Grant(Waiter::Sleeper(answer)) => {
+                    let mut status = self.jobs.status.borrow().clone();
+                    self.describe(self.rested, &mut status);
+                    drop(answer.send(Ok(status)));
                 }
                 Effect::Capture(Waiter::Capture(order)) => {
-                    let guest =
-                        self.holding.take_guest().expect("it is captured only while it runs");
-                    let job = self.jobs.clone().capture(guest, order);
-                    self.holding = Holding::Job(job.boxed(), CancellationToken::new());
+                    let job = self.jobs.clone().capture(self.life.take().into_guest(), order);
+                    self.job = Some((job.boxed(), CancellationToken::new()));
                 }
                 Effect::Grant(_) | Effect::Capture(_) => {
                     unreachable!("each request has its own kind of waiter")
@@ -175,27 +216,37 @@ impl Owner {
     }
 
     fn publish(&self) {
-        let (status, sleep_tier) = match self.lifecycle.phase() {
+        self.jobs.status.send_if_modified(|status| self.describe(self.lifecycle.phase(), status));
+    }
+
+    /// Says whether it has changed anything.
+    fn describe(&self, phase: Phase, now: &mut Status) -> bool {
+        let asleep = |tier| (SandboxStatus::Sleeping, Some(tier));
+        let (status, tier) = match phase {
             // Recovery speaks for itself, and nobody asks after an instance that is being removed.
             Phase::Busy(Job::Recover | Job::Remove | Job::Stop(Why::Remove)) | Phase::Gone => {
-                return;
+                return false;
             }
             Phase::Busy(Job::Start | Job::Stop(Why::Restart)) => (SandboxStatus::Starting, None),
             Phase::Running | Phase::Capturing => (SandboxStatus::Running, None),
-            Phase::Saved | Phase::Busy(Job::Wake { .. }) => {
-                (SandboxStatus::Sleeping, Some(SleepTier::Saved))
+            Phase::Busy(Job::Pause { .. } | Job::Stop(Why::Sleep)) => {
+                (SandboxStatus::Running, None)
             }
-            Phase::OnDisk | Phase::Busy(Job::Stop(Why::Died)) => {
-                (SandboxStatus::Sleeping, Some(SleepTier::Disk))
+            Phase::Paused | Phase::Busy(Job::Save) => asleep(SleepTier::Paused),
+            Phase::Busy(Job::Wake { .. }) if self.rested == Phase::Paused => {
+                asleep(SleepTier::Paused)
             }
+            Phase::Saved | Phase::Busy(Job::Wake { .. }) => asleep(SleepTier::Saved),
+            Phase::OnDisk | Phase::Busy(Job::Stop(Why::Died)) => asleep(SleepTier::Disk),
             Phase::Failed => (SandboxStatus::Failed, None),
         };
-        self.jobs.status.send_if_modified(|now| {
-            let changed = (now.status, now.sleep_tier, now.recovered) != (status, sleep_tier, true);
-            (now.status, now.sleep_tier, now.recovered) = (status, sleep_tier, true);
-            now.progress.take_if(|_| status != SandboxStatus::Starting);
-            now.failure.take_if(|_| status != SandboxStatus::Failed);
-            changed
-        });
+        let is_resting = tier.is_some() && !matches!(phase, Phase::Busy(Job::Wake { .. }));
+        let since = self.jobs.nap.lock().as_ref().map(|nap| nap.since).filter(|_| is_resting);
+        let new = (status, tier, since, true);
+        let changed = (now.status, now.sleep_tier, now.sleeping_since, now.recovered) != new;
+        (now.status, now.sleep_tier, now.sleeping_since, now.recovered) = new;
+        now.progress.take_if(|_| status != SandboxStatus::Starting);
+        now.failure.take_if(|_| status != SandboxStatus::Failed);
+        changed
     }
 }

@@ -1,14 +1,15 @@
 //! Starting an instance: the first time as a copy of its origin, and after that from its disk.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use glac_types::{Progress, Stage};
 use glac_vmm::Priority;
 use tokio_util::sync::CancellationToken;
 
-use super::jobs::{Jobs, Outcome, Record, keep_disk, mark_ready};
-use super::lifecycle::Phase;
+use super::jobs::{Jobs, Outcome, Record, keep_disk};
+use super::recovery::mark_ready;
 use super::{InstanceSpec, Origin};
 use crate::capture::Original;
 use crate::error::{Failure, HostDiskFull, is_disk_full};
@@ -16,6 +17,7 @@ use crate::guest::{Guest, unless};
 use crate::identity::Identity;
 use crate::images::{ImageSource, RootImage};
 use crate::pool::{Spare, Stock};
+use crate::sleep::Idle;
 use crate::snapshots::Snapshot;
 use crate::templates::{BuildReport, Recipe, Templates};
 use crate::{OnProgress, Service, stored};
@@ -30,8 +32,14 @@ struct Start<'a> {
 impl Jobs {
     pub async fn start(&self, interrupt: &CancellationToken) -> Outcome {
         let spec = self.spec.lock().clone();
+        if self.nap.lock().is_some() {
+            self.forget_nap();
+        }
         let error = match (Start { jobs: self, spec, interrupt }).run().await {
-            Ok(guest) => return Outcome::Running(guest),
+            Ok(guest) => {
+                *self.idle.lock() = Idle::new(Instant::now());
+                return Outcome::Running(guest);
+            }
             Err(error) => error,
         };
         self.clear_away().await;
@@ -40,7 +48,7 @@ impl Jobs {
         }
         let record = self.record();
         if is_disk_full(&error) && record.as_ref().is_ok_and(|record| record.image.is_some()) {
-            return Outcome::Postponed(Phase::OnDisk, HostDiskFull.into());
+            return Outcome::OnDisk.postponed(HostDiskFull.into());
         }
 
         let failure = Failure::of(&error);

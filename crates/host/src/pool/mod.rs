@@ -10,14 +10,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use glac_types::{SandboxId, TemplateId};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::plan::{Count, HostMemory, Rules, Step};
+use self::plan::{Count, Rules, Step};
 pub(crate) use self::spare::{Spare, Stock};
 use crate::host::Shared;
+use crate::memory::HostMemory;
 
 /// A new sandbox's first calls have the host to themselves for this long, before its place is filled.
 const REST_AFTER_USE: Duration = Duration::from_millis(100);
@@ -160,7 +160,7 @@ impl Pool {
     }
 
     fn step(&self, host: &Arc<Shared>) -> Step {
-        let memory = host_memory().unwrap_or_default();
+        let memory = HostMemory::read().unwrap_or_default();
         let mut state = self.state.lock();
         let count = |shelf: &Shelf| Count { ready: shelf.spares.len(), ..shelf.count };
         let (templates, counts): (Vec<_>, Vec<_>) =
@@ -247,13 +247,4 @@ async fn make(host: Arc<Shared>, stock: Arc<Stock>) {
             Err(_) => state.unwanted.push(id),
         }
     });
-}
-
-fn host_memory() -> anyhow::Result<HostMemory> {
-    let text = fs_err::read_to_string("/proc/meminfo")?;
-    let bytes = |key: &str| {
-        let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix(" kB"));
-        anyhow::Ok(value.context("it is not listed")?.trim().parse::<u64>()? << 10)
-    };
-    Ok(HostMemory { total: bytes("MemTotal:")?, available: bytes("MemAvailable:")? })
 }

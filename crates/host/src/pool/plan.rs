@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
+use crate::memory::HostMemory;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Rules {
     /// How many spares each template should have.
@@ -36,12 +38,6 @@ pub enum Step {
     Close(usize),
     /// Until something changes, or at most until then.
     Wait(Option<Instant>),
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct HostMemory {
-    pub total: u64,
-    pub available: u64,
 }
 
 /// What all spares may take. They never take the host's last tenth, and give way to whoever does.

@@ -111,7 +111,7 @@ impl Firecracker {
         capture: &Capture,
         interval: Interval,
     ) -> anyhow::Result<Process> {
-        let memory = capture.base().unwrap_or_else(|| dir.blank_memory());
+        let memory = capture.base().map_or_else(|| dir.blank_memory(), |base| base.path);
         if capture.base().is_none() {
             let blank = fs_err::File::create_new(&memory)?;
             blank.set_len(machine.memory_bytes)?;

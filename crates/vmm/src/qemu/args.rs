@@ -22,6 +22,8 @@ pub enum Memory {
     Blank,
     ReadOnly(PathBuf),
     Sealed(RawFd),
+    /// A file that no other guest will ever map, so QEMU may open it for writing.
+    Own(PathBuf),
 }
 
 #[derive(Debug)]
@@ -87,6 +89,7 @@ impl Plan<'_> {
         let backend = match &self.memory {
             Memory::Blank => "ram".to_owned(),
             Memory::ReadOnly(path) => format!("file,readonly=on,rom=off,mem-path={}", quote(path)?),
+            Memory::Own(path) => format!("file,mem-path={}", quote(path)?),
             Memory::Sealed(fd) => format!("file,mem-path=/proc/self/fd/{fd}"),
         };
         let size = self.machine.memory_bytes;

@@ -103,9 +103,10 @@ impl Qemu {
         let mut sealed = None;
         let memory = match capture.base() {
             None => Memory::Blank,
-            Some(base) if self.version >= OPENS_MEMORY_READ_ONLY => Memory::ReadOnly(base),
+            Some(base) if self.version >= OPENS_MEMORY_READ_ONLY => Memory::ReadOnly(base.path),
+            Some(base) if base.is_own => Memory::Own(base.path),
             Some(base) => {
-                let copy = sealed.insert(self.sealed.get(&base).await?).try_clone()?;
+                let copy = sealed.insert(self.sealed.get(&base.path).await?).try_clone()?;
                 let memory = Memory::Sealed(copy.as_raw_fd());
                 inherited.push(copy);
                 memory

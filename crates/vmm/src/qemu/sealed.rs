@@ -11,8 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use rustix::fs::{MemfdFlags, SealFlags, SeekFrom};
-use rustix::io::Errno;
+use rustix::fs::{MemfdFlags, SealFlags};
 use tokio::sync::Mutex;
 
 #[derive(Debug, Default)]
@@ -46,22 +45,7 @@ impl SealedCopies {
 fn seal(file: &fs_err::File) -> io::Result<OwnedFd> {
     let copy =
         rustix::fs::memfd_create("template", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-    rustix::fs::ftruncate(&copy, file.metadata()?.len())?;
-    let mut at = 0;
-    loop {
-        at = match rustix::fs::seek(file, SeekFrom::Data(at)) {
-            Err(Errno::NXIO) => break,
-            found => found?,
-        };
-        let end = rustix::fs::seek(file, SeekFrom::Hole(at))?;
-        rustix::fs::seek(&copy, SeekFrom::Start(at))?;
-        while at < end {
-            let len = (end - at) as usize;
-            if rustix::fs::sendfile(&copy, file, Some(&mut at), len)? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-        }
-    }
+    crate::sparse::copy(file, &copy, || Ok(()))?;
     let seals = SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL;
     rustix::fs::fcntl_add_seals(&copy, seals)?;
     Ok(copy)

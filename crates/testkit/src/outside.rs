@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
 
-use glac_testkit::{Namespace, eventually};
+use crate::{Namespace, eventually};
 
 /// The machine's own, on the link between the two.
 pub const MACHINE: &str = "198.51.100.1";

@@ -1,0 +1,83 @@
+//! Putting sandboxes to sleep, waking them for calls, and deleting those that sleep too long.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use glac_host::{Instance, Running};
+use glac_types::{Error, Sandbox, SandboxId, SleepRequest, SleepTier};
+
+use crate::store::SandboxRow;
+use crate::view::describe;
+use crate::{Caller, Control};
+
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+tokio::task_local! {
+    static WAKING: Arc<OnceLock<Duration>>;
+}
+
+/// Carries out a request, and says how long it waited for a sandbox to wake, if it did.
+pub async fn timing_wakes<T>(request: impl Future<Output = T>) -> (T, Option<Duration>) {
+    let waking = Arc::new(OnceLock::new());
+    (WAKING.scope(waking.clone(), request).await, waking.get().copied())
+}
+
+/// Makes work that will run in another task count towards this task's request.
+pub(crate) fn of_this_request<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    WAKING.scope(WAKING.try_get().unwrap_or_default(), work)
+}
+
+/// Waits until its guest runs, starting or waking it if need be.
+pub(crate) async fn rouse(instance: &Instance) -> Result<Running, Error> {
+    let running = instance.running().await?;
+    if let Some(waking) = running.waking {
+        let _ = WAKING.try_with(|noted| noted.set(waking));
+    }
+    Ok(running)
+}
+
+impl Control {
+    /// Answers once it is asleep.
+    pub async fn sleep_sandbox(
+        &self,
+        caller: &Caller,
+        id: &str,
+        request: SleepRequest,
+    ) -> Result<Sandbox, Error> {
+        let (row, instance) = self.find(caller, id).await?;
+        Ok(describe(row, instance.sleep(request.tier.unwrap_or(SleepTier::Paused)).await?))
+    }
+
+    /// Like [`rouse`], for a caller that has read the sandbox's row.
+    pub(crate) async fn running(
+        &self,
+        row: &SandboxRow,
+        instance: &Instance,
+    ) -> Result<Running, Error> {
+        self.refresh_service(row, instance).await;
+        rouse(instance).await
+    }
+
+    /// If it is booted next, the service gets its variables and secrets as they are now. The status
+    /// cannot tell whether it will be, since the guest may have died this instant.
+    pub(crate) async fn refresh_service(&self, row: &SandboxRow, instance: &Instance) {
+        if row.settings.has_service() {
+            instance.revise(self.spec(row).await);
+        }
+    }
+
+    /// Lasts as long as the sandbox does.
+    pub(crate) async fn delete_when_overslept(self: Arc<Self>, id: SandboxId, instance: Instance) {
+        while instance.overslept().await.is_some() {
+            // On the heap, since every sandbox has this task and few come this far.
+            let delete = Box::pin(async {
+                let row = self.store.sandbox_in_any_project(&id).await?;
+                let Some(row) = row else { return Ok(()) };
+                self.clone().delete(row).await
+            });
+            let Err(error) = delete.await else { return };
+            tracing::warn!("deleting {id}, which has slept for too long: {error}");
+            tokio::time::sleep(RETRY_AFTER).await;
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! The jobs that pause, save and wake an instance.
+//!
+//! Its nap is recorded once it is frozen, and removed before it runs again. So a server that finds
+//! no record lets it run, which is never wrong.
+
+use std::future::pending;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Context;
+use bytes::Bytes;
+use glac_disk::Disks;
+use glac_net::Flow;
+use glac_protocol::idleness::{Look, Report};
+use glac_types::SandboxId;
+use glac_vmm::Purpose;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::jobs::{Jobs, Life, Outcome};
+use super::recovery::mark_ready;
+use crate::error::internal;
+use crate::guest::Guest;
+use crate::layout::{InstanceDir, modules_in};
+use crate::session::{Agent, Session};
+use crate::sleep::{Nap, Reason};
+use crate::stored;
+
+/// A guest that is told to sleep does so after this long even if its agent has said nothing.
+const PATIENCE_FOR_LOOK: Duration = Duration::from_secs(30);
+
+/// It first gets up to this long to finish what it is doing, and to see off a timer that would
+/// otherwise wake it at once.
+const SETTLING: Duration = Duration::from_millis(1500);
+const SETTLE_EVERY: Duration = Duration::from_millis(25);
+
+/// A save that is this near to being durable when its guest is wanted is left to finish.
+const GRACE_FOR_SAVE: Duration = Duration::from_millis(200);
+
+impl Jobs {
+    /// Unless this is `asked` for, it happens only if the guest is still idle at the last moment.
+    pub async fn pause(&self, guest: Guest, asked: bool, interrupt: &CancellationToken) -> Outcome {
+        let paused = async {
+            let Some(nap) = self.ready_for_sleep(&guest.agent(), asked, interrupt).await? else {
+                return Ok(false);
+            };
+            guest.freeze().await?;
+            stored::write(&self.dir.nap(), &nap).await?;
+            self.lie_down(nap, true);
+            anyhow::Ok(true)
+        };
+        let paused = paused.await;
+        if let Ok(true) = paused {
+            return Outcome::Paused(guest);
+        }
+        let outcome = self.thaw(guest).await;
+        match paused.with_context(|| format!("pausing {}", self.id)) {
+            Ok(_) => outcome,
+            Err(error) => {
+                self.idle.lock().woke(Instant::now(), false);
+                outcome.postponed(internal(error))
+            }
+        }
+    }
+
+    pub async fn save(&self, guest: Guest, interrupt: &CancellationToken) -> Outcome {
+        let give_way = async {
+            self.until_wanted(&guest.agent()).await;
+            interrupt.cancel();
+            pending().await
+        };
+        let save = async {
+            self.host.layout.check_room()?;
+            save_memory(&self.host.disks, &self.id, &self.dir, &guest, interrupt).await
+        };
+        let saved = tokio::select! {
+            saved = save => saved,
+            never = give_way => never,
+        };
+        let Err(error) = saved.with_context(|| format!("saving {}", self.id)) else {
+            let session = guest.into_session();
+            self.clear_run().await;
+            return Outcome::Saved(session);
+        };
+        // A VMM that runs out of room does not say so in a way that can be told from other faults.
+        let room = self.host.layout.check_room();
+        self.forget_nap();
+        // If this fails the VMM is on its way out, which its owner will notice.
+        let _ = guest.resume().await;
+        let _ = stored::remove_tree(&self.dir.run().stale_capture()).await;
+        match interrupt.is_cancelled() {
+            true => Outcome::Running(guest),
+            false => Outcome::Running(guest)
+                .postponed(room.map_or_else(Into::into, |()| internal(error))),
+        }
+    }
+
+    /// If saved memory cannot be restored and `or_boot` is set, it is given up.
+    pub async fn wake(&self, life: Life, or_boot: bool) -> Outcome {
+        let session = match life {
+            Life::Guest(guest) => return self.thaw(guest).await,
+            Life::Saved(session) => session,
+            Life::None => return Outcome::OnDisk,
+        };
+        let obstacle = self.host.obstacle_to_loading(&self.dir.saved());
+        let is_hopeless = matches!(obstacle, Ok(Some(_)));
+        if let (false, Err(refusal)) = (is_hopeless, self.host.room.check_wake()) {
+            return Outcome::Saved(session).postponed(refusal);
+        }
+        let (session, error) = match obstacle {
+            Ok(None) => match self.restore(session).await {
+                Ok(guest) => return Outcome::Running(guest),
+                Err(failure) => failure,
+            },
+            Ok(Some(error)) | Err(error) => (session, error),
+        };
+        let error = error.context(format!("waking {}", self.id));
+        if is_hopeless || or_boot || !self.dir.saved().exists() {
+            self.lose_memory(&error).await;
+            return self.clear_away().await;
+        }
+        self.clear_run().await;
+        Outcome::Saved(session).postponed(internal(error))
+    }
+
+    /// Takes up a sleep, of this server's or of the last one's.
+    pub fn lie_down(&self, nap: Nap, has_memory: bool) {
+        self.place.porter().stand_in(has_memory.then_some(&nap.flows));
+        *self.nap.lock() = Some(nap);
+    }
+
+    /// Notes that only its disk is left. If it was asleep already, that sleep goes on.
+    pub async fn lie_down_on_disk(&self) {
+        let before = self.nap.lock().clone();
+        let nap = Nap::dreamless(before.as_ref().map_or_else(SystemTime::now, |nap| nap.since));
+        if before.as_ref() != Some(&nap) || !self.dir.nap().exists() {
+            // If this cannot be kept, the next server counts its sleep from its own start.
+            let _ = stored::write(&self.dir.nap(), &nap).await;
+        }
+        self.lie_down(nap, false);
+    }
+
+    /// Ends a sleep, if there was one, now that the guest runs.
+    pub async fn get_up(&self) {
+        let (now, porter) = (Instant::now(), self.place.porter());
+        let nap = self.nap.lock().take();
+        if let Some(nap) = nap {
+            let is_due = nap.alarm(&self.demand.rules()).is_some_and(|at| at <= Instant::now());
+            self.idle.lock().woke(now, is_due && !porter.has_mail());
+            self.demand.set_reason(Reason::Woke);
+            self.status.send_modify(|status| status.woken_at = Some(now));
+        }
+        if let Err(error) = porter.step_aside().await {
+            tracing::error!(sandbox = %self.id, "giving it back its network: {error}");
+        }
+    }
+
+    /// A record that stays costs only a pause at the next start of the server.
+    pub fn forget_nap(&self) {
+        let _ = stored::remove_file(&self.dir.nap());
+    }
+
+    /// Cuts the guest off from the network, and notes all that it must be woken for.
+    async fn ready_for_sleep(
+        &self,
+        agent: &Agent,
+        asked: bool,
+        interrupt: &CancellationToken,
+    ) -> anyhow::Result<Option<Nap>> {
+        let mut seen_at = Instant::now();
+        let prepare = async {
+            agent.flush().await;
+            if asked {
+                self.settle(agent, &mut seen_at).await;
+            }
+        };
+        interrupt.run_until_cancelled(prepare).await;
+        agent.check_room()?;
+        if interrupt.is_cancelled() && !asked {
+            return Ok(None);
+        }
+        self.place.porter().divert().await.context("diverting its packets")?;
+        let last_look = timeout(PATIENCE_FOR_LOOK, self.last_look(agent)).await;
+        let (report, flows) = last_look.unwrap_or(Ok(None))?.unzip();
+        if asked {
+            // For its timers.
+            report.map(|report| self.judge(agent, &report));
+        } else if !report.is_some_and(|it| self.is_idle(agent, &it)) || interrupt.is_cancelled() {
+            return Ok(None);
+        }
+        Ok(Some(Nap::new(self.idle.lock().timers(), flows.unwrap_or_default(), seen_at)))
+    }
+
+    async fn settle(&self, agent: &Agent, seen_at: &mut Instant) {
+        let until = Instant::now() + SETTLING;
+        let looks = async {
+            loop {
+                *seen_at = Instant::now();
+                let Some(report) = self.look(agent, Look::default()).await else { return };
+                self.judge(agent, &report);
+                let alarm = self.idle.lock().alarm(&self.demand.rules());
+                let is_calm = !report.is_busy && alarm.is_none_or(|alarm| alarm > until);
+                if is_calm || Instant::now() > until {
+                    return;
+                }
+                sleep(SETTLE_EVERY).await;
+            }
+        };
+        let _ = timeout(PATIENCE_FOR_LOOK, looks).await;
+    }
+
+    async fn last_look(&self, agent: &Agent) -> anyhow::Result<Option<(Report, Vec<Flow>)>> {
+        let listing = self.look(agent, Look { connections: true, is_last: false }).await;
+        let Some(Report { packets, connections, .. }) = listing else { return Ok(None) };
+        let flows = self.place.porter().sound(connections.as_deref().unwrap_or_default()).await?;
+        // Nothing but those probes can have crossed its link since.
+        let report = self.look(agent, Look { connections: false, is_last: true }).await;
+        Ok(report.map(|report| (Report { packets, connections, ..report }, flows)))
+    }
+
+    async fn thaw(&self, guest: Guest) -> Outcome {
+        self.forget_nap();
+        // First, or what the guest sends at once would be lost.
+        self.get_up().await;
+        // If this fails the VMM is on its way out, which its owner will notice.
+        let _ = guest.thaw().await;
+        Outcome::Running(guest)
+    }
+
+    async fn restore(&self, session: Session) -> Result<Guest, (Session, anyhow::Error)> {
+        let (run, limits) = (self.dir.run(), self.spec.lock().limits);
+        let load = async {
+            self.host.layout.check_room()?;
+            let _turn = self.host.copies.acquire().await?;
+            run.destroy().await?;
+            let vm = self.host.wake(&self.id, limits).await?;
+            mark_ready(&self.host.disks, &self.id, &run)?;
+            // From its first instruction on, the disk no longer matches the capture.
+            stored::rename(&self.dir.saved(), &run.stale_capture()).await?;
+            anyhow::Ok(vm)
+        };
+        let guest = match load.await {
+            Ok(vm) => self.host.guest_in(session, vm, self.id.as_str()),
+            Err(error) => return Err((session, error)),
+        };
+        self.forget_nap();
+        // The operator may have changed the prefix meanwhile.
+        drop(guest.agent().client.send(self.place.addresses(), Bytes::new()));
+        if let Err(error) = guest.resume().await {
+            return Err((guest.into_session(), error));
+        }
+        // What stays is removed before the next save.
+        let _ = stored::remove_tree(&run.stale_capture()).await;
+        Ok(guest)
+    }
+}
+
+/// Saves a guest's memory, after which its VM must never run again. If this fails, the VM may be
+/// left paused, and a stale capture in its run.
+pub async fn save_memory(
+    disks: &Disks,
+    id: &SandboxId,
+    dir: &InstanceDir,
+    guest: &Guest,
+    give_up: &CancellationToken,
+) -> anyhow::Result<()> {
+    let (run, draft) = (dir.run(), dir.run().stale_capture());
+    stored::remove_tree(&draft).await?;
+    fs_err::create_dir(&draft)?;
+    fs_err::hard_link(modules_in(&run.0), modules_in(&draft))?;
+    let paused = guest.vm.pause().await?;
+    let memory = paused.capture(&draft, Purpose::Sleep(give_up.clone())).await?;
+    let durable = async {
+        disks.flush(id.as_str()).await?;
+        memory.finish().await
+    };
+    let too_late = async {
+        give_up.cancelled().await;
+        sleep(GRACE_FOR_SAVE).await;
+    };
+    tokio::select! {
+        durable = durable => durable?,
+        () = too_late => anyhow::bail!("the save was given up"),
+    };
+    match stored::rename(&draft, &dir.saved()).await {
+        // Only its flush has failed, and the capture counts.
+        Err(_) if dir.saved().exists() => Ok(()),
+        renamed => Ok(renamed?),
+    }
+}

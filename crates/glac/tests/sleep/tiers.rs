@@ -92,7 +92,7 @@ fn on_its_disk_it_has_lost_its_commands_and_kept_its_files_and_a_connection_boot
 #[test]
 fn memory_that_has_changed_much_comes_back_whole_and_can_be_forked() {
     let sandbox = small(json!({"runtime": {"shm_size_bytes": 256 << 20}}));
-    let sum = "cd /dev/shm; cat a b | cksum";
+    let sum = "cd /dev/shm; cat a b | md5sum";
     sandbox.sh("cd /dev/shm; head -c 99991 /dev/urandom >b; cat $(yes b | head -n 800) >a");
     for _ in 0..2 {
         let before = sandbox.sh(&format!("echo more >>/dev/shm/b; {sum}"));

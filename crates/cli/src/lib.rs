@@ -15,6 +15,7 @@ mod images;
 mod later;
 mod login;
 mod progress;
+mod project;
 mod run;
 mod sandboxes;
 mod secrets;
@@ -65,6 +66,8 @@ pub enum Command {
     /// Add, list and delete the keys that the SSH gateway lets in
     #[command(subcommand, alias = "ssh-key")]
     SshKeys(access::SshKeys),
+    /// Show or change the project
+    Project(project::Project),
     /// Remember a server and its API key
     Login(login::Login),
 }
@@ -87,6 +90,7 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
             Command::Images(command) => command.run(&client()?).await,
             Command::Secrets(command) => command.run(&client()?).await,
             Command::SshKeys(command) => command.run(&client()?).await,
+            Command::Project(command) => command.run(&client()?).await,
             Command::Login(command) => command.run().await.map(|()| 0),
         }
     };

@@ -1,5 +1,7 @@
 //! The values of flags.
 
+use std::str::FromStr;
+
 use glac_types::{Timestamp, TtySize, Ulimit};
 use jiff::{Span, SpanRelativeTo};
 use serde::de::DeserializeOwned;
@@ -60,6 +62,19 @@ pub(crate) fn tty_size(text: &str) -> Result<TtySize, String> {
 /// One of the words that the API has for a `T`.
 pub(crate) fn word<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_value(text.into()).map_err(|error| error.to_string())
+}
+
+/// A number, or `never` for null.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct OrNever(pub Option<u64>);
+
+impl FromStr for OrNever {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = (text != "never").then(|| text.parse()).transpose();
+        number.map(Self).map_err(|_| "give a whole number, or never")
+    }
 }
 
 /// A time, or `None` for never.

@@ -12,6 +12,7 @@ mod files;
 mod images;
 mod lines;
 mod output;
+mod project;
 mod retry;
 mod sandboxes;
 mod secrets;

@@ -118,7 +118,7 @@ impl Control {
         let may_pull = matches!(&origin, Origin::Template(recipe)
             if matches!(recipe.image, Source::Registry { .. } | Source::Unavailable(_)));
         let instance = self.host.launch(self.spec(row).await, origin, spare);
-        tokio::spawn(self.clone().delete_when_overslept(row.id.clone(), instance.clone()));
+        tokio::spawn(self.clone().delete_when_overslept(row.project.clone(), instance.clone()));
         if may_pull {
             tokio::spawn(self.clone().note_pull(row.clone(), instance.clone()));
         }

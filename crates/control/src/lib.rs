@@ -11,6 +11,7 @@ mod keys;
 mod links;
 mod origins;
 mod page;
+mod projects;
 mod retries;
 mod sandboxes;
 mod secrets;
@@ -40,6 +41,7 @@ pub use ssh::ssh_host_seed;
 use tokio::sync::{Mutex, Notify, RwLock};
 
 use crate::deletion::Reserve;
+use crate::projects::IdleLimits;
 use crate::secrets::Vault;
 use crate::snapshots::SnapshotDetails;
 use crate::store::Store;
@@ -72,6 +74,7 @@ pub struct Control {
     site: Site,
     base_size: BaseSize,
     reserve: Reserve,
+    idle_limits: IdleLimits,
     /// Rung when a sandbox's `expires_at` has been set.
     expiry_changed: Notify,
     /// Held to change which images a project keeps, by name or by template, and to clear away
@@ -92,6 +95,9 @@ impl Control {
         let key_file = config.dir.join("secrets.key");
         let vault = Vault::open(&key_file, store.has_secrets().await?)?;
         store.mark_requests_ended().await?;
+
+        let idle_limits = IdleLimits::default();
+        store.all_projects().await?.iter().for_each(|project| idle_limits.note(project));
 
         let sandboxes = store.all_sandboxes().await?;
         let templates: Vec<TemplateRow> = store.all_originals().await?;
@@ -115,6 +121,7 @@ impl Control {
             mint: Mint::new(&fs_err::read(key_file)?),
             site: config.site,
             reserve,
+            idle_limits,
         });
 
         let mut instances = Vec::new();

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use glac_host::{Instance, Running};
-use glac_types::{Error, Sandbox, SandboxId, SleepRequest, SleepTier};
+use glac_types::{Error, ProjectId, Sandbox, SandboxId, SleepRequest, SleepTier};
 
 use crate::store::SandboxRow;
 use crate::view::describe;
@@ -67,17 +67,30 @@ impl Control {
     }
 
     /// Lasts as long as the sandbox does.
-    pub(crate) async fn delete_when_overslept(self: Arc<Self>, id: SandboxId, instance: Instance) {
-        while instance.overslept().await.is_some() {
+    pub(crate) async fn delete_when_overslept(
+        self: Arc<Self>,
+        project: ProjectId,
+        instance: Instance,
+    ) {
+        let mut limits = self.idle_limits.current.subscribe();
+        loop {
+            let of_project = limits.borrow_and_update().get(&project).copied();
+            tokio::select! {
+                biased;
+                _ = limits.changed() => continue,
+                overslept = instance.overslept(of_project) => if overslept.is_none() { return },
+            }
             // On the heap, since every sandbox has this task and few come this far.
-            let delete = Box::pin(async {
-                let row = self.store.sandbox_in_any_project(&id).await?;
-                let Some(row) = row else { return Ok(()) };
-                self.clone().delete(row).await
-            });
-            let Err(error) = delete.await else { return };
-            tracing::warn!("deleting {id}, which has slept for too long: {error}");
+            let Err(error) = Box::pin(self.clone().delete_by_id(instance.id())).await else {
+                return;
+            };
+            tracing::warn!("deleting {}, which has slept for too long: {error}", instance.id());
             tokio::time::sleep(RETRY_AFTER).await;
         }
+    }
+
+    async fn delete_by_id(self: Arc<Self>, id: SandboxId) -> Result<(), Error> {
+        let Some(row) = self.store.sandbox_in_any_project(&id).await? else { return Ok(()) };
+        self.delete(row).await
     }
 }

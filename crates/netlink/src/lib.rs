@@ -1,9 +1,10 @@
-//! The few requests to the kernel that set up links, addresses and routes.
+//! The few requests to the kernel that set up links, addresses and routes, and tell of processes.
 //!
 //! The agent uses them too, so this has no runtime and next to no dependencies. Each call blocks
 //! until the kernel has done the work.
 
 mod message;
+mod processes;
 mod sockets;
 
 use std::io;
@@ -14,6 +15,7 @@ use libc::{NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
 use rustix::io::Errno;
 
 use self::message::{Message, Socket, family, octets};
+pub use self::processes::Processes;
 pub use self::sockets::reset_connection;
 
 const VETH_INFO_PEER: u16 = 1;

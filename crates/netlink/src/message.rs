@@ -52,10 +52,14 @@ impl Socket {
         Ok(Self(rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, protocol)?))
     }
 
-    pub fn request(&self, Message(mut bytes): Message) -> io::Result<()> {
+    pub fn send(&self, Message(mut bytes): Message) -> io::Result<()> {
         let length = bytes.len() as u32;
         bytes[..4].copy_from_slice(&length.to_ne_bytes());
-        rustix::net::send(&self.0, &bytes, SendFlags::empty())?;
+        Ok(rustix::net::send(&self.0, &bytes, SendFlags::empty()).map(drop)?)
+    }
+
+    pub fn request(&self, message: Message) -> io::Result<()> {
+        self.send(message)?;
         let mut answer = [0; HEADER + 4];
         rustix::net::recv(&self.0, &mut answer, RecvFlags::empty())?;
         let [.., a, b, c, d] = answer;

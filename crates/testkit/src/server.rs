@@ -131,7 +131,7 @@ impl Server {
         let (key, id) = ("the-key-of-another-project", "prj-00000000000000000002");
         let hash = blake3::hash(key.as_bytes());
         let rows = format!(
-            "INSERT INTO projects VALUES ('{id}', 'other', 'default', 0);
+            "INSERT INTO projects VALUES ('{id}', 'other', 'default', 0, NULL);
              INSERT INTO api_keys VALUES ('{hash}', '{id}', 'member', 0);"
         );
         let mut sqlite = Command::new("sqlite3");

@@ -87,7 +87,7 @@ impl CreateSandbox {
     }
 }
 
-fn within(
+pub(crate) fn within(
     field: &str,
     value: Option<impl Into<u64>>,
     range: RangeInclusive<u64>,

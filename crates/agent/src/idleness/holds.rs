@@ -15,7 +15,8 @@ use std::time::{Duration, Instant};
 
 use glac_protocol::idleness::{self, Notice};
 use parking_lot::Mutex;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use rustix::net::{SendFlags, send};
+use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 
@@ -124,7 +125,8 @@ impl Holder {
                     bytes[..len].iter().map(|byte| self.answer(*byte)).collect()
                 }
             };
-            stream.write_all(lines.as_bytes()).await?;
+            // A program that never reads its answers loses them, and its holds still count.
+            let _ = send(&stream, lines.as_bytes(), SendFlags::NOSIGNAL);
         }
     }
 
@@ -159,7 +161,7 @@ impl Drop for Holder {
 
 #[cfg(test)]
 mod tests {
-    use tokio::io::{AsyncBufReadExt, BufReader};
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
     use super::*;
 
@@ -193,6 +195,17 @@ mod tests {
         settle().await;
         assert_eq!(say(&mut second, "?").await, "held 0 0\n");
         assert!(holds.report().released_ms_ago.is_some());
+    }
+
+    #[tokio::test]
+    async fn a_program_that_never_reads_is_still_heard() {
+        let holds = Holds::default();
+        let mut program = connect(&holds);
+        program.write_all(&[b'+'; 1 << 20]).await.unwrap();
+        while holds.report().count < 1 << 20 {
+            settle().await;
+        }
+        assert_eq!(say(&mut program, "").await, "held 1 1\n");
     }
 
     #[tokio::test]

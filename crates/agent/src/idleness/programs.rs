@@ -2,10 +2,9 @@
 
 use std::fs;
 
-use crate::machine::boot::CGROUP_ROOT;
+use glac_netlink::Processes;
 
-/// Past this many new ids, one of them is taken to have been a process.
-const MOST_EXAMINED: u32 = 64;
+use crate::machine::boot::CGROUP_ROOT;
 
 /// The agent and the kernel's threads are in the root cgroup, and all else is below it.
 pub fn cpu_micros() -> u64 {
@@ -24,43 +23,27 @@ pub fn is_busy() -> bool {
     field(&stat, "procs_running ") > Some(1) || field(&stat, "procs_blocked ") > Some(0)
 }
 
-/// Tells when processes have started, from the last id that the kernel has given out.
-#[derive(Default)]
+/// A number that changes when processes have started.
 pub struct Starts {
-    last_id: u32,
+    processes: Option<Processes>,
     count: u64,
+}
+
+impl Default for Starts {
+    fn default() -> Self {
+        let complain =
+            |error: &_| crate::log(&format_args!("cannot hear of new processes: {error}"));
+        Self { processes: Processes::listen().inspect_err(complain).ok(), count: 0 }
+    }
 }
 
 impl Starts {
     pub fn count(&mut self) -> u64 {
-        let text = fs::read_to_string("/proc/sys/kernel/ns_last_pid").unwrap_or_default();
-        let now = text.trim().parse().unwrap_or(self.last_id);
-        let before = std::mem::replace(&mut self.last_id, now);
-        if now.wrapping_sub(before) > MOST_EXAMINED || (before + 1..=now).any(may_be_a_process) {
-            self.count += 1;
-        }
+        self.count += u64::from(self.processes.as_ref().is_some_and(Processes::any_started));
         self.count
     }
 }
 
-/// Of one that has ended there is no telling.
-fn may_be_a_process(id: u32) -> bool {
-    let Ok(status) = fs::read_to_string(format!("/proc/{id}/status")) else { return true };
-    field(&status, "Tgid:") == Some(id.into()) && field(&status, "Kthread:") != Some(1)
-}
-
 fn field(text: &str, name: &str) -> Option<u64> {
     text.lines().rev().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_thread_is_no_process() {
-        assert!(may_be_a_process(std::process::id()));
-        let thread = || may_be_a_process(rustix::thread::gettid().as_raw_pid() as u32);
-        assert!(!std::thread::spawn(thread).join().unwrap());
-    }
 }

@@ -4,6 +4,7 @@ mod access;
 mod commands;
 mod files;
 mod images;
+mod project;
 mod sandboxes;
 mod secrets;
 mod snapshots;
@@ -31,6 +32,7 @@ pub fn all() -> Routes {
         .merge(templates::routes())
         .merge(images::routes())
         .merge(secrets::routes())
+        .merge(project::routes())
 }
 
 /// A route's sandbox.

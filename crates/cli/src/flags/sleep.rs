@@ -1,24 +1,10 @@
 //! The flags for when a sandbox sleeps.
 
-use std::str::FromStr;
-
 use glac_types::Sandbox;
 
 use super::Draft;
 use super::network::{add, remove};
-
-/// A number, or `never` for null.
-#[derive(Debug, Clone, Copy)]
-struct OrNever(Option<u64>);
-
-impl FromStr for OrNever {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let number = (text != "never").then(|| text.parse()).transpose();
-        number.map(Self).map_err(|_| "give a whole number, or never")
-    }
-}
+use crate::values::OrNever;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct SleepFlags {

@@ -25,9 +25,10 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, Executor, Row, SqlSafeStr};
 
 /// Applied in order, once each. One that has been released never changes.
-const MIGRATIONS: [(&str, &str); 2] = [
+const MIGRATIONS: [(&str, &str); 3] = [
     ("initial", include_str!("../../migrations/0001_initial.sql")),
     ("ssh keys", include_str!("../../migrations/0002_ssh_keys.sql")),
+    ("idle days", include_str!("../../migrations/0003_idle_days.sql")),
 ];
 
 const SQLITE_FULL: &str = "13";

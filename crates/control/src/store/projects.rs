@@ -1,10 +1,10 @@
 //! Projects and their keys.
 
-use glac_types::ProjectId;
+use glac_types::{Project, ProjectId};
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
-use super::{Result, Store, now, parsed};
+use super::{Result, Store, now, parsed, time};
 use crate::Caller;
 use crate::keys::Plan;
 
@@ -22,7 +22,7 @@ macro_rules! select_caller {
 impl Store {
     /// The project of this name in the first account, made if there is none.
     pub async fn ensure_project(&self, name: &str) -> Result<ProjectId> {
-        query("INSERT INTO projects VALUES ($1, $2, 'default', $3) ON CONFLICT (name) DO NOTHING")
+        query("INSERT INTO projects VALUES ($1, $2, 'default', $3, NULL) ON CONFLICT (name) DO NOTHING")
             .bind(ProjectId::random().to_string())
             .bind(name)
             .bind(now().as_microsecond())
@@ -30,6 +30,29 @@ impl Store {
             .await?;
         let row = query("SELECT id FROM projects WHERE name = $1").bind(name);
         parsed(&row.fetch_one(&self.writer).await?, "id", str::parse)
+    }
+
+    pub async fn project(&self, id: &ProjectId) -> Result<Project> {
+        let find = query("SELECT * FROM projects WHERE id = $1").bind(id.as_str());
+        project(&find.fetch_one(&self.readers).await?)
+    }
+
+    pub async fn all_projects(&self) -> Result<Vec<Project>> {
+        query("SELECT * FROM projects")
+            .fetch_all(&self.readers)
+            .await?
+            .iter()
+            .map(project)
+            .collect()
+    }
+
+    pub async fn update_project(&self, project: &Project) -> Result<()> {
+        query("UPDATE projects SET delete_after_idle_days = $1 WHERE id = $2")
+            .bind(project.delete_after_idle_days.map(i64::from))
+            .bind(project.id.as_str())
+            .execute(&self.writer)
+            .await?;
+        Ok(())
     }
 
     /// Makes this the one operator key.
@@ -58,6 +81,16 @@ impl Store {
         let find = select_caller!("WHERE projects.id = $1").bind(project.as_str());
         find.fetch_optional(&self.readers).await?.as_ref().map(caller).transpose()
     }
+}
+
+fn project(row: &AnyRow) -> Result<Project> {
+    let days: Option<i64> = row.try_get("delete_after_idle_days")?;
+    Ok(Project {
+        id: parsed(row, "id", str::parse)?,
+        name: row.try_get("name")?,
+        created_at: time(row, "created_at")?,
+        delete_after_idle_days: days.map(|days| days as u16),
+    })
 }
 
 fn caller(row: &AnyRow) -> Result<Caller> {

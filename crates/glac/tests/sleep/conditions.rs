@@ -125,6 +125,23 @@ fn a_connection_that_it_has_made_keeps_it_awake_unless_that_is_to_a_member() {
 }
 
 #[test]
+fn a_ticker_does_not_undo_a_sleep_that_is_asked_for_or_prevent_one_with_its_threads() {
+    let sandbox = full(json!({}));
+    let ticker = "import _thread, time\nprint(flush=True)\n\
+                  while True: time.sleep(0.5); _thread.start_new_thread(int, ())";
+    until_said(&sandbox.exec(json!({"command": ["python3", "-S", "-c", ticker]})), "\n");
+    // A slow machine may use up the time for settling before the ticker's owed beat has come.
+    glac_testkit::eventually("it stays asleep", || {
+        sandbox.sleep("paused");
+        thread::sleep(Duration::from_secs(2));
+        sandbox.get()["status"] == "sleeping"
+    });
+    sandbox.sh("true");
+    sandbox.patch(json!({"sleep_after_seconds": 2})).expect(200);
+    until_asleep(&sandbox);
+}
+
+#[test]
 fn a_timer_that_is_near_keeps_it_awake_if_it_is_owed() {
     let sandbox = full(json!({"wake_for_timers": "all"}));
     let ticker = "import time\nprint(flush=True)\nwhile True: time.sleep(4)";

@@ -1,7 +1,10 @@
 //! The fields of sleep, deletion by rule, and the command line for both.
 
+use std::fs;
+
+use glac_testkit::leaks::host_path;
 use glac_testkit::user::User;
-use glac_testkit::{Method, SendRequest, World, assert_has, eventually, json};
+use glac_testkit::{Method, SendRequest, Value, World, assert_has, eventually, json};
 
 use crate::support::*;
 
@@ -56,20 +59,36 @@ fn it_is_deleted_once_it_has_slept_too_long_and_a_new_server_counts_on() {
     world.serve(&[]);
     let is_gone =
         |sandbox: &glac_testkit::Sandbox| sandbox.request(Method::GET, "").reply().status == 404;
-    let [awake, brief, kept, stopped] = [json!(1), json!(1), json!(null), json!(null)]
-        .map(|ms| running(world.small(sleepless(json!({"delete_after_idle_ms": ms})))));
+    let [awake, brief, kept, old, stopped, exempt] =
+        [Some(1), Some(1), None, None, None, Some(1 << 30)]
+            .map(|ms| running(world.small(sleepless(json!({"delete_after_idle_ms": ms})))));
     leave(&brief);
     eventually("it is deleted", || is_gone(&brief));
 
-    kept.sleep("saved");
+    [&kept, &old, &exempt].into_iter().for_each(|sandbox| sandbox.sleep("saved"));
     stopped.sleep("disk");
     let since = stopped.get()["sleeping_since"].take();
     world.server.end_with(libc::SIGKILL);
+    for (sandbox, days) in [(&kept, 3), (&old, 5), (&exempt, 5)] {
+        let path = host_path(&world.server, &format!("instances/{}/nap.json", sandbox.id));
+        let mut nap: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        let seconds = &mut nap["since"]["secs_since_epoch"];
+        *seconds = json!(seconds.as_u64().unwrap() - days * 24 * 3600);
+        fs::write(path, nap.to_string()).unwrap();
+    }
     world.serve(&[]);
+    let user = User::of(&world.server);
+    user.fails("glac project --delete-after-idle-days 3651", 1, "from 1 to 3650");
+    assert!(!is_gone(&old));
+    assert_eq!(
+        user.json("glac project --delete-after-idle-days 4 --json")["delete_after_idle_days"],
+        4
+    );
+    eventually("it is deleted", || is_gone(&old));
     assert_eq!(stopped.get()["sleeping_since"], since);
     stopped.patch(json!({"delete_after_idle_ms": 1})).expect(200);
     eventually("it is deleted", || is_gone(&stopped));
-    assert_eq!([&awake, &kept].map(is_gone), [false; 2]);
+    assert_eq!([&awake, &kept, &exempt].map(is_gone), [false; 3]);
 }
 
 #[test]

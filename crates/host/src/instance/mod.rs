@@ -39,9 +39,12 @@ use crate::pool::Spare;
 use crate::ports::Ports;
 use crate::service::Service;
 use crate::session::Agent;
-use crate::sleep::{Claim, Demand, Idle, instant_of};
+use crate::sleep::{Claim, Demand, Idle, Usage, instant_of};
 use crate::snapshots::Snapshot;
 use crate::templates::Recipe;
+
+/// However short its limit is, an instance is not found to have overslept this soon after a call.
+const WANTED_FOR: Duration = Duration::from_secs(1);
 
 /// What the control plane wants of an instance.
 #[derive(Debug, Clone)]
@@ -219,12 +222,19 @@ impl Instance {
         Ok(self.with_demand(answered.await.map_err(|_| deleted())??))
     }
 
-    /// Waits until it has slept for longer than it may. `None` if it is removed first.
-    pub async fn overslept(&self) -> Option<()> {
+    /// Waits until it has slept for longer than its rules allow or, if they set no limit, than
+    /// `otherwise`. `None` if it is removed first.
+    pub async fn overslept(&self, otherwise: Option<Duration>) -> Option<()> {
         let mut status = self.status.clone();
         loop {
             let since = status.borrow_and_update().sleeping_since;
-            let limit = |rules: &SleepRules| Some(instant_of(since? + rules.delete_after?));
+            let limit = |rules: &SleepRules| {
+                let limit = rules.delete_after.or(otherwise)?;
+                // A call that waits on it, or that was refused its wake, shows that it is wanted.
+                let Usage { calls, last_ended, .. } = self.demand.usage();
+                let wanted_at = if calls > 0 { Some(Instant::now()) } else { last_ended };
+                Some(instant_of(since? + limit)).max(wanted_at.map(|at| at + limit.max(WANTED_FOR)))
+            };
             tokio::select! {
                 biased;
                 changed = status.changed() => changed.ok()?,

@@ -197,7 +197,9 @@ impl Owner {
                 Effect::Grant(Waiter::Caller(answer)) => drop(answer.send(Ok(self.life.agent()))),
                 Effect::Grant(Waiter::Sleeper(answer)) => {
                     let mut status = self.jobs.status.borrow().clone();
-                    self.describe(self.rested, &mut status);
+                    // If a caller has cut its save short, it was paused until then.
+                    let reached = Some(self.rested).filter(|phase| *phase != Phase::Running);
+                    self.describe(reached.unwrap_or(Phase::Paused), &mut status);
                     drop(answer.send(Ok(status)));
                 }
                 Effect::Capture(Waiter::Capture(order)) => {

@@ -16,7 +16,6 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::time::SystemTime;
 
 use glac_disk::Disks;
 use glac_types::SandboxId;
@@ -60,12 +59,13 @@ impl Jobs {
 
     /// Carries on with its memory, if that is in a VM or saved.
     async fn pick_up(&self, interrupt: &CancellationToken) -> anyhow::Result<Option<Outcome>> {
-        let vm = adopt(&self.host.disks, &self.id, &self.dir).await?;
-        *self.nap.lock() = stored::read(&self.dir.nap())?;
         // The last server may have died between recording new rules and enforcing them.
         if let Err(error) = self.place.enforce().await {
             tracing::error!(sandbox = %self.id, "its network rules are out of date: {error:#}");
         }
+        // A guest that was frozen may run from here until it is frozen again.
+        let vm = adopt(&self.host.disks, &self.id, &self.dir).await?;
+        *self.nap.lock() = stored::read(&self.dir.nap())?;
         let nap = self.nap.lock().clone();
         let Some(vm) = vm else {
             return Ok(if self.dir.saved().exists() {
@@ -98,7 +98,7 @@ impl Jobs {
         self.commands.attach(session.agent());
         let is_loadable = !matches!(self.host.obstacle_to_loading(&self.dir.saved()), Ok(Some(_)));
         let stays_asleep = nap.is_some() && is_loadable;
-        self.lie_down(nap.unwrap_or_else(|| Nap::dreamless(SystemTime::now())), true);
+        self.lie_down(nap.unwrap_or_else(Nap::over), true);
         match stays_asleep {
             true => Outcome::Saved(session),
             false => self.wake(Life::Saved(session), false).await,

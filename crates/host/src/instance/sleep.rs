@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::jobs::{Jobs, Life, Outcome};
 use super::recovery::mark_ready;
-use crate::error::internal;
+use crate::error::{internal, is_disk_full};
 use crate::guest::Guest;
 use crate::layout::{InstanceDir, modules_in};
 use crate::session::{Agent, Session};
@@ -84,6 +84,7 @@ impl Jobs {
         // A VMM that runs out of room does not say so in a way that can be told from other faults.
         let room = self.host.layout.check_room();
         self.forget_nap();
+        self.get_up().await;
         // If this fails the VMM is on its way out, which its owner will notice.
         let _ = guest.resume().await;
         let _ = stored::remove_tree(&self.dir.run().stale_capture()).await;
@@ -114,12 +115,28 @@ impl Jobs {
             Ok(Some(error)) | Err(error) => (session, error),
         };
         let error = error.context(format!("waking {}", self.id));
-        if is_hopeless || or_boot || !self.dir.saved().exists() {
+        let is_given_up = or_boot && !is_disk_full(&error);
+        if is_hopeless || is_given_up || !self.dir.saved().exists() {
             self.lose_memory(&error).await;
+            // What only this host's VMM cannot load is kept until the boot, in case that is changed back.
+            if !is_hopeless && let Err(error) = self.discard_saved().await {
+                tracing::error!(sandbox = %self.id, "{error:#}");
+            }
             return self.clear_away().await;
         }
         self.clear_run().await;
         Outcome::Saved(session).postponed(internal(error))
+    }
+
+    /// In one step, so that no part of it is ever taken for the whole.
+    pub async fn discard_saved(&self) -> anyhow::Result<()> {
+        let (saved, run) = (self.dir.saved(), self.dir.run());
+        if saved.exists() {
+            run.destroy().await?;
+            stored::rename(&saved, &run.0).await?;
+            run.destroy().await?;
+        }
+        Ok(())
     }
 
     /// Takes up a sleep, of this server's or of the last one's.
@@ -154,9 +171,10 @@ impl Jobs {
         }
     }
 
-    /// A record that stays costs only a pause at the next start of the server.
     pub fn forget_nap(&self) {
-        let _ = stored::remove_file(&self.dir.nap());
+        if let Err(error) = stored::remove_file(&self.dir.nap()) {
+            tracing::error!(sandbox = %self.id, "the next server will take it to be asleep: {error}");
+        }
     }
 
     /// Cuts the guest off from the network, and notes all that it must be woken for.
@@ -168,10 +186,10 @@ impl Jobs {
     ) -> anyhow::Result<Option<Nap>> {
         let mut seen_at = Instant::now();
         let prepare = async {
-            agent.flush().await;
             if asked {
                 self.settle(agent, &mut seen_at).await;
             }
+            agent.flush().await;
         };
         interrupt.run_until_cancelled(prepare).await;
         agent.check_room()?;
@@ -179,15 +197,13 @@ impl Jobs {
             return Ok(None);
         }
         self.place.porter().divert().await.context("diverting its packets")?;
-        let last_look = timeout(PATIENCE_FOR_LOOK, self.last_look(agent)).await;
-        let (report, flows) = last_look.unwrap_or(Ok(None))?.unzip();
-        if asked {
-            // For its timers.
-            report.map(|report| self.judge(agent, &report));
-        } else if !report.is_some_and(|it| self.is_idle(agent, &it)) || interrupt.is_cancelled() {
-            return Ok(None);
-        }
-        Ok(Some(Nap::new(self.idle.lock().timers(), flows.unwrap_or_default(), seen_at)))
+        let last_look = timeout(PATIENCE_FOR_LOOK, self.last_look(agent, asked)).await;
+        let flows = match last_look.unwrap_or(Ok(None))? {
+            Some(flows) if asked || !interrupt.is_cancelled() => flows,
+            None if asked => Vec::new(),
+            _ => return Ok(None),
+        };
+        Ok(Some(Nap::new(self.idle.lock().timers(), flows, seen_at)))
     }
 
     async fn settle(&self, agent: &Agent, seen_at: &mut Instant) {
@@ -208,13 +224,21 @@ impl Jobs {
         let _ = timeout(PATIENCE_FOR_LOOK, looks).await;
     }
 
-    async fn last_look(&self, agent: &Agent) -> anyhow::Result<Option<(Report, Vec<Flow>)>> {
+    /// Gives its connections, unless its agent fails or it should stay awake after all.
+    async fn last_look(&self, agent: &Agent, asked: bool) -> anyhow::Result<Option<Vec<Flow>>> {
         let listing = self.look(agent, Look { connections: true, is_last: false }).await;
         let Some(Report { packets, connections, .. }) = listing else { return Ok(None) };
         let flows = self.place.porter().sound(connections.as_deref().unwrap_or_default()).await?;
-        // Nothing but those probes can have crossed its link since.
-        let report = self.look(agent, Look { connections: false, is_last: true }).await;
-        Ok(report.map(|report| (Report { packets, connections, ..report }, flows)))
+        let last = self.look(agent, Look { connections: false, is_last: true }).await;
+        let Some(last) = last else { return Ok(None) };
+        // Nothing but those probes can have crossed its link in between.
+        let (with_probes, last) = (last.packets, Report { packets, connections, ..last });
+        if asked {
+            self.judge(agent, &last);
+        }
+        let may_sleep = asked || self.is_idle(agent, &last);
+        self.idle.lock().discount(with_probes);
+        Ok(may_sleep.then_some(flows))
     }
 
     async fn thaw(&self, guest: Guest) -> Outcome {
@@ -235,8 +259,11 @@ impl Jobs {
             let vm = self.host.wake(&self.id, limits).await?;
             mark_ready(&self.host.disks, &self.id, &run)?;
             // From its first instruction on, the disk no longer matches the capture.
-            stored::rename(&self.dir.saved(), &run.stale_capture()).await?;
-            anyhow::Ok(vm)
+            let moved = stored::rename(&self.dir.saved(), &run.stale_capture()).await;
+            if moved.is_err() && !self.dir.saved().exists() {
+                fs_err::rename(run.stale_capture(), self.dir.saved())?;
+            }
+            anyhow::Ok(moved.map(|()| vm)?)
         };
         let guest = match load.await {
             Ok(vm) => self.host.guest_in(session, vm, self.id.as_str()),

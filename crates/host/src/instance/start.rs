@@ -186,15 +186,12 @@ impl Start<'_> {
     }
 
     async fn boot_from_disk(&self, image: Arc<RootImage>) -> anyhow::Result<Guest> {
-        let (Jobs { host, id, dir, .. }, run) = (self.jobs, self.jobs.dir.run());
+        let (Jobs { host, id, .. }, run) = (self.jobs, self.jobs.dir.run());
         self.jobs.has_disk_of(image.clone());
         self.report(Stage::Booting);
         let turn = unless(self.interrupt, async { Ok(host.boots.acquire().await?) }).await?;
         // Memory that could not be woken must never meet the disk once that has moved on.
-        if dir.saved().exists() {
-            stored::rename(&dir.saved(), &run.0).await?;
-            run.destroy().await?;
-        }
+        self.jobs.discard_saved().await?;
         // This also brings back a disk server that has died.
         ensure!(host.disks.has_disk(id.as_str()).await?, "its disk is missing");
         let mut guest =

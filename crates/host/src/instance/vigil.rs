@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::jobs::Jobs;
 use crate::session::Agent;
-use crate::sleep::{Reason, Turn, Usage, Verdict, instant_of};
+use crate::sleep::{Nap, Reason, Turn, Usage, Verdict, instant_of};
 
 /// How long a look may take before the user is told that the agent does not answer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -53,8 +53,10 @@ impl Jobs {
 
     /// Resolves when a sleeper has a cause to wake other than a request to its owner.
     pub async fn until_wanted(&self, agent: &Agent) {
-        let seen_at = self.nap.lock().as_ref().and_then(|nap| nap.seen_at);
-        if seen_at.is_some() && agent.client.uses().last_answered > seen_at {
+        let used_at = agent.client.uses().last_answered;
+        let is_unfinished =
+            |nap: &Nap| nap.is_over || (nap.seen_at.is_some() && used_at > nap.seen_at);
+        if self.nap.lock().as_ref().is_some_and(is_unfinished) {
             return;
         }
         tokio::select! {

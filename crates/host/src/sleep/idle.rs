@@ -49,7 +49,7 @@ pub enum Verdict {
 pub struct Idle {
     quiet: Quiet,
     looked_at: Instant,
-    /// Those of the last look since it woke.
+    /// Those of the last look.
     counts: Option<Counts>,
     starts: Option<u64>,
     timers: Timers,
@@ -115,7 +115,7 @@ impl Idle {
 
     pub fn woke(&mut self, now: Instant, by_timer: bool) {
         (self.quiet, self.looked_at) = (Quiet::new(now, Reason::Woke), now);
-        (self.counts, self.outside) = (None, None);
+        self.outside = None;
         if by_timer {
             // Not the heartbeats that it has slept through: those are set again only from now on.
             self.timers.owe(now);
@@ -123,6 +123,11 @@ impl Idle {
         } else {
             self.is_owing = true;
         }
+    }
+
+    /// The count of packets has come to this by the platform's own probes.
+    pub fn discount(&mut self, packets: u64) {
+        self.counts = self.counts.map(|counts| Counts { packets, ..counts });
     }
 
     pub fn timers(&self) -> &Timers {
@@ -149,7 +154,8 @@ impl Idle {
     /// Takes in what the host has seen. If that gives a reason to stay, no look is needed.
     pub fn note(&mut self, rules: &SleepRules, now: Instant, usage: Usage) -> Option<Reason> {
         let reason = usage.reason(rules);
-        let in_use_until = if reason.is_some() { Some(now) } else { usage.last_ended };
+        let is_in_use = usage.calls + usage.connections > 0;
+        let in_use_until = if is_in_use { Some(now) } else { usage.last_ended };
         if let Some(at) = in_use_until.filter(|at| *at > self.quiet.since) {
             self.begin_quiet(at, Reason::Used);
             self.looked_at = self.looked_at.max(at);

@@ -154,6 +154,19 @@ fn a_job_is_woken_for_each_of_its_waits() {
 }
 
 #[test]
+fn a_wait_that_is_interrupted_and_set_again_is_still_owed() {
+    let mut world = World::sleeping_after(30_000);
+    world.timers = vec![(0, 80_000)];
+    world.run();
+    let looked_at = world.start + ms(world.now);
+    let set_again = [Timer { key: 1, in_micros: (80_003 - world.now) * 1000 }];
+    for pending in [&[][..], &set_again] {
+        world.idle.timers.update(looked_at, ms(1), pending);
+    }
+    assert_eq!(world.alarm(), Some(80_003));
+}
+
+#[test]
 fn a_program_that_is_slow_to_start_is_still_owed_its_first_timer() {
     let mut world = World::sleeping_after(30_000);
     world.timers = vec![(0, 100_000), (100_600, 120_000)];

@@ -22,6 +22,9 @@ pub struct Nap {
     /// middle of.
     #[serde(skip)]
     pub seen_at: Option<Instant>,
+    /// It was running when the host was shut down, and is to be woken as soon as it can be.
+    #[serde(skip)]
+    pub is_over: bool,
 }
 
 impl Nap {
@@ -29,12 +32,23 @@ impl Nap {
         let (now, since) = (Instant::now(), SystemTime::now());
         let [next_owed_timer, next_timer] = [timers.next_owed(), timers.next()]
             .map(|due| due.map(|due| since + due.saturating_duration_since(now)));
-        Self { since, next_owed_timer, next_timer, flows, seen_at: Some(seen_at) }
+        Self { since, next_owed_timer, next_timer, flows, seen_at: Some(seen_at), is_over: false }
     }
 
     /// One that no timer ends.
     pub fn dreamless(since: SystemTime) -> Self {
-        Self { since, next_owed_timer: None, next_timer: None, flows: Vec::new(), seen_at: None }
+        Self {
+            since,
+            next_owed_timer: None,
+            next_timer: None,
+            flows: Vec::new(),
+            seen_at: None,
+            is_over: false,
+        }
+    }
+
+    pub fn over() -> Self {
+        Self { is_over: true, ..Self::dreamless(SystemTime::now()) }
     }
 
     /// When to wake it for a timer.

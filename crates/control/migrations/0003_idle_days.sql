@@ -1,0 +1,1 @@
+ALTER TABLE projects ADD COLUMN delete_after_idle_days BIGINT;

@@ -10,7 +10,7 @@ use glac_protocol::idleness::Awake;
 use glac_protocol::message::{Call, Resume};
 use glac_protocol::{Client, Link, LinkError};
 use glac_types::random_bytes;
-use glac_vmm::{Condition, Vm};
+use glac_vmm::{Condition, Interval, Vm};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::error::Elapsed;
@@ -118,6 +118,21 @@ impl Guest {
         let _ = timeout(PATIENCE_FOR_LINK, self.linked()).await;
         set_clock(&self.session.agent().client);
         Ok(())
+    }
+
+    /// The same for one that has been restored from its own memory. If its clock has been moved on,
+    /// and so is nearly right, nobody has to wait for the correction.
+    pub async fn resume_from_sleep(&mut self) -> anyhow::Result<()> {
+        if self.vm.interval() == Interval::Skipped {
+            return self.resume().await;
+        }
+        let (linked, client) = (self.linked(), self.agent().client);
+        self.keepers.spawn(async move {
+            linked.await;
+            set_clock(&client);
+            std::future::pending().await
+        });
+        self.run().await
     }
 
     pub async fn freeze(&self) -> anyhow::Result<()> {

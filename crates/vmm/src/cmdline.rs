@@ -12,10 +12,11 @@ const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 reboot=t pci=off i804
 const EMULATED_KERNEL_OPTIONS: &str = "tsc=reliable norandmaps init_on_alloc=0 mitigations=off \
     hardened_usercopy=off randomize_kstack_offset=off psi=0";
 
-/// The command line of a guest's kernel.
+/// The command line of a guest's kernel. On KVM a restore moves kvm-clock against the time-stamp
+/// counter, which the kernel must not take for a fault.
 pub fn kernel_options(accel: &Accel) -> String {
     match accel {
-        Accel::Kvm => format!("{KERNEL_OPTIONS} clocksource=kvm-clock"),
+        Accel::Kvm => format!("{KERNEL_OPTIONS} clocksource=kvm-clock tsc=nowatchdog"),
         Accel::Tcg { .. } => {
             let khz = accel::tsc_khz();
             format!("{KERNEL_OPTIONS} {EMULATED_KERNEL_OPTIONS} tsc_early_khz={khz}")

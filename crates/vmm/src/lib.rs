@@ -184,18 +184,24 @@ impl Vmm {
             }
             anyhow::Ok(dir)
         };
-        let firecracker = match &self.driver {
-            Driver::Firecracker(firecracker) => firecracker,
-            Driver::Qemu(qemu) => {
-                return qemu.restore(run_dir()?, &self.accel, machine, capture, interval).await;
-            }
+        let restore = async |interval| {
+            let mut vm = match &self.driver {
+                Driver::Firecracker(it) => {
+                    it.restore(run_dir()?, machine, capture, interval).await?
+                }
+                Driver::Qemu(it) => {
+                    it.restore(run_dir()?, &self.accel, machine, capture, interval).await?
+                }
+            };
+            vm.interval = interval;
+            anyhow::Ok(vm)
         };
-        match firecracker.restore(run_dir()?, machine, capture, interval).await {
+        match restore(interval).await {
             // Late timers are a smaller loss than all of a guest's processes.
             Err(error) if error.is::<NoClockStamp>() => {
                 tracing::warn!("{error}");
                 Vm::destroy(dir).await?;
-                firecracker.restore(run_dir()?, machine, capture, Interval::Skipped).await
+                restore(Interval::Skipped).await
             }
             restored => restored,
         }

@@ -21,7 +21,7 @@ use crate::memory::GuestMemory;
 use crate::monitor::{Monitor, Serial};
 use crate::process::Process;
 use crate::run_dir::RunDir;
-use crate::{Priority, cgroup, if_present};
+use crate::{Interval, Priority, cgroup, if_present};
 
 /// What has befallen a VM, as opposed to what it was told to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +37,7 @@ pub enum Condition {
 pub struct Vm {
     pub(crate) dir: RunDir,
     pub(crate) monitor: Monitor,
+    pub(crate) interval: Interval,
     process: Process,
     console: Arc<Mutex<Console>>,
     condition: watch::Sender<Condition>,
@@ -83,6 +84,7 @@ impl Vm {
         Ok(Self {
             dir,
             monitor,
+            interval: Interval::Skipped,
             process,
             console,
             condition,
@@ -119,6 +121,11 @@ impl Vm {
     pub async fn insert_disk(&self, position: usize, path: &Path) -> anyhow::Result<()> {
         let inserted = self.monitor.insert_disk(&self.dir, &self.process, position, path).await;
         inserted.with_context(|| format!("giving the VM {}", path.display()))
+    }
+
+    /// What its clocks have made of the time since its capture, which a host may be unable to count.
+    pub fn interval(&self) -> Interval {
+        self.interval
     }
 
     pub fn condition(&self) -> watch::Receiver<Condition> {

@@ -15,13 +15,15 @@ use crate::report::{self, Samples, target};
 
 const WATCHED_FOR: Duration = Duration::from_secs(60);
 
-pub fn wake(api: &Api, _: &Vmm) {
+pub fn wake(api: &Api, vmm: &Vmm) {
+    let bare = bare::prepare(vmm);
     let (runc, sandbox) = (Container::installed().remove(0), api.started(json!({})));
     for (tier, most) in [("paused", 0.2), ("saved", 2.5)] {
         let mut wake = Samples::named("Glac: the wake, by Server-Timing");
         let mut first = Samples::named("Glac: its first answer, a stat");
         let mut command = Samples::named("Glac: or its first command");
-        let mut floor = [Samples::named(&runc.name())];
+        let mut floor =
+            [Samples::named(&runc.name()), Samples::named("bare VMM: restore, run true")];
         for round in 0..=40 {
             sleep(api, &sandbox, tier);
             wake.add_if(round > 0, first.time_if(round > 0, || first_answer(api, &sandbox)));
@@ -29,10 +31,11 @@ pub fn wake(api: &Api, _: &Vmm) {
             command.time_if(round > 0, || api.run_true(&sandbox));
             api.until_quiet();
             floor[0].time_if(round > 0, || runc.run_true());
+            drop(floor[1].time_if(round > 0, || bare.started()));
         }
-        for samples in [&wake, &first, &command] {
-            report::table(&format!("Waking from {tier}"), samples, &floor);
-        }
+        let title = format!("Waking from {tier}");
+        [&wake, &first].into_iter().for_each(|samples| report::table(&title, samples, &floor[..1]));
+        report::table(&title, &command, &floor);
         target("the wake against runc", wake.ratio_to(&floor[0], 50), most, "×");
         target("the first answer against runc", first.ratio_to(&floor[0], 50), most, "×");
     }

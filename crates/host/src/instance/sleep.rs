@@ -265,14 +265,14 @@ impl Jobs {
             }
             anyhow::Ok(moved.map(|()| vm)?)
         };
-        let guest = match load.await {
+        let mut guest = match load.await {
             Ok(vm) => self.host.guest_in(session, vm, self.id.as_str()),
             Err(error) => return Err((session, error)),
         };
         self.forget_nap();
         // The operator may have changed the prefix meanwhile.
         drop(guest.agent().client.send(self.place.addresses(), Bytes::new()));
-        if let Err(error) = guest.resume().await {
+        if let Err(error) = guest.resume_from_sleep().await {
             return Err((guest.into_session(), error));
         }
         // What stays is removed before the next save.

@@ -194,9 +194,13 @@ impl Control {
             ExecId::from_digest(blake3::hash(format!("{} {key}", row.id).as_bytes()).as_bytes())
         });
         let request_hash = idempotency_key.map(|_| hash_of(&request));
-        let command = match instance.command(&id) {
-            Some(command) => self.attend(row, instance, command.started().await?).await?,
-            None => {
+        let earlier = match instance.command(&id) {
+            Some(command) => Some(self.attend(row, instance, command).await?),
+            None => None,
+        };
+        let command = match earlier {
+            Some(command) if !command.was_never_sent().await => command,
+            _ => {
                 // Secrets are read only now, since the wait may be as long as a pull.
                 let running = self.running(row, instance).await?;
                 let mut env = self.environment(&row.project, &row.settings).await?;

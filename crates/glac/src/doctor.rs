@@ -66,6 +66,7 @@ fn vmm_finding(vmm: &anyhow::Result<Vmm>) -> Finding {
 
 fn accelerator(accel: &Accel) -> Finding {
     match accel {
+        _ if let Err(error) = accel.check() => Broken(format!("{error:#}")),
         Accel::Kvm => Fine("KVM, because /dev/kvm makes VMs".into()),
         Accel::Tcg { because } => Note(format!(
             "TCG (emulation), because {because}. It is for development: slow, and no security \

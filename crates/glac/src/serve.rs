@@ -24,6 +24,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     glac_net::check_nft()?;
     let cache = Cache::new(&settings.cache_dir);
     let vmm = Vmm::detect(&settings.vmm, cache.firecracker()?.as_deref())?;
+    vmm.accel().check()?;
     let kernel = setup::prepare(&cache, &[BASE_IMAGE])?;
     let dir = DataDir::create(&settings.data_dir)?;
     if settings.mode == Mode::Detach {

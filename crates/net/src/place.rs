@@ -129,6 +129,12 @@ impl Place {
         Ok(device)
     }
 
+    /// While a guest's service is starting, clients are left to try again rather than refused. A new
+    /// server ends that too.
+    pub async fn set_starting(&self, is_starting: bool) -> anyhow::Result<()> {
+        nft::run(Some(&self.fabric.namespace), &rules::starting(self.addresses, is_starting)).await
+    }
+
     /// Connects to a port of its guest, from the gateway's address.
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
         let socket = self.fabric.namespace.enter(TcpSocket::new_v4)?;

@@ -39,6 +39,8 @@ pub fn table(openings: &[Opening]) -> String {
             set public {{ type ipv6_addr . inet_service; }}
             set machine_ip {{ type ipv4_addr; }}
             set machine_ip6 {{ type ipv6_addr; }}
+            set starting_ip {{ type ipv4_addr; }}
+            set starting_ip6 {{ type ipv6_addr; }}
             set named {{ type ipv4_addr; }}
 
             chain refuse {{
@@ -73,6 +75,8 @@ pub fn table(openings: &[Opening]) -> String {
             chain forward {{
                 type filter hook forward priority filter
                 ct direction reply accept
+                ip daddr @starting_ip drop
+                ip6 daddr @starting_ip6 drop
                 iifname "{INNER}" goto inbound
                 ct state invalid drop
                 ip saddr vmap @guarded_ip
@@ -94,6 +98,13 @@ pub fn machine(addresses: &[IpAddr]) -> String {
     let add = |it: &IpAddr| format!("add element inet glac machine_{} {{ {it} }}\n", family(*it));
     let flush = "flush set inet glac machine_ip\nflush set inet glac machine_ip6\n";
     flush.to_owned() + &String::from_iter(addresses.iter().map(add))
+}
+
+/// Begins or ends dropping all that is sent to these addresses, other than answers.
+pub fn starting(addresses: Addresses, is_starting: bool) -> String {
+    let verb = if is_starting { "add" } else { "delete" };
+    let line = |it| format!("{verb} element inet glac starting_{} {{ {it} }}\n", family(it));
+    addresses.iter().map(line).collect()
 }
 
 /// The commands that take a place from one guard to another.

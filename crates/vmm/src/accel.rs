@@ -25,19 +25,25 @@ pub enum Accel {
 }
 
 impl Accel {
+    /// One that is asked for is taken on trust, so that a host can be set up for KVM without it.
     pub fn detect(choice: AccelChoice) -> anyhow::Result<Self> {
         Ok(match choice {
             AccelChoice::Tcg => Self::Tcg { because: "it was asked for".into() },
-            // No check of the CPU: with a guest kernel made for it, KVM can do without.
-            AccelChoice::Kvm => {
-                create_kvm_vm().context("KVM was asked for, but does not work")?;
-                Self::Kvm
-            }
+            AccelChoice::Kvm => Self::Kvm,
             AccelChoice::Auto => match check_cpu(&cpu_info()?).and_then(|()| create_kvm_vm()) {
                 Ok(()) => Self::Kvm,
                 Err(error) => Self::Tcg { because: format!("{error:#}") },
             },
         })
+    }
+
+    /// Whether it works here. The CPU is not looked at: with a guest kernel made for it, KVM can do
+    /// without the CPU's help.
+    pub fn check(&self) -> anyhow::Result<()> {
+        match self {
+            Self::Kvm => create_kvm_vm().context("KVM was asked for, but does not work"),
+            Self::Tcg { .. } => Ok(()),
+        }
     }
 
     pub fn name(&self) -> &'static str {

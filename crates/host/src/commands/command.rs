@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::log::{Log, Size};
+use super::pump::is_unknown;
 use crate::error::HostDiskFull;
 use crate::session::Agent;
 use crate::stored;
@@ -184,6 +185,17 @@ impl Command {
             State::Refused(error) => Err(error),
             _ => Ok(self),
         }
+    }
+
+    /// Whether it is withdrawn, because an earlier server recorded it and died before sending it.
+    pub async fn was_never_sent(&self) -> bool {
+        if let Some(agent) = self.agent().await {
+            let ask = message::Feed { id: self.id.to_string(), position: None, close: false };
+            if is_unknown(&agent.client.call(ask).await) {
+                self.ended().await;
+            }
+        }
+        matches!(*self.state.borrow(), State::Refused(_))
     }
 
     /// The way to its guest, once there is one. `None` if it has ended.

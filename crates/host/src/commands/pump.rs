@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use glac_protocol::message::{self, Forget, Progress, Watch};
+use glac_protocol::message::{self, FaultKind, Forget, Progress, Watch};
 use glac_protocol::{CallError, Client, Pending};
-use glac_types::Stream;
+use glac_types::{Error, ErrorCode, Stream};
 
 use super::Commands;
 use super::command::{Command, End, State};
@@ -47,8 +47,17 @@ pub fn start(
             command.feed_stored(&agent.client, turn).await;
             std::future::pending().await
         };
+        let follow = async {
+            let first = first.await;
+            if is_unknown(&first) && command.kept_bytes() == 0 {
+                let message = "the server stopped before the command had started; send it again";
+                commands.withdraw(&command, Error::new(ErrorCode::CommandLost, message));
+                return None;
+            }
+            pump(&command, &agent.client, first).await
+        };
         let end = tokio::select! {
-            end = pump(&command, &agent.client, first) => end,
+            end = follow => end,
             never = feed => never,
         };
         // Until its end is stored the guest keeps it, and can tell the next server.
@@ -63,10 +72,19 @@ fn watch(command: &Command, client: &Client) -> Pending<Progress> {
     client.send(Watch { id: command.id().to_string(), from }, Bytes::new())
 }
 
+/// A guest knows each command that it was sent, until the host has stored its end.
+pub(super) fn is_unknown<T>(answer: &Result<T, CallError>) -> bool {
+    matches!(answer, Err(CallError::Fault(fault)) if fault.kind == FaultKind::NotFound)
+}
+
 /// `None` if the session ends first. Only the instance's owner knows what that means.
-async fn pump(command: &Command, client: &Client, mut next: Pending<Progress>) -> Option<End> {
+async fn pump(
+    command: &Command,
+    client: &Client,
+    mut answer: Result<(Progress, Bytes), CallError>,
+) -> Option<End> {
     loop {
-        let (progress, data) = match next.await {
+        let (progress, data) = match answer {
             Ok(answer) => answer,
             Err(CallError::Closed) => return None,
             Err(_) => return Some(End::Lost),
@@ -89,8 +107,9 @@ async fn pump(command: &Command, client: &Client, mut next: Pending<Progress>) -
         if let Some(exit) = progress.exit {
             return Some(End::Exited(exit));
         }
-        next = watch(command, client);
+        let next = watch(command, client);
         command.state.send_modify(|_| {});
+        answer = next.await;
     }
 }
 

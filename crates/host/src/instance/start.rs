@@ -186,6 +186,15 @@ impl Start<'_> {
     }
 
     async fn boot_from_disk(&self, image: Arc<RootImage>) -> anyhow::Result<Guest> {
+        if self.spec.service.is_none() {
+            return self.boot(image).await;
+        }
+        self.jobs.place.set_starting(true).await?;
+        let booted = self.boot(image).await;
+        self.jobs.place.set_starting(false).await.and(booted)
+    }
+
+    async fn boot(&self, image: Arc<RootImage>) -> anyhow::Result<Guest> {
         let (Jobs { host, id, .. }, run) = (self.jobs, self.jobs.dir.run());
         self.jobs.has_disk_of(image.clone());
         self.report(Stage::Booting);

@@ -1,10 +1,11 @@
 //! Waking, and what watching and sleeping cost the host.
 
+use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use glac_testkit::leaks::bytes_used;
-use glac_testkit::{Method, Sandbox, json};
+use glac_testkit::leaks::host_path;
+use glac_testkit::{Method, Sandbox, json, output_of};
 use glac_vmm::Vmm;
 
 use crate::api::Api;
@@ -70,7 +71,7 @@ pub fn sleepers(api: &Api, _: &Vmm) {
     let servers = [&[api.server.pid()][..], &api.server.disk_server().map(|it| it.pid)].concat();
     let taken = || {
         api.until_quiet();
-        [servers.iter().copied().map(memory::private).sum::<u64>(), bytes_used(api.server)]
+        [servers.iter().copied().map(memory::private).sum::<u64>(), bytes_on_disk(api)]
     };
     let before = taken();
     let _sandboxes: Vec<_> = (0..COUNT).map(saved).collect();
@@ -99,6 +100,12 @@ pub fn watching(api: &Api, vmm: &Vmm) {
     println!("  {:<36}{glac:>7.2} % of a core", "its VMM and its share of the servers");
     println!("  {:<36}{floor:>7.2} % of a core", "bare VMM");
     target("above the bare VMM", glac - floor, 0.5, "% of a core");
+}
+
+/// A file with many links, such as a template's memory, counts once.
+fn bytes_on_disk(api: &Api) -> u64 {
+    let said = output_of(Command::new("du").arg("-sxB1").arg(host_path(api.server, "")));
+    said.split('\t').next().unwrap().parse().unwrap()
 }
 
 fn sleep(api: &Api, sandbox: &Sandbox, tier: &str) {

@@ -6,12 +6,12 @@ use std::process::Command;
 
 use crate::{Server, output_of};
 
-/// A server whose data folder is a small file system of its own.
+/// A [stocked](Server::stocked) server whose data folder is a small file system of its own.
 pub fn unstarted() -> Server {
     let server = Server::unstarted("data");
     let mut mount = Command::new("mount");
     output_of(mount.args(["-t", "tmpfs", "-o", "size=512m", "tmpfs"]).arg(&server.data_dir));
-    server
+    server.stocked()
 }
 
 /// Takes every byte that is free.

@@ -17,6 +17,7 @@ mod releases;
 mod sandbox;
 mod server;
 mod site;
+mod stock;
 mod terminal;
 pub mod user;
 mod world;

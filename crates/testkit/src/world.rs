@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use crate::outside::{MACHINE, Outside, RESOLVER, greet, listen};
-use crate::{Namespace, Sandbox, Server, TestImage, Value, json};
+use crate::{Namespace, Sandbox, Server, Value, json};
 
 /// Making or getting one moves the test onto its machine, where ports 80 and 81 greet too.
 #[derive(Debug)]
@@ -32,12 +32,13 @@ impl World {
         world
     }
 
+    /// Its server is [stocked](Server::stocked).
     pub fn unstarted() -> Self {
+        let server = Server::unstarted("data").stocked();
         let machine = Namespace::empty();
         machine.enter();
         listen(80, greet);
         listen(81, greet);
-        let server = Server::unstarted("data");
         Self { outside: Outside::beside(&machine, &server.root), server, machine }
     }
 
@@ -49,9 +50,6 @@ impl World {
 
     /// A busybox, which boots sooner than the default image does.
     pub fn small(&self, mut fields: Value) -> Sandbox<'_> {
-        if self.server.get("/v1/images/small").status == 404 {
-            TestImage::busybox().import(&self.server, "small");
-        }
         fields["image"] = json!("small");
         self.server.sandbox(fields)
     }

@@ -1,14 +1,15 @@
 //! Staying with a command while the server is killed and started again.
 
-use glac_testkit::{Method, SendRequest, Server, TestImage, json};
+use glac_testkit::{Method, SendRequest, Server, json};
 
 use glac_testkit::user::User;
 
 #[test]
 fn input_output_and_terminals_carry_on_across_restarts_with_each_byte_once() {
-    let server = Server::started();
-    TestImage::busybox().import(&server, "busybox");
-    let user = User::of(&server).with_box();
+    let server = Server::unstarted("data").stocked();
+    server.start(&[]);
+    let user =
+        User::of(&server).with(json!({"image": "small", "limits": {"memory_bytes": 128 << 20}}));
     let mut shell = user.start_on_terminal("glac sandboxes shell $box");
     shell.shows("# ");
 

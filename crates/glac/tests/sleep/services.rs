@@ -35,8 +35,9 @@ fn assert_falls_asleep_for_good(sandbox: &Sandbox) {
 
 #[test]
 fn redis_sleeps_and_stays_asleep() {
-    // Its ten beats a second would be over the bound on CPU time in an emulator within an emulator.
-    let beats = if slowness() > 1 { 1 } else { 10 };
+    // Emulated on a busy machine, its usual ten beats a second take more than 2% of a core.
+    let is_on_hardware = slowness() == 1 && std::env::var("GLAC_ACCEL").is_ok_and(|it| it == "kvm");
+    let beats = if is_on_hardware { 10 } else { 1 };
     let sandbox = service(&format!("exec redis-server --protected-mode no --hz {beats}"), 6379);
     let client = connect(&sandbox, 6379);
     assert_answers(&client, b"SET kept yes\r\n", b"+OK\r\n");

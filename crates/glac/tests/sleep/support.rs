@@ -2,10 +2,9 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use glac_testkit::{Exec, PATIENCE, Sandbox, TestImage, Value, World, eventually, json};
+use glac_testkit::{Exec, PATIENCE, Sandbox, Value, World, eventually, json};
 
 /// Those in which it keeps its memory.
 pub const TIERS: [&str; 2] = ["paused", "saved"];
@@ -17,8 +16,6 @@ const A_WHILE: Duration = Duration::from_secs(3);
 /// [left](leave) to.
 #[track_caller]
 pub fn small(fields: Value) -> Sandbox<'static> {
-    static IMPORTED: Once = Once::new();
-    IMPORTED.call_once(|| drop(TestImage::busybox().import(&World::shared().server, "small")));
     running(World::shared().small(sleepless(fields)))
 }
 

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use glac_testkit::leaks::{Traces, host_path};
-use glac_testkit::{Method, Sandbox, SendRequest, TestImage, cramped, json, output_of};
+use glac_testkit::{Method, Sandbox, SendRequest, cramped, json, output_of};
 
 use crate::support::*;
 
@@ -92,7 +92,6 @@ fn whichever_step_of_a_wake_fails_it_stays_saved_and_can_be_woken_later() {
 fn a_full_host_disk_refuses_a_save_or_a_wake_and_loses_nothing() {
     let server = cramped::unstarted();
     server.start(&["--base-size", "1,128M", "--pool-size", "0"]);
-    TestImage::busybox().import(&server, "small");
     let sandbox = running(server.sandbox(sleepless(json!({"image": "small"}))));
     mark(&sandbox);
     sandbox.sleep("paused");

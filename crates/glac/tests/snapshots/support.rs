@@ -32,8 +32,8 @@ pub fn empty_server() -> Server {
 }
 
 pub fn own_server() -> Server {
-    let server = empty_server();
-    import_small(&server);
+    let server = Server::unstarted("data").stocked();
+    serve(&server);
     server
 }
 

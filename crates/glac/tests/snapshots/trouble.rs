@@ -31,7 +31,6 @@ fn assert_no_snapshot_is_left(server: &Server) {
 fn a_snapshot_that_runs_out_of_room_at_any_step_leaves_nothing_and_its_source_running() {
     let server = cramped::unstarted();
     serve(&server);
-    import_small(&server);
     let source = small_on(&server, 1, json!({}));
     let sum = write_random(&source, "/data", 64);
     source.sh("sync");

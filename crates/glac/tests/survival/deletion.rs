@@ -31,7 +31,6 @@ fn a_delete_during_the_first_boot_spares_the_others_who_wait_for_it() {
 #[test]
 fn a_delete_during_a_create_a_restart_or_a_boot_is_final() {
     let server = server();
-    delete_wholly(small(&server));
     let baseline = Baseline::of(&server);
 
     for step in ["", "run", "run/vm/process", "record.json"] {

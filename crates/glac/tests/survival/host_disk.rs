@@ -11,7 +11,6 @@ use crate::support::*;
 fn cramped_server() -> Server {
     let server = cramped::unstarted();
     serve(&server);
-    import_small(&server);
     server
 }
 

@@ -140,7 +140,6 @@ fn a_killed_disk_supervisor_makes_guests_boot_again_from_all_that_they_flushed()
 #[test]
 fn a_power_cut_loses_nothing_that_was_flushed_or_acknowledged() {
     let server = server();
-    delete_wholly(small(&server));
     let baseline = Baseline::of(&server);
     let sandbox = small(&server);
     sandbox.sh(&write_data("/data", 4));

@@ -4,21 +4,14 @@ use std::io::Write;
 use std::thread;
 
 use glac_testkit::leaks::{Baseline, Traces, delete_wholly};
-use glac_testkit::{Exec, Method, Sandbox, SendRequest, Server, eventually, json};
+use glac_testkit::{Exec, Method, Sandbox, SendRequest, eventually, json};
 use reqwest::blocking::Body;
 
 use crate::support::*;
 
-/// A server whose template is built, so that a baseline includes it.
-fn warm_server() -> Server {
-    let server = server();
-    delete_wholly(small(&server));
-    server
-}
-
 #[test]
 fn a_create_that_is_cut_short_at_any_step_is_finished_by_the_next_server() {
-    let server = warm_server();
+    let server = server();
     let baseline = Baseline::of(&server);
     for step in ["", "run", "run/vm/process", "record.json", "run/ready"] {
         let create = || {
@@ -63,7 +56,7 @@ fn a_template_that_is_cut_short_is_built_again_and_the_first_attempt_leaves_noth
 
 #[test]
 fn a_command_runs_on_and_loses_none_of_its_output() {
-    let server = warm_server();
+    let server = server();
     let baseline = Baseline::of(&server);
     let sandbox = small(&server);
     mark(&sandbox);
@@ -116,7 +109,7 @@ fn a_run_whose_answer_was_cut_off_is_joined_by_its_retry_and_not_run_twice() {
 #[test]
 fn an_upload_that_is_cut_short_changes_nothing_and_holds_no_space() {
     const HOLDS_A_DRAFT: &str = "ls -l /proc/1/fd | grep ' /data/'";
-    let server = warm_server();
+    let server = server();
     let baseline = Baseline::of(&server);
     let sandbox = small(&server);
     sandbox.write("/data/file", "old").expect(200);
@@ -143,7 +136,7 @@ fn an_upload_that_is_cut_short_changes_nothing_and_holds_no_space() {
 
 #[test]
 fn a_delete_that_is_cut_short_is_finished_by_the_next_server() {
-    let server = warm_server();
+    let server = server();
     let baseline = Baseline::of(&server);
     let bystander = small(&server);
     mark(&bystander);

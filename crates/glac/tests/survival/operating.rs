@@ -86,7 +86,8 @@ fn memory_that_another_vmm_saved_gives_way_to_a_boot_and_the_sandbox_says_why() 
 
 #[test]
 fn a_shutdown_during_a_first_boot_ends_it_and_the_next_server_starts_the_sandbox() {
-    let server = server();
+    let server = empty_server();
+    import_small(&server);
     let sandbox = server.sandbox(json!({"image": "small"}));
     eventually("the template boots", || !server.vmms().is_empty());
 
@@ -128,7 +129,8 @@ fn an_upgrade_replaces_the_server_and_the_disk_server_under_running_guests() {
 
 #[test]
 fn two_servers_side_by_side_leave_each_other_alone() {
-    let (one, other) = (server(), server());
+    let (one, other) = (server(), empty_server());
+    import_small(&other);
     let fields = json!({"image": "small", "name": "web"});
     let (ones, others) = (one.sandbox(fields.clone()), other.sandbox(fields));
     mark(&ones);

@@ -22,10 +22,10 @@ pub fn empty_server() -> Server {
     server
 }
 
-/// A server that has the image of [`small`].
+/// A server that has the image of [`small`], and its template.
 pub fn server() -> Server {
-    let server = empty_server();
-    import_small(&server);
+    let server = Server::unstarted("data").stocked();
+    serve(&server);
     server
 }
 

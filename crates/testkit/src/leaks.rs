@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::{PATIENCE, Process, Sandbox, Server};
+use crate::{Process, Sandbox, Server, patience};
 
 /// A path in the host's folder.
 pub fn host_path(server: &Server, path: &str) -> PathBuf {
@@ -158,7 +158,7 @@ fn describe(process: Process) -> String {
 /// Waits, because some clearing up is done in the background.
 #[track_caller]
 fn assert_empties(what: &str, find: impl Fn() -> BTreeSet<String>) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + patience();
     loop {
         let found = find();
         if found.is_empty() {

@@ -40,7 +40,9 @@ pub use terminal::Terminal;
 pub use world::World;
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub fn patience() -> Duration {
+    Duration::from_secs(160) + slowness() * Duration::from_secs(20)
+}
 
 /// How many times slower than usual this machine is said to be. Allowances for time grow by it.
 pub fn slowness() -> u32 {
@@ -50,7 +52,7 @@ pub fn slowness() -> u32 {
 /// Waits for a condition.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + patience();
     while !holds() {
         assert!(Instant::now() < deadline, "it never happened that {what}");
         std::thread::sleep(Duration::from_millis(20));

@@ -13,7 +13,7 @@ use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
 
 use crate::http::{Reply, SendRequest};
-use crate::{PATIENCE, Sandbox};
+use crate::{Sandbox, patience};
 
 /// Waits for its input to close, which even a killed test does, and then leaves nothing behind.
 const CLEAN_UP: &str = r#"read -r _
@@ -78,7 +78,7 @@ impl Server {
 
         // Without kept connections, none is ever a killed server's.
         let http = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
-        let http = http.timeout(PATIENCE).build().unwrap();
+        let http = http.timeout(patience()).build().unwrap();
         Self { root, data_dir, address, ssh_address, http, process: Mutex::new(None), cleaner }
     }
 

@@ -7,7 +7,7 @@ use reqwest::blocking::RequestBuilder;
 use serde_json::json;
 use tokio_tungstenite::tungstenite::{self, WebSocket, protocol::WebSocketConfig};
 
-use crate::{Exec, PATIENCE, Sandbox, SendRequest};
+use crate::{Exec, Sandbox, SendRequest, patience};
 
 /// `site.py`, whose top says what it serves. The guest needs Python.
 #[derive(Debug)]
@@ -49,7 +49,7 @@ impl<'a> Site<'a> {
         let server = self.exec.sandbox.server;
         let url = format!("ws://{}/socket?sandbox_token={}", self.host(), server.key());
         let stream = TcpStream::connect(&server.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(patience())).unwrap();
         let config = Some(WebSocketConfig::default().read_buffer_size(4096));
         let (mut socket, _) = tungstenite::client::client_with_config(url, stream, config).unwrap();
         assert_eq!(socket.read().unwrap().to_text().unwrap(), "hello");

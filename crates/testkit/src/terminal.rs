@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
 
-use crate::{Exec, PATIENCE};
+use crate::{Exec, patience};
 
 #[derive(Debug)]
 pub struct Terminal {
@@ -23,7 +23,7 @@ impl Terminal {
         let key = format!("Bearer {}", server.key()).parse().unwrap();
         request.headers_mut().insert("Authorization", key);
         let stream = TcpStream::connect(&server.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(patience())).unwrap();
         Self { socket: tungstenite::client(request, stream).unwrap().0, screen: Vec::new() }
     }
 
@@ -53,7 +53,7 @@ impl Terminal {
     #[track_caller]
     pub fn until(&mut self, text: &str) {
         // Pings keep a read from ever timing out.
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + patience();
         while !self.text().contains(text) {
             assert!(Instant::now() < deadline, "no {text:?} in {:?}", self.text());
             self.next_frame();

@@ -34,11 +34,12 @@ impl World {
 
     /// Its server is [stocked](Server::stocked).
     pub fn unstarted() -> Self {
-        let server = Server::unstarted("data").stocked();
         let machine = Namespace::empty();
         machine.enter();
         listen(80, greet);
         listen(81, greet);
+        // Only now, since its client's thread stays where it is made.
+        let server = Server::unstarted("data").stocked();
         Self { outside: Outside::beside(&machine, &server.root), server, machine }
     }
 

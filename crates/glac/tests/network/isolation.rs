@@ -4,7 +4,7 @@ use std::io::read_to_string;
 use std::net::{Ipv6Addr, TcpStream, UdpSocket};
 
 use glac_testkit::outside::{MACHINE, MACHINE_V6};
-use glac_testkit::{PATIENCE, json};
+use glac_testkit::{json, patience};
 
 use crate::support::{World, assert_reaches, fetch, greet_from, sandbox, text};
 
@@ -36,7 +36,7 @@ fn the_operator_opens_a_range_a_port_or_one_service_on_the_host() {
 #[test]
 fn a_guest_cannot_send_from_an_address_that_is_not_its_own() {
     let listener = World::shared().outside.namespace.run(|| UdpSocket::bind(":::9").unwrap());
-    listener.set_read_timeout(Some(PATIENCE)).unwrap();
+    listener.set_read_timeout(Some(patience())).unwrap();
     let free = sandbox(json!({"project_network": true}));
     let bound = sandbox(json!({"egress": {"default": "deny", "allow": ["0.0.0.0/0:10"]}}));
     let (ipv4, ipv6) = (text(&free, "project_address"), text(&free, "ipv6_address"));

@@ -102,7 +102,7 @@ fn a_server_on_loopback_is_reached_as_soon_as_it_listens() {
 fn a_kept_connection_never_leads_to_an_earlier_vm_or_repeats_a_post() {
     let (first, second) = (sandbox(json!({})), sandbox(json!({})));
     let (server, http) = (first.server, reqwest::blocking::Client::builder().no_proxy());
-    let http = http.timeout(glac_testkit::PATIENCE).build().unwrap();
+    let http = http.timeout(glac_testkit::patience()).build().unwrap();
     let post = |site: &Site, path: &str| {
         let request = http.post(server.url() + path).header("Host", site.host());
         request.header("Glac-Token", server.key()).body("x").reply()

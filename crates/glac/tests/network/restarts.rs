@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use glac_testkit::leaks::{delete_wholly, host_path};
 use glac_testkit::user::User;
-use glac_testkit::{Namespace, PATIENCE, Sandbox, Value, eventually, json};
+use glac_testkit::{Namespace, Sandbox, Value, eventually, json, patience};
 
 use crate::support::{World, assert_reaches, fetch, greet_from, token};
 
@@ -32,7 +32,7 @@ fn connections_addresses_and_rules_outlast_the_server() {
     let listener = world.outside.namespace.run(|| TcpListener::bind(":::9").unwrap());
     let open = app.exec(json!({"command": "nc one.test 9 -e cat"}));
     let mut connection = listener.accept().unwrap().0;
-    connection.set_read_timeout(Some(PATIENCE)).unwrap();
+    connection.set_read_timeout(Some(patience())).unwrap();
     let mut assert_echoes = || {
         let mut byte = [0];
         connection.write_all(b"x").and(connection.read_exact(&mut byte)).unwrap();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use glac_testkit::{Method, PATIENCE, Sandbox, Value, World, json, noise};
+use glac_testkit::{Method, Sandbox, Value, World, json, noise, patience};
 use reqwest::blocking::RequestBuilder;
 
 use crate::support::*;
@@ -34,7 +34,7 @@ fn setting(name: &str, default: u64) -> u64 {
 /// Sends it again whenever the server is killed under it, as a client would.
 #[track_caller]
 fn insist(request: RequestBuilder) -> Value {
-    let deadline = std::time::Instant::now() + PATIENCE;
+    let deadline = std::time::Instant::now() + patience();
     loop {
         let sent = request.try_clone().unwrap().send();
         match sent.and_then(|reply| Ok((reply.status(), reply.text()?))) {

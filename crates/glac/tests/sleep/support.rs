@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use glac_testkit::{Exec, PATIENCE, Sandbox, Value, World, eventually, json};
+use glac_testkit::{Exec, Sandbox, Value, World, eventually, json, patience};
 
 /// Those in which it keeps its memory.
 pub const TIERS: [&str; 2] = ["paused", "saved"];
@@ -44,7 +44,7 @@ pub fn leave(sandbox: &Sandbox) {
 
 #[track_caller]
 pub fn until(sandbox: &Sandbox, holds: impl Fn(&Value) -> bool) -> Value {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + patience();
     loop {
         let now = sandbox.get();
         if holds(&now) {
@@ -112,7 +112,7 @@ pub fn serve_echo(sandbox: &Sandbox) {
 pub fn connect(sandbox: &Sandbox, port: u16) -> TcpStream {
     let stream =
         TcpStream::connect((sandbox.get()["ipv6_address"].as_str().unwrap(), port)).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(patience())).unwrap();
     stream
 }
 

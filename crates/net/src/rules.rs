@@ -23,6 +23,9 @@ pub const REFUSE: &str =
 const DNS: &str = "meta l4proto { tcp, udp } th dport 53";
 
 /// Replaces the table with one that has no places.
+///
+/// `output` drops the multicast with which the kernel announces itself as a router on each new TAP.
+/// A guest that has woken for a timer would take that for traffic, and stay awake.
 pub fn table(openings: &[Opening]) -> String {
     let never = each(ranges::never(), None, "goto refuse");
     let [services, opened] = [true, false].map(|has_port| {
@@ -66,6 +69,10 @@ pub fn table(openings: &[Opening]) -> String {
                 iifname != "{INNER}" ip daddr {GATEWAY} accept
                 ct state related accept
                 goto refuse
+            }}
+            chain output {{
+                type filter hook output priority filter
+                ip6 daddr ff00::/8 oifname != "{INNER}" drop
             }}
             chain inbound {{
                 ip6 daddr . tcp dport @public accept

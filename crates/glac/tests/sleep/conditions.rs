@@ -101,6 +101,17 @@ fn packets_keep_it_awake_and_the_connection_that_they_came_on_does_not() {
 }
 
 #[test]
+fn its_host_sends_it_no_packet_unasked_when_it_wakes_on_a_new_link() {
+    let sandbox = small(json!({}));
+    // As on Firecracker, whose device does not filter multicast.
+    sandbox.sh("ip link set eth0 promisc on");
+    let received = "cat /sys/class/net/eth0/statistics/rx_packets";
+    let before = sandbox.sh(received);
+    sandbox.sleep("saved");
+    assert_eq!(sandbox.sh(&format!("sleep 2; {received}")), before);
+}
+
+#[test]
 fn a_connection_that_it_has_made_keeps_it_awake_unless_that_is_to_a_member() {
     let member = small(json!({"project_network": true}));
     serve_echo(&member);

@@ -74,8 +74,10 @@ fn main() {
     let cores = std::thread::available_parallelism().unwrap();
     println!("{}, {cores} cores; guests of 1 vCPU and 512 MiB", vmm.fingerprint());
 
-    let program = vmm.program().to_str().unwrap();
-    let common = ["--base-size", "1,512M", "--vmm", &name, "--firecracker", program];
+    let mut common = vec!["--base-size", "1,512M", "--vmm", &name];
+    if name == "firecracker" {
+        common.extend(["--firecracker", vmm.program().to_str().unwrap()]);
+    }
     for (name, part, settings) in PARTS {
         if parts.is_empty() || parts.iter().any(|chosen| chosen == name) {
             let server = Server::unstarted("data");

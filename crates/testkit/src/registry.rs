@@ -51,6 +51,7 @@ impl Registry {
             Self { address: String::new(), login: login.map(Into::into), process, dir };
         eventually("the registry listens", || {
             let log = fs::read_to_string(&log_path).unwrap();
+            assert!(registry.process.try_wait().unwrap().is_none(), "the registry ended: {log}");
             let said = log.split_once("listening on ").and_then(|(_, s)| s.split_once(['"', ',']));
             said.map(|(address, _)| registry.address = address.into()).is_some()
         });

@@ -84,7 +84,8 @@ fn one_file_serves_to_start_use_and_stop_a_detached_server() {
     let (data_dir, listen) = (&server.data_dir, &server.address);
     let settings = format!("data_dir = {data_dir:?}\nlisten = {listen:?}\nbase_size = '3,256M'");
     user.write("glac.toml", settings);
-    let glac = |words| format!("unset GLAC_DATA_DIR; GLAC_CONFIG=glac.toml glac {words}");
+    let glac =
+        |words| format!("unset GLAC_DATA_DIR GLAC_BASE_SIZE; GLAC_CONFIG=glac.toml glac {words}");
 
     assert_eq!(user.ok(&glac("serve --detach")), server.url());
     user.fails(&glac("serve --detach"), 1, "another Glac process");

@@ -86,3 +86,22 @@ fn with_awake_ports_it_runs_exactly_while_one_has_a_client() {
         assert_eq!(talker.read().unwrap(), Message::text("here"));
     });
 }
+
+#[test]
+fn a_client_of_an_awake_port_that_vanishes_is_found_out() {
+    let sandbox = full(json!({"awake_ports": [8000]}));
+    let socket = Site::start(&sandbox, "::", 8000).socket();
+    leave(&sandbox);
+    until_awake_because(&sandbox, "have 1 connection");
+
+    let ends = [socket.get_ref().local_addr(), socket.get_ref().peer_addr()].map(Result::unwrap);
+    let machine = &World::shared().machine;
+    machine.sh(&format!(
+        "nft 'add table ip cut; add chain ip cut out {{ type filter hook output priority 0; }}; \
+         add rule ip cut out tcp sport {} tcp dport {} drop'",
+        ends[0].port(),
+        ends[1].port()
+    ));
+    assert_eq!(until_asleep(&sandbox)["awake_connections"], 0);
+    machine.sh("nft delete table ip cut");
+}

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::Once;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use glac_testkit::{Sandbox, TestImage, World, json, slowness};
 
@@ -57,6 +57,24 @@ fn a_node_server_with_a_ticker_sleeps_and_stays_asleep() {
     thread::sleep(Duration::from_secs(10));
     assert_falls_asleep_for_good(&sandbox);
     assert_answers(&client, b"?", b"2");
+}
+
+#[test]
+fn an_idle_cron_sleeps_and_stays_asleep() {
+    let sandbox = small(json!({}));
+    // The wait that it begins with is owed, so the clock is set to make that short.
+    let cron = sandbox.exec(json!({"command": "date -s 12:00:50; exec crond -f -L /log -c /tmp"}));
+    sandbox.until("grep -q started /log");
+    leave(&sandbox);
+    let sleeps_through_a_minute = |_| {
+        let since = until_asleep(&sandbox)["sleeping_since"].take();
+        let end = Instant::now() + Duration::from_secs(62);
+        let last = until(&sandbox, |now| now["sleeping_since"] != since || Instant::now() > end);
+        last["sleeping_since"] == since
+    };
+    // So is one that it sets while it is still busy starting.
+    assert!((0..3).any(sleeps_through_a_minute), "it wakes every minute");
+    assert_eq!(cron.get()["status"], "running", "{}", said(&cron));
 }
 
 #[test]

@@ -83,7 +83,11 @@ impl Plan<'_> {
             // Newer models cost more to emulate than their instructions save.
             Accel::Tcg { .. } => ("tcg,tb-size=128", "Nehalem,+arat,-spec-ctrl"),
         };
-        args.add("-accel", accel);
+        // A kernel rewrites much of its code as it boots. Emulated CPUs that run side by side can
+        // miss such a change, and the guest then panics.
+        let take_turns = self.machine.vcpus > 1
+            && matches!((self.accel, &self.start), (Accel::Tcg { .. }, Start::Boot(_)));
+        args.add("-accel", format!("{accel}{}", if take_turns { ",thread=single" } else { "" }));
         args.add("-cpu", cpu);
 
         let backend = match &self.memory {

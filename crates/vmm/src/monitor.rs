@@ -38,7 +38,7 @@ impl Monitor {
     pub async fn connect_agent(&self, dir: &RunDir) -> io::Result<UnixStream> {
         match self {
             Self::Firecracker(_) => firecracker::connect_agent(dir).await,
-            Self::Qemu(_) => dir.connect(Socket::Agent).await,
+            Self::Qemu(monitor) => monitor.connect_agent(dir).await,
         }
     }
 

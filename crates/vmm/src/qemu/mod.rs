@@ -115,6 +115,9 @@ impl Qemu {
         let vm = self.launch(dir, accel, machine, Start::Incoming, memory, inherited).await?;
         let crate::monitor::Monitor::Qemu(monitor) = &vm.monitor else { unreachable!() };
         monitor.keep(sealed);
+        // If the agent was captured in the middle of a write, loading carries on with that. With
+        // nobody to write to, QEMU would throttle the port and never look at it again.
+        *monitor.first_connection.lock() = Some(vm.dir.connect(Socket::Agent).await?);
 
         // Memory first: loading a virtio device reads its queues.
         let load = async {

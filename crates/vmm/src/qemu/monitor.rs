@@ -1,11 +1,13 @@
 //! What Glac asks of a running QEMU.
 
+use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -14,6 +16,7 @@ use tokio::sync::watch;
 use super::args;
 use super::qmp::Qmp;
 use crate::jail::Loan;
+use crate::run_dir::{RunDir, Socket};
 
 #[derive(Debug)]
 pub struct Monitor {
@@ -21,6 +24,8 @@ pub struct Monitor {
     /// Whether device state has been loaded. The sender goes when QEMU does.
     loaded: watch::Receiver<bool>,
     sealed_memory: OnceLock<Option<Arc<OwnedFd>>>,
+    /// To the agent of a restored VM, until it is asked for.
+    pub(super) first_connection: Mutex<Option<UnixStream>>,
 }
 
 impl Monitor {
@@ -34,7 +39,16 @@ impl Monitor {
             "MIGRATION" if data["status"] == "completed" => drop(set_loaded.send(true)),
             _ => {}
         });
-        Ok(Self { qmp: qmp.await?, loaded, sealed_memory: OnceLock::new() })
+        let (sealed_memory, first_connection) = Default::default();
+        Ok(Self { qmp: qmp.await?, loaded, sealed_memory, first_connection })
+    }
+
+    pub async fn connect_agent(&self, dir: &RunDir) -> io::Result<UnixStream> {
+        let made = self.first_connection.lock().take();
+        match made {
+            Some(connection) => Ok(connection),
+            None => dir.connect(Socket::Agent).await,
+        }
     }
 
     /// Keeps the memory that this VM maps at hand for its siblings.

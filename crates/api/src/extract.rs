@@ -8,7 +8,7 @@ use axum::http::header;
 use axum::http::request::Parts;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use glac_control::Caller;
+use glac_control::{Caller, Operator};
 use glac_types::{Error, ErrorCode, MAX_JSON_BYTES, Scope, TtyQuery, parse_query, parse_request};
 use serde::de::DeserializeOwned;
 
@@ -22,7 +22,7 @@ impl FromRequestParts<Shared> for Auth {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, control: &Shared) -> Answer<Self> {
-        Ok(Self(control.authenticate(bearer(parts)?, None).await?))
+        Ok(Self(authenticate(control, bearer(parts)?, None)?))
     }
 }
 
@@ -35,7 +35,7 @@ macro_rules! scoped {
             type Rejection = Failure;
 
             async fn from_request_parts(parts: &mut Parts, control: &Shared) -> Answer<Self> {
-                Ok(Self(control.authenticate(bearer(parts)?, Some(Scope::$scope)).await?))
+                Ok(Self(authenticate(control, bearer(parts)?, Some(Scope::$scope))?))
             }
         }
     )*};
@@ -57,8 +57,25 @@ impl FromRequestParts<Shared> for TtyAuth {
         let query = parse_query::<TtyQuery>(parts.uri.query().unwrap_or_default());
         let token = query.ok().and_then(|query| query.sandbox_token);
         let credential = token.as_deref().map_or_else(|| bearer(parts), Ok)?;
-        Ok(Self(control.authenticate(credential, Some(Scope::Tty)).await?))
+        Ok(Self(authenticate(control, credential, Some(Scope::Tty))?))
     }
+}
+
+/// Takes the operator's key, and no other.
+pub struct OperatorAuth(pub Operator);
+
+impl FromRequestParts<Shared> for OperatorAuth {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, control: &Shared) -> Answer<Self> {
+        Ok(Self(control.authenticate_operator(bearer(parts)?)?))
+    }
+}
+
+fn authenticate(control: &Shared, credential: &str, scope: Option<Scope>) -> Result<Caller, Error> {
+    let caller = control.authenticate(credential, scope)?;
+    tracing::Span::current().record("project", caller.project().as_str());
+    Ok(caller)
 }
 
 fn bearer(parts: &Parts) -> Result<&str, Error> {

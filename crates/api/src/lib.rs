@@ -6,6 +6,7 @@
 mod answer;
 mod extract;
 mod linger;
+mod observe;
 mod openapi;
 mod range;
 mod routes;
@@ -30,6 +31,7 @@ pub fn router(control: Arc<Control>) -> Router {
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
         .layer(axum::middleware::map_request(linger::wrap))
+        .layer(axum::middleware::from_fn_with_state(control.clone(), observe::observe))
         .with_state(control)
 }
 

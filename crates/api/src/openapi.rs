@@ -30,7 +30,7 @@ pub fn complete(routes: OpenApi) -> OpenApi {
     let failure =
         ResponseBuilder::new().description("A failure.").content("application/json", body);
     let failure = failure.build();
-    for (_, item) in document.paths.paths.iter_mut().filter(|(path, _)| path.starts_with("/v1/")) {
+    for (_, item) in document.paths.paths.iter_mut().filter(|(path, _)| *path != "/healthz") {
         let methods =
             [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete];
         for operation in methods.into_iter().flatten() {

@@ -4,7 +4,6 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use futures_util::{StreamExt, stream};
 use glac_client::Client;
 use glac_types::{CreateSshKey, CreateToken, PortLink, Request, Scope};
 
@@ -112,8 +111,9 @@ impl SshKeys {
                 })?;
             }
             Self::Delete { keys } => {
-                let deletions = stream::iter(&keys).then(|key| client.delete_ssh_key(key));
-                return Ok(show::each_failure(deletions).await);
+                return Ok(
+                    show::delete_each(&keys, async |key| client.delete_ssh_key(key).await).await
+                );
             }
         }
         Ok(0)

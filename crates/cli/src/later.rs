@@ -3,7 +3,7 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use glac_types::UNSUPPORTED_FIELDS;
 
-const COMMANDS: &str = "drives cubes usage events hosts volumes compose mcp e2b backup restore";
+const COMMANDS: &str = "drives cubes volumes compose mcp e2b drain readmit";
 
 const BUILD: &str = "`build`, from a Dockerfile, is not supported yet; import or pull an image, \
                      and use `glac templates create --image IMAGE`";

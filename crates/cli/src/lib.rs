@@ -4,18 +4,20 @@
 //! `shell` exit with their command's code, and with 125 when something else failed.
 
 mod access;
+mod accounts;
 mod attach;
 mod build_log;
 mod copy;
 mod env_file;
 mod escape;
+mod events;
 mod exec;
 mod flags;
 mod images;
 mod later;
 mod login;
 mod progress;
-mod project;
+mod projects;
 mod run;
 mod sandboxes;
 mod secrets;
@@ -25,6 +27,7 @@ mod snapshots;
 mod stdio;
 mod templates;
 mod terminal;
+mod usage;
 mod values;
 
 use std::ffi::OsString;
@@ -67,7 +70,28 @@ pub enum Command {
     #[command(subcommand, alias = "ssh-key")]
     SshKeys(access::SshKeys),
     /// Show or change the project
-    Project(project::Project),
+    Project(projects::Project),
+    /// Add up what the project has used, and what that costs
+    Usage(usage::Usage),
+    /// List or follow what happens to the project's sandboxes
+    Events(events::Events),
+    /// Show the prices or, as the operator, change them
+    Prices(usage::Prices),
+    /// Create, list and delete projects (needs the operator's key)
+    #[command(subcommand)]
+    Projects(projects::Projects),
+    /// Create, list and revoke projects' keys (needs the operator's key)
+    #[command(subcommand, alias = "key")]
+    Keys(projects::Keys),
+    /// Manage accounts, whose projects share a plan (needs the operator's key)
+    #[command(subcommand, alias = "account")]
+    Accounts(accounts::Accounts),
+    /// Manage plans and their limits (needs the operator's key)
+    #[command(subcommand, alias = "plan")]
+    Plans(accounts::Plans),
+    /// List the machines that run sandboxes (needs the operator's key)
+    #[command(subcommand)]
+    Hosts(accounts::Hosts),
     /// Remember a server and its API key
     Login(login::Login),
 }
@@ -91,6 +115,14 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
             Command::Secrets(command) => command.run(&client()?).await,
             Command::SshKeys(command) => command.run(&client()?).await,
             Command::Project(command) => command.run(&client()?).await,
+            Command::Usage(command) => command.run(&client()?).await,
+            Command::Events(command) => command.run(&client()?).await,
+            Command::Prices(command) => command.run(&client()?).await,
+            Command::Projects(command) => command.run(&client()?).await,
+            Command::Keys(command) => command.run(&client()?).await,
+            Command::Accounts(command) => command.run(&client()?).await,
+            Command::Plans(command) => command.run(&client()?).await,
+            Command::Hosts(command) => command.run(&client()?).await,
             Command::Login(command) => command.run().await.map(|()| 0),
         }
     };

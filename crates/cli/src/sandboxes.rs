@@ -12,7 +12,7 @@ use glac_types::{Sandbox, SandboxStatus, SleepRequest, SleepTier};
 use crate::flags::{CommonFlags, CreateFlags, UpdateFlags};
 use crate::progress::Stages;
 use crate::show::{self, Format};
-use crate::{access, copy, exec, snapshots, values};
+use crate::{access, copy, exec, snapshots, usage, values};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
@@ -28,6 +28,8 @@ pub enum Sandboxes {
     List(List),
     /// Show a sandbox
     Get(One),
+    /// Show a sandbox's recent CPU, memory and disk, without waking it
+    Metrics(One),
     /// Change a sandbox's name, variables, labels, ports, egress, sleep, stopping or expiry
     Update(Box<Update>),
     /// Delete sandboxes, with all their data
@@ -87,6 +89,9 @@ impl Sandboxes {
             Self::Kill(command) => command.run(client).await?,
             Self::Get(One { sandbox, format }) => {
                 format.print(&client.sandbox(&sandbox).await?, show::details)?;
+            }
+            Self::Metrics(One { sandbox, format }) => {
+                usage::samples(client, &sandbox, format).await?
             }
             Self::Sleep(Sleep { one, tier }) => {
                 let asleep = client.sleep_sandbox(&one.sandbox, &SleepRequest { tier }).await?;

@@ -41,8 +41,17 @@ impl Format {
         if self.json {
             return json(&serde_json::json!({ plural: items, "next_cursor": null }));
         }
-        line(table([header.map(String::from)].into_iter().chain(items.iter().map(row))))
+        line(headed(header, items, row))
     }
+}
+
+/// A table with a row for each item.
+pub(crate) fn headed<T, const N: usize>(
+    header: [&str; N],
+    items: &[T],
+    row: impl Fn(&T) -> [String; N],
+) -> String {
+    table([header.map(String::from)].into_iter().chain(items.iter().map(row)))
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {
@@ -71,6 +80,14 @@ pub(crate) async fn each_failure(results: impl Stream<Item = glac_client::Result
         result.map_err(|error| report(&error.into())).map_or(1, |()| code)
     };
     results.fold(0, fold).await
+}
+
+/// Deletes each in turn, and gives the code to exit with.
+pub(crate) async fn delete_each(
+    names: &[String],
+    delete: impl AsyncFn(&str) -> glac_client::Result<()>,
+) -> u8 {
+    each_failure(futures_util::stream::iter(names).then(|name| delete(name))).await
 }
 
 fn chain(error: &anyhow::Error) -> String {
@@ -130,7 +147,10 @@ pub(crate) fn details(object: &impl Serialize) -> String {
             value => match value.as_u64() {
                 Some(bytes) if path.ends_with("_bytes") => size(bytes),
                 Some(time) if path.ends_with("_us") => micros(time),
-                _ => value.to_string(),
+                _ => match value.as_f64() {
+                    Some(amount) if path.ends_with("_usd") => dollars(amount),
+                    _ => value.to_string(),
+                },
             },
         };
         rows.push([clip(path, 60), text]);
@@ -162,6 +182,13 @@ pub(crate) fn clip(text: &str, chars: usize) -> String {
 
 pub(crate) fn size(bytes: u64) -> String {
     HumanBytes(bytes).to_string().replace(".00 ", " ")
+}
+
+/// To the cent, and below a dollar to the millionth.
+pub(crate) fn dollars(amount: f64) -> String {
+    let fine = format!("${amount:.6}");
+    let coarse = format!("${amount:.2}");
+    if amount >= 1.0 || fine.ends_with("0000") { coarse } else { fine.trim_end_matches('0').into() }
 }
 
 pub(crate) fn micros(time: u64) -> String {

@@ -64,16 +64,29 @@ pub(crate) fn word<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_value(text.into()).map_err(|error| error.to_string())
 }
 
-/// A number, or `never` for null.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct OrNever(pub Option<u64>);
+/// A number, or `never` or `none` for null.
+#[derive(Debug, Clone, Copy, serde::Serialize)]
+pub(crate) struct OrNever<T = u64>(pub Option<T>);
 
-impl FromStr for OrNever {
+impl<T: FromStr> FromStr for OrNever<T> {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let number = (text != "never").then(|| text.parse()).transpose();
-        number.map(Self).map_err(|_| "give a whole number, or never")
+        let number = (!["never", "none"].contains(&text)).then(|| text.parse()).transpose();
+        number.map(Self).map_err(|_| "give a number, or never")
+    }
+}
+
+/// An amount that JSON can hold. It would spell any other as null.
+#[derive(Debug, Clone, Copy, serde::Serialize)]
+pub(crate) struct Dollars(f64);
+
+impl FromStr for Dollars {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let amount = text.parse().ok().filter(|amount: &f64| amount.is_finite());
+        amount.map(Self).ok_or("give a number of dollars, such as 2.50")
     }
 }
 

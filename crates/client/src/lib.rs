@@ -6,13 +6,15 @@
 //! server.
 
 mod access;
+mod accounts;
 mod commands;
 mod error;
+mod events;
 mod files;
 mod images;
 mod lines;
 mod output;
-mod project;
+mod projects;
 mod retry;
 mod sandboxes;
 mod secrets;
@@ -22,8 +24,10 @@ mod templates;
 mod terminal;
 mod transport;
 mod upload;
+mod usage;
 
 pub use error::{Error, Result};
+pub use events::Events;
 pub use files::Download;
 pub use output::{Output, OutputReader};
 pub use settings::Settings;

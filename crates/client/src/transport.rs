@@ -127,6 +127,18 @@ impl Client {
         }
     }
 
+    pub(crate) async fn get<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<T> {
+        self.call(Repeat::Harmless, self.request(Method::GET, segments)?).await
+    }
+
+    pub(crate) async fn patch<T: DeserializeOwned>(
+        &self,
+        segments: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.call(Repeat::Harmless, self.request(Method::PATCH, segments)?.json(body)).await
+    }
+
     /// Posts a body under a new idempotency key, which makes repeating the call harmless.
     pub(crate) async fn create<T: DeserializeOwned>(
         &self,

@@ -3,18 +3,16 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use glac_host::{BASE_IMAGE, ImageSource as Source, Instance, Origin, Reservation};
+use glac_host::{BASE_IMAGE, Backing, ImageSource as Source, Instance, Origin, Reservation};
 use glac_types::{
-    CreateSandbox, Error, ErrorCode, ImageSource, LimitsRequest, ROOT_DISK_BYTES, Sandbox,
-    SandboxId,
+    CreateSandbox, Error, ImageSource, LimitsRequest, Plan, ROOT_DISK_BYTES, Sandbox, SandboxId,
 };
 
-use crate::keys::Plan;
 use crate::origins::usable;
 use crate::retries::{idempotency, key_raced};
 use crate::sandboxes::name_taken;
 use crate::store::{Idempotency, Inserted, Life, SandboxRow, now};
-use crate::view::{describe, image};
+use crate::view::{describe, image, limits};
 use crate::{BaseSize, Caller, Control, to_the_end};
 
 pub(crate) type Launched = (SandboxRow, Instance);
@@ -45,7 +43,6 @@ impl Control {
         }
         let settings = self.complete(&caller, request).await?;
         let origin = usable(self.origin(&caller.project, &settings).await)?;
-        self.host.check_room()?;
 
         let spare = self.host.reserve(&origin);
         let row = SandboxRow {
@@ -56,7 +53,8 @@ impl Control {
             created_at: now(),
             forked_from: None,
         };
-        let launched = self.record_and_launch(&caller, vec![row], life, idempotency, origin, spare);
+        let admitted = self.admit(vec![row])?;
+        let launched = self.record_and_launch(&caller, admitted, life, idempotency, origin, spare);
         Ok(launched.await?.swap_remove(0))
     }
 
@@ -67,7 +65,9 @@ impl Control {
         request: CreateSandbox,
     ) -> Result<CreateSandbox, Error> {
         let mut settings = self.on_its_base(&caller.project, request).await?;
-        settings.limits = fill_in(settings.limits, self.base_size, &caller.plan)?;
+        let plan = self.tenants.lock().plan_of(&caller.project)?.clone();
+        settings.limits = fill_in(settings.limits, self.base_size, &plan);
+        self.tenants.lock().check_size(&caller.project, limits(&settings))?;
         settings.image.get_or_insert_with(|| BASE_IMAGE.into());
         self.secret_values(&caller.project, &settings.secret_env).await?;
         Ok(settings)
@@ -77,7 +77,7 @@ impl Control {
     pub(crate) async fn record_and_launch(
         self: &Arc<Self>,
         caller: &Caller,
-        rows: Vec<SandboxRow>,
+        (rows, backings): (Vec<SandboxRow>, Vec<Backing>),
         life: Life,
         idempotency: Option<Idempotency>,
         origin: Origin,
@@ -90,7 +90,7 @@ impl Control {
                 return Err(name_taken("sandbox", rows[0].settings.name.as_deref()));
             }
             Inserted::KeyTaken => {
-                drop(launching);
+                drop((launching, backings));
                 return self
                     .created_earlier(caller, idempotency.as_ref())
                     .await?
@@ -101,8 +101,8 @@ impl Control {
             self.expiry_changed.notify_one();
         }
         let mut launched = Vec::new();
-        for row in rows {
-            let instance = self.launch(&row, origin.clone(), spare.take()).await;
+        for (row, backing) in rows.into_iter().zip(backings) {
+            let instance = self.launch(&row, origin.clone(), spare.take(), backing).await;
             launched.push((row, instance));
         }
         Ok(launched)
@@ -114,10 +114,12 @@ impl Control {
         row: &SandboxRow,
         origin: Origin,
         spare: Option<Reservation>,
+        backing: Backing,
     ) -> Instance {
         let may_pull = matches!(&origin, Origin::Template(recipe)
             if matches!(recipe.image, Source::Registry { .. } | Source::Unavailable(_)));
-        let instance = self.host.launch(self.spec(row).await, origin, spare);
+        self.ledger.enter(row);
+        let instance = self.host.launch(self.spec(row).await, origin, spare, backing);
         tokio::spawn(self.clone().delete_when_overslept(row.project.clone(), instance.clone()));
         if may_pull {
             tokio::spawn(self.clone().note_pull(row.clone(), instance.clone()));
@@ -148,20 +150,11 @@ impl Control {
     }
 }
 
-/// Completes a size from the host's base size, within the plan's.
-fn fill_in(asked: LimitsRequest, base: BaseSize, plan: &Plan) -> Result<LimitsRequest, Error> {
-    let vcpus = asked.vcpus.unwrap_or(base.vcpus.min(plan.max_vcpus));
-    let memory = asked.memory_bytes.unwrap_or(base.memory_bytes.min(plan.max_memory_bytes));
-    let exceeded = [
-        ("limits.vcpus", vcpus > plan.max_vcpus),
-        ("limits.memory_bytes", memory > plan.max_memory_bytes),
-    ];
-    if let Some((field, _)) = exceeded.into_iter().find(|(_, exceeded)| *exceeded) {
-        let (name, vcpus, mib) = (&plan.name, plan.max_vcpus, plan.max_memory_bytes >> 20);
-        let message =
-            format!("the {name} plan allows at most {vcpus} vCPUs and {mib} MiB; ask for less");
-        return Err(Error::new(ErrorCode::PlanSizeExceeded, message).with_field(field));
+/// Completes a size from the host's base size, cut down to the plan's.
+fn fill_in(asked: LimitsRequest, base: BaseSize, plan: &Plan) -> LimitsRequest {
+    LimitsRequest {
+        vcpus: asked.vcpus.or(Some(base.vcpus.min(plan.max_vcpus))),
+        memory_bytes: asked.memory_bytes.or(Some(base.memory_bytes.min(plan.max_memory_bytes))),
+        disk_bytes: asked.disk_bytes.or(Some(ROOT_DISK_BYTES)),
     }
-    let disk_bytes = asked.disk_bytes.or(Some(ROOT_DISK_BYTES));
-    Ok(LimitsRequest { vcpus: Some(vcpus), memory_bytes: Some(memory), disk_bytes })
 }

@@ -17,6 +17,7 @@ use crate::{Caller, Control, to_the_end};
 const RETRY_EVERY: Duration = Duration::from_secs(60);
 
 const IDEMPOTENCY_KEYS_LAST: Duration = Duration::from_secs(24 * 3600);
+const EVENTS_LAST: Duration = Duration::from_secs(30 * 24 * 3600);
 
 impl Control {
     /// Answers once nothing is left of it.
@@ -34,7 +35,7 @@ impl Control {
         if self.instance(&row.id).await.is_some() {
             self.host.remove(&row.id, row.settings.stop).await?;
         }
-        self.store.forget_sandbox(&row.id).await?;
+        self.ledger.close(&row.project, &row.id).await?;
         self.reserve.adjust();
         Ok(())
     }
@@ -58,6 +59,7 @@ impl Control {
             tokio::spawn(self.clone().remove(row));
         }
         self.store.forget_keys(now() - IDEMPOTENCY_KEYS_LAST).await?;
+        self.store.forget_events(now() - EVENTS_LAST).await?;
         let until = |at: Timestamp| at.duration_since(now()).try_into().unwrap_or_default();
         Ok(self.store.next_expiry().await?.map_or(RETRY_EVERY, until).min(RETRY_EVERY))
     }

@@ -3,24 +3,32 @@
 //! It records each wish in the database first and then hands it to the host. After a crash it
 //! hands them all over again, which is the whole of recovery. It never touches a host's files.
 
+mod accounts;
 mod commands;
 mod creation;
 mod deletion;
+mod events;
 mod images;
 mod keys;
+mod ledger;
 mod links;
+mod metrics;
 mod origins;
 mod page;
 mod projects;
 mod retries;
+mod rounds;
 mod sandboxes;
 mod secrets;
 mod sleep;
 mod snapshots;
+mod sponsor;
 mod ssh;
 mod store;
 mod templates;
+mod tenants;
 mod tokens;
+mod usage;
 mod view;
 
 use std::collections::HashMap;
@@ -34,18 +42,21 @@ pub use glac_host::{
 };
 use glac_host::{Host, Wanted, internal};
 use glac_types::{Error, TemplateId};
-pub use keys::Caller;
+pub use keys::{Caller, Operator};
 pub use links::{Link, Site};
 pub use sleep::timing_wakes;
 pub use ssh::ssh_host_seed;
-use tokio::sync::{Mutex, Notify, RwLock};
+use tokio::sync::{Mutex, Notify, RwLock, watch};
+use tracing::Instrument;
 
 use crate::deletion::Reserve;
-use crate::projects::IdleLimits;
+use crate::ledger::Ledger;
+use crate::metrics::Metrics;
 use crate::secrets::Vault;
 use crate::snapshots::SnapshotDetails;
 use crate::store::Store;
 use crate::templates::{Builder, TemplateRow};
+use crate::tenants::Tenants;
 use crate::tokens::Mint;
 
 #[derive(Debug)]
@@ -74,7 +85,13 @@ pub struct Control {
     site: Site,
     base_size: BaseSize,
     reserve: Reserve,
-    idle_limits: IdleLimits,
+    /// Locked before the ledger's books, where both are.
+    tenants: Arc<parking_lot::Mutex<Tenants>>,
+    changing_tenants: Mutex<()>,
+    ledger: Arc<Ledger>,
+    metrics: Arc<Metrics>,
+    /// Changes with any project's `delete_after_idle_days`.
+    idle_limit_changed: watch::Sender<()>,
     /// Rung when a sandbox's `expires_at` has been set.
     expiry_changed: Notify,
     /// Held to change which images a project keeps, by name or by template, and to clear away
@@ -96,8 +113,9 @@ impl Control {
         let vault = Vault::open(&key_file, store.has_secrets().await?)?;
         store.mark_requests_ended().await?;
 
-        let idle_limits = IdleLimits::default();
-        store.all_projects().await?.iter().for_each(|project| idle_limits.note(project));
+        let metrics = Arc::<Metrics>::default();
+        let ledger = Arc::new(Ledger::open(store.clone(), metrics.clone()).await?);
+        let tenants = Arc::new(Tenants::load(&store).await?.into());
 
         let sandboxes = store.all_sandboxes().await?;
         let templates: Vec<TemplateRow> = store.all_originals().await?;
@@ -121,13 +139,19 @@ impl Control {
             mint: Mint::new(&fs_err::read(key_file)?),
             site: config.site,
             reserve,
-            idle_limits,
+            tenants,
+            changing_tenants: Mutex::new(()),
+            ledger,
+            metrics,
+            idle_limit_changed: watch::Sender::new(()),
         });
 
+        // Before any timer can wake a sandbox.
+        control.review_caps();
         let mut instances = Vec::new();
         for row in sandboxes {
             let origin = control.origin(&row.project, &row.settings).await;
-            instances.push(control.launch(&row, origin, None).await);
+            instances.push(control.launch(&row, origin, None, control.backing(&row)).await);
         }
         for row in templates.into_iter().filter(|row| row.details.failure.is_none()) {
             control.build(row);
@@ -135,7 +159,24 @@ impl Control {
         control.host.collect_garbage();
         tokio::spawn(control.clone().reap());
         join_all(instances.iter().map(|instance| instance.recovered())).await;
+        control.begin_rounds();
         Ok(control)
+    }
+
+    /// Makes one change to plans, accounts, projects, keys or prices at a time, and to its end.
+    async fn change_tenants<T: Send + 'static, F>(
+        self: &Arc<Self>,
+        change: impl FnOnce(Arc<Self>) -> F + Send + 'static,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>> + Send,
+    {
+        let control = self.clone();
+        to_the_end(async move {
+            let _alone = control.changing_tenants.lock().await;
+            change(control.clone()).await
+        })
+        .await
     }
 }
 
@@ -143,5 +184,11 @@ impl Control {
 async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::spawn(sleep::of_this_request(work)).await.map_err(internal)?
+    tokio::spawn(sleep::of_this_request(work).in_current_span()).await.map_err(internal)?
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -1,7 +1,7 @@
 //! Port links: what they are called, and who may use them.
 
 use glac_host::{Claim, Ports};
-use glac_types::{CreateToken, Error, PortLink, SandboxId, Scope, Timestamp, Token};
+use glac_types::{CreateToken, Error, PortLink, SandboxId, Scope, Token};
 
 use crate::sandboxes::no_such_sandbox;
 use crate::sleep::rouse;
@@ -80,16 +80,14 @@ impl Control {
         sandbox: &SandboxId,
         credential: &str,
     ) -> Result<Token, Error> {
-        if let Some(claims) = self.mint.read(credential)? {
+        if let Some(claims) = self.read_token(credential)? {
             claims.allow(Some(Scope::Ports))?;
             let token = Token { token: credential.into(), expires_at: claims.expires_at };
             return (claims.sandbox == *sandbox).then_some(token).ok_or_else(for_another_sandbox);
         }
         let request =
             CreateToken { scopes: vec![Scope::Ports], expires_in_seconds: Some(VISIT_SECONDS) };
-        let (row, _) =
-            self.find(&self.authenticate(credential, None).await?, sandbox.as_str()).await?;
-        Ok(self.mint.issue(&row.project, sandbox, &request, Timestamp::now()))
+        self.create_token(&self.identify(credential, None)?, sandbox.as_str(), request).await
     }
 
     /// A sandbox's ports once it runs, for someone who has been let in.

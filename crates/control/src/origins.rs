@@ -158,5 +158,5 @@ pub fn usable(origin: Origin) -> Result<Origin, Error> {
 }
 
 fn no_such<K: Kind>(id: &str) -> Error {
-    Error::not_found(format!("there is no {0} {id:.80?}; see `glac {0}s list`", K::NAME))
+    crate::tenants::no_such(K::NAME, id)
 }

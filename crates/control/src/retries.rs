@@ -3,8 +3,9 @@
 use glac_types::{Error, ErrorCode};
 use serde::Serialize;
 
-use crate::store::Idempotency;
-use crate::{Caller, Control};
+use crate::sandboxes::name_taken;
+use crate::store::{Idempotency, Inserted};
+use crate::{Caller, Control, Operator};
 
 impl Control {
     /// If the key has been used for this request, gives what `find` makes of the ids it made then.
@@ -27,6 +28,25 @@ impl Control {
             )),
             _ => error,
         })
+    }
+
+    /// What an earlier request made, if that is why nothing was inserted now.
+    pub(crate) async fn unless_new(
+        &self,
+        inserted: Inserted,
+        Operator(caller): &Operator,
+        idempotency: Option<Idempotency>,
+        (kind, name): (&str, Option<&str>),
+    ) -> Result<Option<String>, Error> {
+        match inserted {
+            Inserted::Yes => Ok(None),
+            Inserted::NameTaken => Err(name_taken(kind, name)),
+            Inserted::KeyTaken => {
+                let first = async |mut ids: Vec<String>| Ok(ids.swap_remove(0));
+                let earlier = self.made_earlier(caller, idempotency.as_ref(), first).await?;
+                earlier.ok_or_else(key_raced).map(Some)
+            }
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use glac_types::{
 use crate::origins::policy;
 use crate::store::{SandboxRow, Updated};
 use crate::tokens::for_another_sandbox;
-use crate::view::describe;
+use crate::view::{describe, labels};
 use crate::{Caller, Control, page, to_the_end};
 
 impl Control {
@@ -40,7 +40,7 @@ impl Control {
             after = (last.created_at.as_microsecond(), last.id.to_string());
             let found = rows.into_iter().filter_map(|row| {
                 let status = self.host.instance(&row.id)?.status();
-                query.matches(status.status, &row.settings.metadata).then(|| describe(row, status))
+                query.matches(status.status, &labels(&row.settings)).then(|| describe(row, status))
             });
             sandboxes.extend(found);
         }
@@ -81,6 +81,8 @@ impl Control {
         }
         self.expiry_changed.notify_one();
         row.generation += 1;
+        instance.take_reading();
+        self.ledger.relabel(&row);
         self.refresh_service(&row, &instance).await;
         instance.set_sleep_rules(row.generation as u64, row.settings.sleep_rules());
         instance.enforce(row.generation as u64, policy(&row.project, &row.settings)).await?;
@@ -127,6 +129,6 @@ pub(crate) fn no_such_sandbox(id: &str) -> Error {
 
 pub(crate) fn name_taken(kind: &str, name: Option<&str>) -> Error {
     let name = name.unwrap_or_default();
-    let message = format!("a {kind} is named {name:?} already; choose another name, or delete it");
+    let message = format!("the {kind} {name:?} exists already; choose another name, or delete it");
     Error::new(ErrorCode::NameTaken, message).with_field("name")
 }

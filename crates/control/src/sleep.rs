@@ -4,9 +4,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use glac_host::{Instance, Running};
-use glac_types::{Error, ProjectId, Sandbox, SandboxId, SleepRequest, SleepTier};
+use glac_types::{Cause, Error, ProjectId, Sandbox, SandboxId, SleepRequest, SleepTier};
 
 use crate::store::SandboxRow;
+use crate::tenants::Bar;
 use crate::view::describe;
 use crate::{Caller, Control};
 
@@ -45,7 +46,10 @@ impl Control {
         request: SleepRequest,
     ) -> Result<Sandbox, Error> {
         let (row, instance) = self.find(caller, id).await?;
-        Ok(describe(row, instance.sleep(request.tier.unwrap_or(SleepTier::Paused)).await?))
+        Ok(describe(
+            row,
+            instance.sleep(request.tier.unwrap_or(SleepTier::Paused), Cause::Call).await?,
+        ))
     }
 
     /// Like [`rouse`], for a caller that has read the sandbox's row.
@@ -72,13 +76,22 @@ impl Control {
         project: ProjectId,
         instance: Instance,
     ) {
-        let mut limits = self.idle_limits.current.subscribe();
+        let mut limits = self.idle_limit_changed.subscribe();
         loop {
-            let of_project = limits.borrow_and_update().get(&project).copied();
+            limits.mark_unchanged();
+            let days =
+                self.tenants.lock().projects.get(&project).and_then(|it| it.delete_after_idle_days);
+            let of_project = days.map(|days| Duration::from_hours(24) * days.into());
             tokio::select! {
                 biased;
                 _ = limits.changed() => continue,
                 overslept = instance.overslept(of_project) => if overslept.is_none() { return },
+            }
+            // It may not have been told yet that its sleep is now a forced one.
+            if self.tenants.lock().check_cap(&project).is_err() {
+                self.put_down(&instance.id(), Bar::SpendCap);
+                tokio::time::sleep(RETRY_AFTER).await;
+                continue;
             }
             // On the heap, since every sandbox has this task and few come this far.
             let Err(error) = Box::pin(self.clone().delete_by_id(instance.id())).await else {

@@ -89,9 +89,7 @@ impl Control {
             }
             let (source, instance) = control.find(&caller, &sandbox).await?;
             let _running = control.running(&source, &instance).await?;
-            let Taken { snapshot, .. } = control.host.take_snapshot(&instance).await?;
             let settings = CreateSandbox {
-                snapshot: Some(snapshot.id.to_string()),
                 expires_at: source.settings.expires_at,
                 delete_after_idle_ms: source.settings.delete_after_idle_ms,
                 ..heritable(&source)
@@ -102,13 +100,18 @@ impl Control {
                 forked_from: Some(source.id.clone()),
                 ..source
             };
-            let another =
-                |_| SandboxRow { id: SandboxId::random(), created_at: now(), ..fork.clone() };
-            let (rows, origin) = (
-                (0..request.count.unwrap_or(1)).map(another).collect(),
-                Origin::Snapshot(snapshot),
-            );
-            control.record_and_launch(&caller, rows, Life::Kept, idempotency, origin, None).await
+            let another = |_| SandboxRow { id: SandboxId::random(), ..fork.clone() };
+            // First, so that a refusal costs the source no pause.
+            let mut admitted =
+                control.admit((0..request.count.unwrap_or(1)).map(another).collect())?;
+            let Taken { snapshot, .. } = control.host.take_snapshot(&instance).await?;
+            for row in &mut admitted.0 {
+                (row.settings.snapshot, row.created_at) = (Some(snapshot.id.to_string()), now());
+            }
+            let origin = Origin::Snapshot(snapshot);
+            control
+                .record_and_launch(&caller, admitted, Life::Kept, idempotency, origin, None)
+                .await
         });
         let forks =
             forks.await?.into_iter().map(|(row, instance)| view::describe(row, instance.status()));

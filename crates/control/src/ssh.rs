@@ -110,10 +110,8 @@ impl Control {
             return Err(Error::new(ErrorCode::Forbidden, message));
         }
         for project in projects {
-            if self.store.sandbox(&project, sandbox).await?.is_some()
-                && let Some(caller) = self.store.member_of(&project).await?
-            {
-                return Ok(caller);
+            if self.store.sandbox(&project, sandbox).await?.is_some() {
+                return Ok(Caller { project, key: None, only: None });
             }
         }
         Err(no_such_sandbox(sandbox))

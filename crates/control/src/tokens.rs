@@ -1,13 +1,15 @@
 //! Tokens: credentials for some uses of one sandbox.
 //!
 //! A token says what it is for, and is signed. So none is stored, and a link checks one without
-//! the database. The scopes are a bit each, and the expiry is in seconds since the Unix epoch.
+//! the database. It names the key that made it, and is revoked with that. The scopes are a bit each, and the expiry is in seconds since the Unix epoch.
 //!
 //! ```text
-//! glt1.PROJECT.SANDBOX.SCOPES.EXPIRY.SIGNATURE
+//! glt1.PROJECT.KEY.SANDBOX.SCOPES.EXPIRY.SIGNATURE
 //! ```
 
-use glac_types::{CreateToken, Error, ErrorCode, ProjectId, SandboxId, Scope, Timestamp, Token};
+use glac_types::{
+    ApiKeyId, CreateToken, Error, ErrorCode, ProjectId, SandboxId, Scope, Timestamp, Token,
+};
 
 use crate::{Caller, Control};
 
@@ -21,13 +23,25 @@ impl Control {
         request: CreateToken,
     ) -> Result<Token, Error> {
         let (row, _) = self.find(caller, sandbox).await?;
-        Ok(self.mint.issue(&row.project, &row.id, &request, Timestamp::now()))
+        let key = caller.key.as_ref().expect("tokens are made only over HTTP");
+        Ok(self.mint.issue((&row.project, key), &row.id, &request, Timestamp::now()))
+    }
+
+    /// `None` if this is not shaped like a token, and so may be a key.
+    pub(crate) fn read_token(&self, text: &str) -> Result<Option<Claims>, Error> {
+        let claims = self.mint.read(text)?;
+        if claims.as_ref().is_some_and(|it| self.tenants.lock().key(&it.key).is_none()) {
+            let message = "the key that made this token has been revoked; make a new one";
+            return Err(Error::new(ErrorCode::Unauthorized, message));
+        }
+        Ok(claims)
     }
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Claims {
     pub project: ProjectId,
+    pub key: ApiKeyId,
     pub sandbox: SandboxId,
     scopes: u8,
     pub expires_at: Timestamp,
@@ -62,9 +76,9 @@ impl Mint {
         Self(blake3::derive_key("glac sandbox tokens 1", secret))
     }
 
-    pub fn issue(
+    fn issue(
         &self,
-        project: &ProjectId,
+        (project, key): (&ProjectId, &ApiKeyId),
         sandbox: &SandboxId,
         request: &CreateToken,
         now: Timestamp,
@@ -72,13 +86,12 @@ impl Mint {
         let scopes = request.scopes.iter().fold(0, |all, scope| all | bit(*scope));
         // Rounded up, so that it lasts at least as long as was asked.
         let expiry = now.as_second() + 1 + i64::from(request.seconds());
-        let claims = format!("{FORMAT}.{project}.{sandbox}.{scopes}.{expiry}");
+        let claims = format!("{FORMAT}.{project}.{key}.{sandbox}.{scopes}.{expiry}");
         let token = format!("{claims}.{}", self.sign(&claims));
         Token { token, expires_at: Timestamp::from_second(expiry).expect("it is within a year") }
     }
 
-    /// `None` if this is not shaped like a token, and so may be a key.
-    pub fn read(&self, text: &str) -> Result<Option<Claims>, Error> {
+    fn read(&self, text: &str) -> Result<Option<Claims>, Error> {
         if text.split('.').next() != Some(FORMAT) {
             return Ok(None);
         }
@@ -94,10 +107,11 @@ impl Mint {
         let (claims, signature) = text.rsplit_once('.')?;
         // Hashes are compared in constant time.
         (blake3::Hash::from_hex(signature).ok()? == self.sign(claims)).then_some(())?;
-        let [_, project, sandbox, scopes, expiry] =
+        let [_, project, key, sandbox, scopes, expiry] =
             Vec::from_iter(claims.split('.')).try_into().ok()?;
         Some(Claims {
             project: project.parse().ok()?,
+            key: key.parse().ok()?,
             sandbox: sandbox.parse().ok()?,
             scopes: scopes.parse().ok()?,
             expires_at: Timestamp::from_second(expiry.parse().ok()?).ok()?,
@@ -124,7 +138,9 @@ mod tests {
 
     fn issued(at: Timestamp) -> String {
         let request = CreateToken { scopes: vec![Scope::Files], expires_in_seconds: None };
-        Mint::new(b"key").issue(&ProjectId::random(), &SandboxId::random(), &request, at).token
+        Mint::new(b"key")
+            .issue((&ProjectId::random(), &ApiKeyId::random()), &SandboxId::random(), &request, at)
+            .token
     }
 
     #[test]

@@ -1,7 +1,9 @@
 //! A sandbox's row, as its user sees it.
 
+use std::collections::BTreeMap;
+
 use glac_host::{BASE_IMAGE, Status};
-use glac_types::{CreateSandbox, Limits, Sandbox};
+use glac_types::{CreateSandbox, Limits, PRODUCT_LABEL, Sandbox};
 
 use crate::store::SandboxRow;
 
@@ -17,6 +19,13 @@ pub fn limits(CreateSandbox { limits, .. }: &CreateSandbox) -> Limits {
     }
 }
 
+/// Its user's, and the platform's.
+pub fn labels(settings: &CreateSandbox) -> BTreeMap<String, String> {
+    let mut labels = settings.metadata.clone();
+    labels.insert(PRODUCT_LABEL.into(), "sandbox".into());
+    labels
+}
+
 pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
     let project_network = row.settings.is_on_project_network();
     let sleep = row.settings.sleep_rules();
@@ -24,6 +33,7 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         hostname: row.settings.hostname.clone().unwrap_or_else(|| row.id.to_string()),
         image: image(&row.settings).into(),
         limits: limits(&row.settings),
+        metadata: labels(&row.settings),
         stop: row.settings.stop.effective(status.stop_signal()),
         id: row.id,
         created_at: row.created_at,
@@ -41,7 +51,6 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         ready: row.settings.ready,
         env: row.settings.env,
         secret_env: row.settings.secret_env,
-        metadata: row.settings.metadata,
         runtime: row.settings.runtime,
         public_ports: row.settings.public_ports.unwrap_or_default(),
         egress: row.settings.egress.unwrap_or_default().effective(),

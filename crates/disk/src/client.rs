@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::control::{FileId, Hello, Launcher, Request, VERSION};
 use crate::error::{Context, Error, Result};
 use crate::link::{Link, Supervisor};
-use crate::store::Listing;
+use crate::store::{Listing, Store};
 use crate::waits::Listeners;
 use crate::{fuse, log, server};
 
@@ -97,6 +97,11 @@ impl Disks {
     /// a descriptor or a mount of it.
     pub fn path(&self, disk: &str) -> PathBuf {
         self.0.dir.join(fuse::MOUNT_POINT).join(disk)
+    }
+
+    /// The space that the disk takes on top of the snapshot that it was made from.
+    pub fn own_bytes(&self, disk: &str) -> u64 {
+        Store::own_bytes(&self.0.dir, disk).unwrap_or_default()
     }
 
     /// Changes again and again while a write to the disk is waiting for room on the host.

@@ -5,6 +5,8 @@
 //! | `admin.key` | The operator's key |
 //! | `url` | Where the server listens, for local clients |
 //! | `lock` | Locked by whoever is using the folder, whose pid and descriptor it names |
+//! | `backup.lock` | Locked for as long as a backup is being made |
+//! | `restoring` | Exists until a restore has finished |
 //! | `server.log` | The log of a detached server |
 //! | `control/` | The database, the key to its secrets and tokens, and the SSH host key |
 //! | `host/` | Disks, templates, instances and their network |
@@ -16,8 +18,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
-use rustix::process::Pid;
+use anyhow::{Context, bail, ensure};
+use fs_err::os::unix::fs::OpenOptionsExt;
+use rustix::process::{Pid, Signal};
+
+/// Asks a server to let go of its folder until a backup is over.
+pub const STEP_ASIDE: Signal = Signal::USR1;
 
 #[derive(Debug)]
 pub struct DataDir(PathBuf);
@@ -36,6 +42,35 @@ impl DataDir {
             made.with_context(|| format!("creating {}", private.display()))?;
         }
         Ok(dir)
+    }
+
+    /// One that a server has used.
+    pub fn existing(path: &Path) -> anyhow::Result<Self> {
+        let is_ours = Self::at(path).host().is_dir();
+        ensure!(is_ours, "{} is not a Glac data folder; name one with --data-dir", path.display());
+        Self::create(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn restoring(&self) -> PathBuf {
+        self.0.join("restoring")
+    }
+
+    pub fn check_whole(&self) -> anyhow::Result<()> {
+        let path = self.0.display();
+        ensure!(
+            !self.restoring().exists(),
+            "a restore into {path} was cut short; run `glac host restore` again"
+        );
+        Ok(())
+    }
+
+    /// It is not locked yet.
+    pub fn backup_lock(&self) -> std::io::Result<fs_err::File> {
+        self.lock_file("backup.lock")
     }
 
     pub fn admin_key(&self) -> PathBuf {
@@ -60,9 +95,7 @@ impl DataDir {
 
     /// Takes the folder until the file is closed, waiting a while for its last user to let go.
     pub fn lock(&self, patience: Duration) -> anyhow::Result<fs_err::File> {
-        let mut options = fs_err::File::options();
-        let mut file =
-            options.write(true).create(true).truncate(false).open(self.0.join("lock"))?;
+        let mut file = self.lock_file("lock")?;
         let deadline = Instant::now() + patience;
         loop {
             match file.file().try_lock() {
@@ -80,6 +113,12 @@ impl DataDir {
             format!("{:<10} {:<10}\n", std::process::id(), file.as_raw_fd()).as_bytes(),
         )?;
         Ok(file)
+    }
+
+    /// Whoever can open it can lock it, so only its owner may.
+    fn lock_file(&self, name: &str) -> std::io::Result<fs_err::File> {
+        let mut options = fs_err::File::options();
+        options.write(true).create(true).truncate(false).mode(0o600).open(self.0.join(name))
     }
 
     /// The process that holds the lock.

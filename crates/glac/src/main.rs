@@ -1,5 +1,6 @@
 //! The `glac` program: the server, the commands that look after a host, and the client.
 
+mod backup;
 mod data_dir;
 mod detach;
 mod doctor;
@@ -53,6 +54,18 @@ enum Command {
 enum HostCommand {
     /// Save every sandbox, then end the server and all that belongs to its data folder
     Shutdown(DataOptions),
+    /// Copy the whole installation into a file; sandboxes and calls wait meanwhile
+    Backup {
+        file: PathBuf,
+        #[command(flatten)]
+        options: DataOptions,
+    },
+    /// Bring a backup back, into an empty data folder
+    Restore {
+        file: PathBuf,
+        #[command(flatten)]
+        options: DataOptions,
+    },
 }
 
 #[derive(Debug, Subcommand)]
@@ -99,6 +112,14 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Host(HostCommand::Shutdown(options)) => {
             require_root("host shutdown")?;
             runtime()?.block_on(shutdown::run(&options.resolve()?))?;
+        }
+        Command::Host(HostCommand::Backup { file, options }) => {
+            require_root("host backup")?;
+            runtime()?.block_on(backup::back_up(&options.resolve()?, &file))?;
+        }
+        Command::Host(HostCommand::Restore { file, options }) => {
+            require_root("host restore")?;
+            backup::restore(&options.resolve()?, &file)?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,11 +12,11 @@ use glac_control::{BaseSize, Control};
 use glac_gateway::Tls;
 use glac_platform::{BASE_IMAGE, Cache};
 use glac_vmm::{Accel, Vmm};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, WaitOptions, getrlimit, setrlimit, wait};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::data_dir::DataDir;
-use crate::settings::{Front, Mode, Settings, Ssh};
+use crate::data_dir::{DataDir, STEP_ASIDE};
+use crate::settings::{Front, LogFormat, Mode, Settings, Ssh};
 use crate::{detach, disk_server, setup};
 
 /// A server that was killed a moment ago may not have let go of the folder yet.
@@ -31,9 +33,13 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         return detach::start(&dir);
     }
 
-    let _lock = dir.lock(LOCK_PATIENCE)?;
-    start_logging(settings.log);
-    let doors = Doors::open(&settings.front)?;
+    start_logging(settings.log, settings.log_format);
+    let runtime = tokio::runtime::Runtime::new()?;
+    let _entered = runtime.enter();
+    // Before the lock, which is how a backup finds whom to signal.
+    let mut step_aside = signal(SignalKind::from_raw(STEP_ASIDE.as_raw()))?;
+    let (_lock, doors) = move_in(&dir, &settings.front)?;
+    let program = std::env::current_exe()?;
     // Each sandbox takes half a dozen descriptors.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
@@ -59,7 +65,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         dir: dir.host(),
         custom_kernel: settings.kernel,
         pool: settings.pool,
-        sleep: settings.sleep,
+        room: settings.room,
         network: settings.network,
         disk_server: disk_server()?,
         // By this name it is this very program, even once an upgrade has replaced the file.
@@ -72,7 +78,6 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         kernel,
     };
 
-    let runtime = tokio::runtime::Runtime::new()?;
     runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -80,11 +85,33 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
             failed = serve(&dir, doors, control, host) => failed?,
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+            _ = step_aside.recv() => {
+                // To the folder this is a crash, and to a service manager nothing at all.
+                let error = Command::new(program).args(std::env::args_os().skip(1)).exec();
+                tracing::error!("starting again for a backup: {error}");
+                std::process::exit(1)
+            }
         }
         tracing::info!("stopping; sandboxes keep running until `glac host shutdown`");
         // There is one way to stop, and it is the one that a crash takes: nothing is wound down.
         std::process::exit(0)
     })
+}
+
+/// Takes the folder and opens the doors. During a backup, callers queue at them until it is over.
+fn move_in(dir: &DataDir, front: &Front) -> anyhow::Result<(fs_err::File, Doors)> {
+    let backup = dir.backup_lock()?;
+    let mut doors = None;
+    if backup.file().try_lock_shared().is_err() {
+        doors = Some(Doors::open(front)?);
+        tracing::info!("waiting for a backup to end");
+        backup.file().lock_shared()?;
+        // The VMMs that it has ended were this process's children.
+        while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
+    }
+    let lock = dir.lock(LOCK_PATIENCE)?;
+    dir.check_whole()?;
+    Ok((lock, doors.map_or_else(|| Doors::open(front), Ok)?))
 }
 
 /// What the server listens on. It is taken first, so that a mistake shows before anything starts.
@@ -156,8 +183,12 @@ fn open_ssh(dir: &DataDir, listener: TcpListener, control: Arc<Control>) -> anyh
     Ok(())
 }
 
-pub fn start_logging(level: tracing::Level) {
+pub fn start_logging(level: tracing::Level, format: LogFormat) {
     let log = tracing_subscriber::fmt().with_max_level(level).with_target(false);
     // A log on a full disk must not take the server with it.
-    log.with_writer(std::io::stderr).log_internal_errors(false).init();
+    let log = log.with_writer(std::io::stderr).log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
 }

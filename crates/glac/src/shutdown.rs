@@ -7,23 +7,31 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::{Signal, kill_process};
 
 use crate::data_dir::DataDir;
 use crate::serve::start_logging;
+use crate::settings::LogFormat;
 
 pub async fn run(path: &Path) -> anyhow::Result<()> {
-    let is_ours = DataDir::at(path).host().is_dir();
-    ensure!(is_ours, "{} is not a Glac data folder; name one with --data-dir", path.display());
-    let dir = DataDir::create(path)?;
+    let next = match stop(&DataDir::existing(path)?, Signal::TERM).await?.1 {
+        0 => String::new(),
+        1 => " The next `glac serve` carries on with 1 saved sandbox.".into(),
+        n => format!(" The next `glac serve` carries on with {n} saved sandboxes."),
+    };
+    Ok(writeln!(io::stdout(), "Glac has stopped.{next}")?)
+}
+
+/// Sends the folder's server `signal`, and leaves nothing running. It gives the folder's lock, and
+/// how many sandboxes it has saved.
+pub async fn stop(dir: &DataDir, signal: Signal) -> anyhow::Result<(fs_err::File, usize)> {
     if let Some(server) = dir.user() {
         // It may have ended by itself since.
-        let _ = kill_process(server, Signal::TERM);
+        let _ = kill_process(server, signal);
     }
-    let _lock = dir.lock(Duration::from_secs(30))?;
-    start_logging(tracing::Level::WARN);
+    let lock = dir.lock(Duration::from_secs(30))?;
+    start_logging(tracing::Level::WARN, LogFormat::Text);
 
     let style = ProgressStyle::with_template("Saving sandboxes {bar:30} {pos}/{len}")?;
     let bar = ProgressBar::no_length().with_style(style);
@@ -33,10 +41,5 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
     };
     let saved = glac_host::shut_down(&dir.host(), crate::disk_server()?, on_progress).await;
     bar.finish_and_clear();
-    let next = match saved? {
-        0 => String::new(),
-        1 => " The next `glac serve` carries on with 1 saved sandbox.".into(),
-        n => format!(" The next `glac serve` carries on with {n} saved sandboxes."),
-    };
-    Ok(writeln!(io::stdout(), "Glac has stopped.{next}")?)
+    Ok((lock, saved?))
 }

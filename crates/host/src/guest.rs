@@ -33,6 +33,8 @@ const MOST_BREAKS: usize = 5;
 #[derive(Debug)]
 pub struct Guest {
     pub vm: Arc<Vm>,
+    /// The CPU time that it used as a spare.
+    pub spare_cpu: Duration,
     session: Session,
     /// Whether the agent has answered a greeting, since the last capture that cut the link.
     linked: watch::Receiver<bool>,
@@ -65,7 +67,7 @@ impl Guest {
                 }
             }
         });
-        Self { vm, session, linked, keepers }
+        Self { vm, spare_cpu: Duration::ZERO, session, linked, keepers }
     }
 
     pub fn agent(&self) -> Agent {

@@ -12,7 +12,9 @@ use futures_util::Stream;
 use glac_disk::Disks;
 use glac_net::Network;
 use glac_platform::{Cache, Kernel, PlatformImage};
-use glac_types::{Error, Image, ProjectId, SandboxId, SnapshotId, StopRequest, TemplateId};
+use glac_types::{
+    Cause, Error, Image, ProjectId, SandboxId, SleepTier, SnapshotId, StopRequest, TemplateId,
+};
 use glac_vmm::{Vm, Vmm};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
@@ -21,12 +23,13 @@ use tokio::time::sleep;
 use crate::error::{Failure, internal};
 use crate::guest::Guest;
 use crate::images::{ImageSource, Images, RootImage};
-use crate::instance::{Instance, InstanceSpec, Origin};
+use crate::instance::{Backing, Instance, InstanceSpec, Origin};
 use crate::kernel::GuestKernel;
 use crate::layout::Layout;
+use crate::memory::HostMemory;
 use crate::pool::{Pool, PoolSettings, Reservation, Spare, Stock};
+use crate::room::{self, Booking, Need, Room, RoomSettings};
 use crate::session::Session;
-use crate::sleep::{Room, SleepSettings};
 use crate::snapshots::{Snapshot, Snapshots, Taken};
 use crate::templates::{BuildReport, Recipe, Templates};
 use crate::{OnProgress, stored};
@@ -43,7 +46,7 @@ pub struct Config {
     pub disk_server: glac_disk::Launcher,
     pub unpacker: glac_image::Launcher,
     pub pool: PoolSettings,
-    pub sleep: SleepSettings,
+    pub room: RoomSettings,
     pub network: glac_net::Settings,
 }
 
@@ -58,8 +61,10 @@ pub struct Wanted {
 #[derive(Debug)]
 pub struct Host {
     shared: Arc<Shared>,
-    instances: Mutex<HashMap<SandboxId, Instance>>,
+    instances: Arc<Instances>,
 }
+
+type Instances = Mutex<HashMap<SandboxId, Instance>>;
 
 /// What all of a host's instances draw on.
 #[derive(Debug)]
@@ -111,7 +116,7 @@ impl Host {
             templates: Templates::default(),
             snapshots: Snapshots::default(),
             pool: Pool::new(config.pool),
-            room: Room::new(config.sleep, cores),
+            room: Room::new(config.room, layout.clone(), cores),
             boots: Semaphore::new(cores),
             copies: Semaphore::new(2 * cores),
             garbage: Arc::default(),
@@ -137,7 +142,8 @@ impl Host {
         tokio::spawn(watch_disk_server(shared.clone()));
         tokio::spawn(Pool::tend(shared.clone()));
 
-        let host = Self { shared, instances: Mutex::default() };
+        let host = Self { shared, instances: Arc::default() };
+        tokio::spawn(relieve(host.shared.clone(), host.instances.clone()));
         for id in wanted.snapshots {
             match Snapshots::open(&host.shared, &id).context("opening a snapshot")? {
                 Some(snapshot) => host.keep_snapshot(snapshot),
@@ -166,6 +172,7 @@ impl Host {
         spec: InstanceSpec,
         origin: Origin,
         spare: Option<Reservation>,
+        backing: Backing,
     ) -> Instance {
         let spare = spare.and_then(Reservation::redeem);
         if spare.is_some() {
@@ -174,7 +181,8 @@ impl Host {
         }
         let mut instances = self.instances.lock();
         let entry = instances.entry(spec.id.clone());
-        entry.or_insert_with(|| Instance::launch(self.shared.clone(), spec, origin, spare)).clone()
+        let launch = || Instance::launch(self.shared.clone(), spec, origin, spare, backing);
+        entry.or_insert_with(launch).clone()
     }
 
     pub fn instance(&self, id: &SandboxId) -> Option<Instance> {
@@ -236,7 +244,35 @@ impl Host {
         self.shared.pool.count(name)
     }
 
-    /// Refuses if the host could not start anything new.
+    /// Finds room for a new instance with this much memory.
+    pub fn book(&self, memory_bytes: u64) -> Result<Booking, Error> {
+        self.shared.room.book(memory_bytes, Need::Everything)
+    }
+
+    pub fn describe(&self) -> glac_types::Host {
+        let Shared { room, layout, vmm, cores, .. } = &*self.shared;
+        let (memory, booked) = (HostMemory::read().unwrap_or_default(), room.booked());
+        let disk = layout.space().unwrap_or_default();
+        glac_types::Host {
+            name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            vmm: vmm.fingerprint().into(),
+            cores: *cores as u32,
+            running_instances: booked.instances,
+            memory_total_bytes: memory.total,
+            memory_available_bytes: memory.available,
+            memory_reserved_bytes: booked.bytes,
+            memory_capacity_bytes: room.settings.capacity(memory),
+            disk_total_bytes: disk.total,
+            disk_available_bytes: disk.available,
+        }
+    }
+
+    /// How many spares all templates have.
+    pub fn spares(&self) -> usize {
+        self.shared.pool.total()
+    }
+
+    /// Refuses if the host's disk is full.
     pub fn check_room(&self) -> Result<(), Error> {
         self.shared.layout.check_room().map_err(Into::into)
     }
@@ -319,6 +355,22 @@ async fn collect_garbage(shared: Arc<Shared>) {
         let _ = tokio::time::timeout(Duration::from_secs(3600), shared.garbage.notified()).await;
         // Many removals in a row share one pass.
         sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Saves running instances, the largest first, for as long as the host is running out of memory.
+async fn relieve(shared: Arc<Shared>, instances: Arc<Instances>) {
+    loop {
+        sleep(room::CHECK_EVERY).await;
+        if !shared.room.is_running_out() || shared.layout.check_room().is_err() {
+            continue;
+        }
+        let all = Vec::from_iter(instances.lock().values().cloned());
+        let sized = all.into_iter().filter_map(|it| Some((it.running_bytes()?, it)));
+        let Some((_, largest)) = sized.max_by_key(|(bytes, _)| *bytes) else { continue };
+        tracing::warn!(sandbox = %largest.id(), "saving it, since the host is out of memory");
+        // Its owner has logged the cause of a failure.
+        let _ = largest.sleep(SleepTier::Saved, Cause::NoCapacity).await;
     }
 }
 

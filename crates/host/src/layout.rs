@@ -13,6 +13,7 @@
 //! instances/ID/
 //!     record.json         its image, once it has a disk; why it failed, if it did
 //!     nap.json            exists while it sleeps: since when, and what is to wake it
+//!     forced              exists while that sleep is one that was forced on it
 //!     commands/           records and output
 //!     run/                exists while a VM may: the VMM's own folder, and `ready`
 //!     saved/              a capture that matches the disk
@@ -30,7 +31,17 @@ use glac_types::{ProjectId, SandboxId};
 use crate::error::HostDiskFull;
 
 /// Below this much free space nothing new is started, and paused guests stay so.
-const ROOM_BYTES: u64 = 64 << 20;
+pub(crate) const ROOM_BYTES: u64 = 64 << 20;
+
+/// What a backup leaves out: it is of one machine, and is made again where it is missing.
+pub const OF_THE_MACHINE: [&str; 6] = [
+    "disks/mnt",
+    "disks/drafts",
+    "disks/server.log",
+    "network/namespace",
+    "network/network.json",
+    "scratch",
+];
 
 #[derive(Debug, Clone)]
 pub(crate) struct Layout(PathBuf);
@@ -100,9 +111,21 @@ impl Layout {
     }
 
     pub fn check_room(&self) -> Result<(), HostDiskFull> {
-        let free = rustix::fs::statvfs(&self.0).map(|space| space.f_bavail * space.f_frsize);
-        if free.is_ok_and(|free| free < ROOM_BYTES) { Err(HostDiskFull) } else { Ok(()) }
+        let is_full = self.space().is_ok_and(|space| space.available < ROOM_BYTES);
+        if is_full { Err(HostDiskFull) } else { Ok(()) }
     }
+
+    pub fn space(&self) -> io::Result<Space> {
+        let it = rustix::fs::statvfs(&self.0)?;
+        Ok(Space { total: it.f_blocks * it.f_frsize, available: it.f_bavail * it.f_frsize })
+    }
+}
+
+/// Of the file system that the folder is on, in bytes.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Space {
+    pub total: u64,
+    pub available: u64,
 }
 
 #[derive(Debug, Clone)]
@@ -115,6 +138,10 @@ impl InstanceDir {
 
     pub fn nap(&self) -> PathBuf {
         self.0.join("nap.json")
+    }
+
+    pub fn forced(&self) -> PathBuf {
+        self.0.join("forced")
     }
 
     pub fn commands(&self) -> PathBuf {

@@ -20,11 +20,13 @@ mod locks;
 mod memory;
 mod pool;
 mod ports;
+mod room;
 mod service;
 mod session;
 mod shutdown;
 mod sleep;
 mod snapshots;
+mod sponsor;
 mod stored;
 mod templates;
 
@@ -36,13 +38,15 @@ pub use glac_net::{Member, Policy};
 pub use glac_platform::{BASE_IMAGE, is_platform_name};
 pub use host::{Config, Host, Wanted};
 pub use images::{ImageSource, RootImage};
-pub use instance::{Instance, InstanceSpec, Origin, Running, Status};
+pub use instance::{Backing, Instance, InstanceSpec, Origin, Running, Status};
 pub use pool::{PoolSettings, Reservation};
 pub use ports::Ports;
+pub use room::{Booking, RoomSettings};
 pub use service::Service;
 pub use shutdown::shut_down;
-pub use sleep::{Claim, SleepSettings, Tunnel};
+pub use sleep::{Claim, Tunnel};
 pub use snapshots::{Snapshot, Taken};
+pub use sponsor::{Arrival, Holding, News, Reading, Sponsor, State};
 pub use templates::{BuildReport, Recipe, Startup};
 
 /// Is told how a start or a pull is getting on.

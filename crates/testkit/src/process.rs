@@ -27,6 +27,13 @@ impl Process {
         Some(value.trim().into())
     }
 
+    /// The CPU time that it has used, in hundredths of a second.
+    pub fn ticks(self) -> u64 {
+        let stat = self.read("stat");
+        let fields = stat.rsplit(')').next().unwrap().split_whitespace();
+        fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    }
+
     /// Whether it has a file open with `name` in its path.
     pub fn holds(self, name: &str) -> bool {
         let descriptors = fs::read_dir(self.path("fd")).into_iter().flatten().flatten();

@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 
 use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::http::{Reply, SendRequest};
 use crate::{Sandbox, patience};
@@ -126,18 +126,13 @@ impl Server {
         std::fs::read_to_string(self.data_dir.join("admin.key")).unwrap().trim().into()
     }
 
-    /// Puts a second project into the database, since no call makes one, and gives its key.
-    pub fn add_project(&self) -> &'static str {
-        let (key, id) = ("the-key-of-another-project", "prj-00000000000000000002");
-        let hash = blake3::hash(key.as_bytes());
-        let rows = format!(
-            "INSERT INTO projects VALUES ('{id}', 'other', 'default', 0, NULL);
-             INSERT INTO api_keys VALUES ('{hash}', '{id}', 'member', 0);"
-        );
-        let mut sqlite = Command::new("sqlite3");
-        sqlite.args(["-cmd", ".timeout 60000"]).arg(self.data_dir.join("control/glac.db"));
-        crate::output_of(sqlite.arg(rows));
-        key
+    /// Makes a project, with a name of its own, and gives a key to it.
+    pub fn add_project(&self) -> String {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let name = format!("other-{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        self.post("/v1/projects", json!({"name": name})).expect(201);
+        let made = self.post(&format!("/v1/projects/{name}/keys"), json!({})).expect(201);
+        made["key"].as_str().unwrap().into()
     }
 
     pub fn log(&self) -> String {
@@ -186,6 +181,11 @@ impl Server {
     }
 
     #[track_caller]
+    pub fn patch(&self, path: &str, body: Value) -> Reply {
+        self.request(Method::PATCH, path).json(&body).reply()
+    }
+
+    #[track_caller]
     pub fn delete(&self, path: &str) -> Reply {
         self.request(Method::DELETE, path).reply()
     }
@@ -214,7 +214,9 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("The server's log:\n{}", self.log());
+            let log = self.log();
+            let lines = Vec::from_iter(log.lines().filter(|line| !line.contains("status=200")));
+            eprintln!("The server's log:\n{}", lines.join("\n"));
         }
         self.clean_up();
     }

@@ -12,6 +12,9 @@ pub const MAX_ENV_BYTES: usize = 256 << 10;
 /// The most labels that a sandbox may have.
 pub const MAX_LABELS: usize = 64;
 
+/// The label that the platform gives each instance.
+pub const PRODUCT_LABEL: &str = "product";
+
 const MAX_LABEL_KEY_BYTES: usize = 128;
 const MAX_LABEL_VALUE_BYTES: usize = 4096;
 
@@ -113,7 +116,7 @@ pub(crate) fn environment(
 }
 
 pub(crate) fn metadata(labels: &BTreeMap<String, String>) -> Result<(), Error> {
-    if labels.contains_key("product") {
+    if labels.contains_key(PRODUCT_LABEL) {
         let message = "the label `product` is reserved; choose another key";
         return Err(Error::new(ErrorCode::ReservedMetadata, message).with_field("metadata.product"));
     }
@@ -136,6 +139,14 @@ pub(crate) fn metadata(labels: &BTreeMap<String, String>) -> Result<(), Error> {
         })?;
     }
     Ok(())
+}
+
+pub(crate) fn dollars(field: &str, amount: Option<f64>) -> Result<(), Error> {
+    require(
+        amount.is_none_or(|amount| (0.0..=1e9).contains(&amount)),
+        field,
+        || "must be from 0 to 1,000,000,000 dollars",
+    )
 }
 
 pub(crate) fn expires_at(time: Option<&Timestamp>) -> Result<(), Error> {

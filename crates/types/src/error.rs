@@ -68,6 +68,7 @@ pub enum ErrorCode {
     NotFound,
     MethodNotAllowed,
     NameTaken,
+    InUse,
     CommandLost,
     CommandEnded,
     SandboxFailed,
@@ -108,6 +109,7 @@ impl ErrorCode {
             Self::NotFound => 404,
             Self::MethodNotAllowed => 405,
             Self::NameTaken
+            | Self::InUse
             | Self::CommandLost
             | Self::CommandEnded
             | Self::SandboxFailed

@@ -93,6 +93,10 @@ id! {
     /// An SSH key's id: `key-` and 20 characters of `a-z0-9`.
     SshKeyId, "key-"
 }
+id! {
+    /// An API key's id: `key-` and 20 characters of `a-z0-9`.
+    ApiKeyId, "key-"
+}
 
 /// Random bytes from the kernel, fit for keys.
 pub fn random_bytes() -> [u8; 32] {

@@ -5,11 +5,14 @@
 //! plain serde and tolerate them, so that an older client works with a newer server.
 
 mod access;
+mod account;
 mod check;
 mod command;
 mod egress;
 mod error;
+mod event;
 mod file;
+mod host;
 mod id;
 mod image;
 mod output;
@@ -28,13 +31,17 @@ mod signal;
 mod sleep;
 mod snapshot;
 mod template;
+mod usage;
 
 pub use access::*;
-pub use check::{MAX_ENV_BYTES, MAX_LABELS};
+pub use account::*;
+pub use check::{MAX_ENV_BYTES, MAX_LABELS, PRODUCT_LABEL};
 pub use command::*;
 pub use egress::*;
 pub use error::*;
+pub use event::*;
 pub use file::*;
+pub use host::*;
 pub use id::*;
 pub use image::*;
 pub use jiff::Timestamp;
@@ -54,3 +61,4 @@ pub use signal::*;
 pub use sleep::*;
 pub use snapshot::*;
 pub use template::*;
+pub use usage::*;

@@ -34,6 +34,7 @@ pub struct Sandbox {
     pub env: BTreeMap<String, String>,
     /// Variables and the names of their secrets. The values are never shown.
     pub secret_env: BTreeMap<String, String>,
+    /// Its labels, and the platform's `product`.
     pub metadata: BTreeMap<String, String>,
     pub limits: Limits,
     pub hostname: String,

@@ -179,6 +179,13 @@ impl Capture {
         self.manifest.changes.iter().map(|extent| extent.end - extent.start).sum()
     }
 
+    /// The space that it takes, without a base that it shares.
+    pub fn own_bytes(&self) -> u64 {
+        let names = [CHANGES, DEVICES].into_iter().chain(self.manifest.base_is_own.then_some(BASE));
+        let files = names.filter_map(|name| self.dir.join(name).metadata().ok());
+        files.map(|file| file.blocks() * 512).sum()
+    }
+
     pub(crate) fn maker(&self) -> &Maker {
         &self.manifest.maker
     }

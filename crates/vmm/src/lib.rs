@@ -19,6 +19,7 @@ mod jail;
 mod memory;
 mod monitor;
 mod passing;
+mod probe;
 mod process;
 mod qemu;
 mod run_dir;
@@ -36,6 +37,7 @@ pub use cgroup::check_cgroups;
 pub use choice::{Choice, VmmChoice};
 pub use cmdline::kernel_options;
 pub use memory::GuestMemory;
+pub use probe::Probe;
 pub use vm::{Condition, Paused, Vm};
 
 use crate::capture::{Base, Maker};

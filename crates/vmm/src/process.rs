@@ -11,6 +11,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
@@ -114,6 +115,11 @@ impl Process {
     /// Names it, and its namespaces.
     pub fn handle(&self) -> BorrowedFd<'_> {
         self.pidfd.as_fd()
+    }
+
+    pub fn has_exited(&self) -> bool {
+        let mut readable = [PollFd::new(&*self.pidfd, PollFlags::IN)];
+        rustix::event::poll(&mut readable, Some(&Default::default())) == Ok(1)
     }
 
     pub async fn exited(&self) {

@@ -21,7 +21,7 @@ use crate::memory::GuestMemory;
 use crate::monitor::{Monitor, Serial};
 use crate::process::Process;
 use crate::run_dir::RunDir;
-use crate::{Interval, Priority, cgroup, if_present};
+use crate::{Interval, Priority, Probe, cgroup, if_present};
 
 /// What has befallen a VM, as opposed to what it was told to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,7 @@ pub struct Vm {
     pub(crate) monitor: Monitor,
     pub(crate) interval: Interval,
     process: Process,
+    started_at: SystemTime,
     console: Arc<Mutex<Console>>,
     condition: watch::Sender<Condition>,
     /// Held while the guest must not run.
@@ -72,6 +73,7 @@ impl Vm {
     }
 
     pub(crate) async fn attach(dir: RunDir, process: Process) -> anyhow::Result<Self> {
+        let started_at = fs_err::metadata(dir.process_record())?.modified()?;
         let condition = watch::Sender::new(Condition::Fine);
         let console = Arc::new(Mutex::new(Console::default()));
         let stalled = condition.clone();
@@ -86,6 +88,7 @@ impl Vm {
             monitor,
             interval: Interval::Skipped,
             process,
+            started_at,
             console,
             condition,
             stillness,
@@ -196,14 +199,8 @@ impl Vm {
         cgroup::set_priority(&self.dir.cgroup_record(), priority)
     }
 
-    /// The host memory that it shares with no other VM.
-    pub fn private_bytes(&self) -> io::Result<u64> {
-        let statm = fs_err::read_to_string(format!("/proc/{}/statm", self.process.pid()))?;
-        let pages: Vec<u64> = statm.split(' ').filter_map(|field| field.parse().ok()).collect();
-        let [_, resident, shared, ..] = pages[..] else {
-            return Err(io::ErrorKind::InvalidData.into());
-        };
-        Ok(resident.saturating_sub(shared) * rustix::param::page_size() as u64)
+    pub fn probe(&self) -> Probe {
+        Probe { process: self.process.clone(), started_at: self.started_at }
     }
 
     /// Adds to an error what the guest's console and the VMM last said.

@@ -45,7 +45,8 @@ async fn get_port_link(
 
 /// Make a token for one sandbox
 ///
-/// It is sent in place of a key, and works until it expires or the sandbox is deleted.
+/// It is sent in place of a key, and works until it expires, the sandbox is deleted or the key
+/// that made it is revoked.
 #[utoipa::path(post, path = "/v1/sandboxes/{id}/tokens", tag = "network", params(InSandbox),
     request_body = CreateToken, responses((status = CREATED, body = Token)))]
 async fn create_token(

@@ -1,28 +1,28 @@
 //! The routes, by subject.
 
 mod access;
+mod accounts;
 mod commands;
+mod events;
 mod files;
 mod images;
-mod project;
+mod projects;
 mod sandboxes;
 mod secrets;
+mod server;
 mod snapshots;
 mod templates;
 mod terminal;
+mod usage;
 
-use axum::Json;
-use serde::Serialize;
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use crate::Shared;
 
 type Routes = OpenApiRouter<Shared>;
 
 pub fn all() -> Routes {
-    Routes::new()
-        .routes(routes!(health))
+    server::routes()
         .merge(sandboxes::routes())
         .merge(commands::routes())
         .merge(terminal::routes())
@@ -32,7 +32,10 @@ pub fn all() -> Routes {
         .merge(templates::routes())
         .merge(images::routes())
         .merge(secrets::routes())
-        .merge(project::routes())
+        .merge(projects::routes())
+        .merge(accounts::routes())
+        .merge(usage::routes())
+        .merge(events::routes())
 }
 
 /// A route's sandbox.
@@ -65,18 +68,4 @@ struct ById {
 struct Named {
     /// Its name, percent-encoded as one segment.
     name: String,
-}
-
-#[derive(Serialize, utoipa::ToSchema)]
-struct Health {
-    /// Always `ok`.
-    status: &'static str,
-    /// The server's version.
-    version: &'static str,
-}
-
-/// Check that the server is up
-#[utoipa::path(get, path = "/healthz", tag = "server", responses((status = OK, body = Health)))]
-async fn health() -> Json<Health> {
-    Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION") })
 }

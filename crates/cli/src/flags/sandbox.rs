@@ -163,6 +163,8 @@ impl UpdateFlags {
     pub(crate) fn request(self, current: &Sandbox) -> Result<UpdateSandbox> {
         let mut draft = self.common.file()?;
         let variables = self.common.variables()?;
+        let mut labels = current.metadata.clone();
+        labels.remove(glac_types::PRODUCT_LABEL);
         for (field, entries, set, unset) in [
             ("env", &current.env, &variables, &self.unset_env),
             (
@@ -171,7 +173,7 @@ impl UpdateFlags {
                 &self.changeable.secret_env,
                 &self.unset_secret_env,
             ),
-            ("metadata", &current.metadata, &self.changeable.label, &self.unset_label),
+            ("metadata", &labels, &self.changeable.label, &self.unset_label),
         ] {
             if !set.is_empty() || !unset.is_empty() {
                 draft.set(field, (!draft.has(field)).then_some(entries));
@@ -183,7 +185,7 @@ impl UpdateFlags {
         draft.extend("env", variables);
         draft.set("name", self.unset_name.then_some(Value::Null));
         self.changeable.write(&mut draft);
-        ensure!(!draft.0.is_empty(), "nothing to change; see `glac sandboxes update --help`");
+        ensure!(!draft.is_empty(), "nothing to change; see `glac sandboxes update --help`");
         draft.finish()
     }
 }

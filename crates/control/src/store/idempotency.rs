@@ -3,7 +3,7 @@
 use glac_types::{ProjectId, Timestamp};
 use sqlx::{Any, Transaction, query};
 
-use super::{Result, Store, now};
+use super::{Result, Statement, Store, now};
 
 #[derive(Debug, Clone)]
 pub struct Idempotency {
@@ -40,6 +40,24 @@ impl Store {
         .bind(made.join(","))
         .bind(now().as_microsecond());
         Ok((note.execute(&mut *transaction).await?.rows_affected() > 0).then_some(transaction))
+    }
+
+    /// Makes one thing with one statement, which inserts nothing if the name is taken.
+    pub(super) async fn make(
+        &self,
+        project: &ProjectId,
+        idempotency: Option<&Idempotency>,
+        made: &str,
+        insert: Statement,
+    ) -> Result<Inserted> {
+        let Some(mut transaction) = self.begin_making(project, idempotency, &[made]).await? else {
+            return Ok(Inserted::KeyTaken);
+        };
+        if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
+            return Ok(Inserted::NameTaken);
+        }
+        transaction.commit().await?;
+        Ok(Inserted::Yes)
     }
 
     /// The hash of the request that used this key, and the ids of what it made.

@@ -1,14 +1,17 @@
 //! The database. Its SQL keeps to what SQLite and PostgreSQL both understand.
 
+mod accounts;
 mod idempotency;
 mod images;
+mod keys;
+mod ledger;
 mod originals;
 mod projects;
 mod sandboxes;
 mod secrets;
 mod ssh_keys;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::io;
 use std::path::Path;
@@ -17,21 +20,27 @@ use anyhow::Context;
 use glac_types::{Error, Timestamp};
 pub use idempotency::{Idempotency, Inserted};
 pub use images::ImageRow;
+pub use keys::KeyRow;
+pub use ledger::UsageScope;
 pub use originals::{Kind, OriginalRow};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+pub use projects::ProjectRow;
 pub use sandboxes::{Life, SandboxRow, Updated};
 use sqlx::any::{AnyPoolOptions, AnyRow};
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, Executor, Row, SqlSafeStr};
 
 /// Applied in order, once each. One that has been released never changes.
-const MIGRATIONS: [(&str, &str); 3] = [
+const MIGRATIONS: [(&str, &str); 4] = [
     ("initial", include_str!("../../migrations/0001_initial.sql")),
     ("ssh keys", include_str!("../../migrations/0002_ssh_keys.sql")),
     ("idle days", include_str!("../../migrations/0003_idle_days.sql")),
+    ("tenants", include_str!("../../migrations/0004_tenants.sql")),
 ];
 
 const SQLITE_FULL: &str = "13";
+
+type Statement = sqlx::query::Query<'static, sqlx::Any, sqlx::any::AnyArguments>;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -50,7 +59,9 @@ impl StoreError {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        if error.is_disk_full() {
+        if error.0.as_database_error().is_some_and(|error| error.is_foreign_key_violation()) {
+            Self::not_found("the project has been deleted")
+        } else if error.is_disk_full() {
             glac_host::internal(io::Error::from(io::ErrorKind::StorageFull))
         } else {
             glac_host::internal(error)
@@ -63,6 +74,8 @@ pub struct Store {
     readers: AnyPool,
     /// SQLite has one writer at a time. Queueing for it here is quicker than its sleeping retries.
     writer: AnyPool,
+    /// For reads that may take long, and must hold up no others.
+    reporters: AnyPool,
 }
 
 impl Store {
@@ -82,19 +95,20 @@ impl Store {
         };
         let opening = || format!("opening the database {}", path.display());
         let writer = pool(1).await.with_context(opening)?;
-        migrate(&writer).await.with_context(opening)?;
-        Ok(Self { readers: pool(4).await.with_context(opening)?, writer })
+        migrate(&writer, &MIGRATIONS).await.with_context(opening)?;
+        let (readers, reporters) = tokio::try_join!(pool(4), pool(2)).with_context(opening)?;
+        Ok(Self { readers, writer, reporters })
     }
 }
 
-async fn migrate(pool: &AnyPool) -> anyhow::Result<()> {
-    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+async fn migrate(pool: &AnyPool, known: &[(&'static str, &'static str)]) -> anyhow::Result<()> {
+    let migrations = (1..).zip(known.iter().copied()).map(|(version, (name, sql))| {
         Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
     });
     match Migrator::with_migrations(migrations.collect()).run(pool).await {
         Err(sqlx::migrate::MigrateError::VersionMissing(version)) => anyhow::bail!(
             "a later Glac has brought it to version {version}, and this one knows {}",
-            MIGRATIONS.len()
+            known.len()
         ),
         migrated => Ok(migrated?),
     }
@@ -114,6 +128,10 @@ where
 
 fn time(row: &AnyRow, column: &str) -> Result<Timestamp> {
     Ok(Timestamp::from_microsecond(row.try_get(column)?).map_err(sqlx::Error::decode)?)
+}
+
+fn count(row: &AnyRow, column: &str) -> Result<Option<u32>> {
+    Ok(row.try_get::<Option<i64>, _>(column)?.map(|count| count as u32))
 }
 
 fn json(value: &impl serde::Serialize) -> String {

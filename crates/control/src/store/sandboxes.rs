@@ -172,13 +172,6 @@ impl Store {
         list.fetch_all(&self.readers).await?.iter().map(sandbox).collect()
     }
 
-    /// Removes the row of a deleted sandbox, once nothing else is left of it.
-    pub async fn forget_sandbox(&self, id: &SandboxId) -> Result<()> {
-        let delete = query("DELETE FROM sandboxes WHERE id = $1 AND life = 'deleted'");
-        delete.bind(id.as_str()).execute(&self.writer).await?;
-        Ok(())
-    }
-
     pub async fn next_expiry(&self) -> Result<Option<Timestamp>> {
         let first =
             "SELECT expires_at FROM sandboxes WHERE expires_at IS NOT NULL ORDER BY 1 LIMIT 1";

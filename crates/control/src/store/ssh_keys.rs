@@ -14,11 +14,6 @@ impl Store {
         key: &SshKey,
         idempotency: Option<&Idempotency>,
     ) -> Result<Inserted> {
-        let Some(mut transaction) =
-            self.begin_making(project, idempotency, &[key.id.as_str()]).await?
-        else {
-            return Ok(Inserted::KeyTaken);
-        };
         let insert =
             query("INSERT INTO ssh_keys VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING")
                 .bind(key.id.as_str())
@@ -27,11 +22,7 @@ impl Store {
                 .bind(&key.public_key)
                 .bind(&key.fingerprint)
                 .bind(key.created_at.as_microsecond());
-        if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
-            return Ok(Inserted::NameTaken);
-        }
-        transaction.commit().await?;
-        Ok(Inserted::Yes)
+        self.make(project, idempotency, key.id.as_str(), insert).await
     }
 
     /// By its id, name or fingerprint, which cannot look alike.

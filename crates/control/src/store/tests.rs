@@ -2,7 +2,7 @@ use glac_types::{CreateSandbox, ProjectId, SandboxId};
 
 use super::*;
 
-pub(super) async fn open() -> (tempfile::TempDir, Store, ProjectId) {
+pub async fn open() -> (tempfile::TempDir, Store, ProjectId) {
     let dir = tempfile::Builder::new().prefix("odd ?name#%41 ").tempdir().unwrap();
     let store = Store::open_sqlite(&dir.path().join("glac.db")).await.unwrap();
     assert!(dir.path().join("glac.db").exists());
@@ -81,8 +81,28 @@ async fn a_new_operator_key_replaces_the_old() {
     for hash in ["old", "new", "new"] {
         store.set_operator_key(&project, hash).await.unwrap();
     }
-    assert!(store.key_holder("old").await.unwrap().is_none());
-    assert_eq!(store.key_holder("new").await.unwrap().unwrap().project, project);
+    let [key] = &store.all_keys().await.unwrap()[..] else { panic!("not one key") };
+    assert_eq!((&*key.hash, &key.project, key.is_operator), ("new", &project, true));
+}
+
+#[tokio::test]
+async fn a_database_from_before_plans_had_limits_keeps_its_projects_and_keys() {
+    let (dir, project, hash) = (tempfile::tempdir().unwrap(), ProjectId::random(), "0a".repeat(32));
+    let path = dir.path().join("glac.db");
+    sqlx::any::install_default_drivers();
+    let old = AnyPool::connect(&format!("sqlite:{}?mode=rwc", path.display())).await.unwrap();
+    migrate(&old, &MIGRATIONS[..3]).await.unwrap();
+    let rows = format!(
+        "INSERT INTO projects VALUES ('{project}', 'default', 'default', 5, 30);
+         INSERT INTO api_keys VALUES ('{hash}', '{project}', 'operator', 5)"
+    );
+    old.execute(sqlx::AssertSqlSafe(rows)).await.unwrap();
+    old.close().await;
+
+    let store = Store::open_sqlite(&path).await.unwrap();
+    let (projects, keys) = (store.all_projects().await.unwrap(), store.all_keys().await.unwrap());
+    assert_eq!((&projects[0].id, projects[0].delete_after_idle_days), (&project, Some(30)));
+    assert_eq!((&keys[0].hash, keys[0].is_operator), (&hash, true));
 }
 
 #[tokio::test]

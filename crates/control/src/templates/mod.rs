@@ -131,7 +131,9 @@ impl Control {
         }
         let mut settings = self.complete(&caller, request).await?;
         usable(self.origin(&caller.project, &settings).await)?;
-        self.host.check_room()?;
+        self.tenants.lock().check_cap(&caller.project)?;
+        // Its build is not counted as running, but is not begun where a sandbox would not be.
+        drop(self.host.book(limits(&settings).memory_bytes)?);
 
         let name = settings.name.take();
         let details = TemplateDetails { settings, image: None, was_built: false, failure: None };

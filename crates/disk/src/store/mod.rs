@@ -18,6 +18,7 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -82,6 +83,11 @@ impl Store {
     /// Makes the store's folders, if they are missing.
     pub fn prepare(dir: &Path) -> Result<()> {
         Ok(Folder::at(dir).make()?)
+    }
+
+    /// The space that a disk's layer takes. Any process may ask.
+    pub fn own_bytes(dir: &Path, name: &str) -> Result<u64> {
+        Ok(fs_err::metadata(Folder::at(dir).layer(name)?)?.blocks() * 512)
     }
 
     pub fn open(dir: &Path, epoch: Epoch) -> Result<Self> {

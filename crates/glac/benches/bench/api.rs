@@ -52,12 +52,7 @@ impl<'a> Api<'a> {
 
     /// Waits until the server has done all that it does in the background.
     pub fn until_quiet(&self) {
-        let ticks = |process: &Process| {
-            let stat = process.read("stat");
-            let fields = stat.rsplit(')').next().unwrap().split_whitespace();
-            fields.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>()
-        };
-        let used = || self.server.processes().iter().map(ticks).sum::<u64>();
+        let used = || self.server.processes().into_iter().map(Process::ticks).sum::<u64>();
         loop {
             let before = used();
             std::thread::sleep(Duration::from_millis(200));

@@ -10,7 +10,7 @@ use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use glac_control::BaseSize;
-use glac_host::{PoolSettings, SleepSettings};
+use glac_host::{PoolSettings, RoomSettings};
 use glac_types::MIN_MEMORY_BYTES;
 use glac_vmm::{AccelChoice, Choice, VmmChoice};
 use serde::Deserialize;
@@ -151,6 +151,14 @@ struct Options {
     #[arg(long, env = "GLAC_MEMORY_RESERVE", value_name = "SIZE")]
     #[serde(alias = "memory-reserve")]
     memory_reserve: Option<String>,
+    /// The most that the sizes of running sandboxes may come to [default: four times the host's]
+    #[arg(long, env = "GLAC_MEMORY_CAPACITY", value_name = "SIZE")]
+    #[serde(alias = "memory-capacity")]
+    memory_capacity: Option<String>,
+    /// With less disk free, no sandbox is made [default: a twentieth of the disk, up to 4G]
+    #[arg(long, env = "GLAC_DISK_RESERVE", value_name = "SIZE")]
+    #[serde(alias = "disk-reserve")]
+    disk_reserve: Option<String>,
     /// Run in the background, logging to server.log in the data folder
     #[arg(long, env = "GLAC_DETACH", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -158,6 +166,18 @@ struct Options {
     /// The least important messages to log [default: info]
     #[arg(long, env = "GLAC_LOG", value_name = "error|warn|info|debug")]
     log: Option<String>,
+    /// How each line of the log is written [default: text]
+    #[arg(long, env = "GLAC_LOG_FORMAT")]
+    #[serde(alias = "log-format")]
+    log_format: Option<LogFormat>,
+}
+
+#[derive(Debug, Clone, Copy, Default, ValueEnum, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Deserialize)]
@@ -186,9 +206,10 @@ pub struct Settings {
     pub kernel: Option<PathBuf>,
     pub base_size: Option<BaseSize>,
     pub pool: PoolSettings,
-    pub sleep: SleepSettings,
+    pub room: RoomSettings,
     pub mode: Mode,
     pub log: tracing::Level,
+    pub log_format: LogFormat,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -281,7 +302,7 @@ impl ServeOptions {
                     given.pool_idle_seconds.or(file.pool_idle_seconds).unwrap_or(900).into(),
                 ),
             },
-            sleep: SleepSettings {
+            room: RoomSettings {
                 save_after: Duration::from_secs(
                     given.save_after_seconds.or(file.save_after_seconds).unwrap_or(60).into(),
                 ),
@@ -289,6 +310,11 @@ impl ServeOptions {
                     "--memory-reserve",
                     given.memory_reserve.or(file.memory_reserve),
                 )?,
+                memory_capacity: size(
+                    "--memory-capacity",
+                    given.memory_capacity.or(file.memory_capacity),
+                )?,
+                disk_reserve: size("--disk-reserve", given.disk_reserve.or(file.disk_reserve))?,
             },
             mode: match (self.detached, given.detach.or(file.detach)) {
                 (true, _) => Mode::Detached,
@@ -296,6 +322,7 @@ impl ServeOptions {
                 (false, _) => Mode::Foreground,
             },
             log: tracing::Level::from_str(&log).with_context(|| format!("--log {log:?}"))?,
+            log_format: given.log_format.or(file.log_format).unwrap_or_default(),
         })
     }
 }

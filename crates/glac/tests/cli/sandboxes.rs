@@ -55,7 +55,7 @@ fn flags_override_the_fields_of_a_file() {
     user.write("fields.json", fields.to_string());
     let flags = "-m 128M --name filed -l b=2 --no-wait --json";
     let created = user.json(&format!("glac sandboxes create --from - {flags} <fields.json"));
-    assert_eq!(created["metadata"], json!({"a": "1", "b": "2"}));
+    assert_eq!(created["metadata"], json!({"a": "1", "b": "2", "product": "sandbox"}));
     user.ok("glac sandboxes exec filed true; glac sandboxes delete filed");
 
     for (content, reason) in [("{\"nmae\": 1}", "nmae"), ("{\n,", "line 2"), ("[]", "object")] {
@@ -73,7 +73,7 @@ fn an_update_changes_what_it_names_and_keeps_the_rest() {
         "glac sandboxes update new -e C=3 --unset-env A --unset-label a --unset-name \
          --expires-at never --stop-signal INT --stop-timeout 1 --json",
     );
-    assert_eq!(updated["metadata"], json!({"b": "2"}));
+    assert_eq!(updated["metadata"], json!({"b": "2", "product": "sandbox"}));
     assert_eq!(updated["stop"], json!({"signal": "SIGINT", "grace_ms": 1000}));
     assert!(updated["name"].is_null() && updated["expires_at"].is_null());
     assert_eq!(user.ok("glac sandboxes exec $box 'echo $A-$B-$C'"), "-2-3");
@@ -128,7 +128,7 @@ fn what_belongs_to_a_later_feature_is_refused_by_name() {
         ("sandboxes create $small --disk 20G", 1, "disk"),
         ("templates build --name app .", 2, "build"),
         ("cubes list", 2, "cubes"),
-        ("host backup file", 2, "backup"),
+        ("hosts drain a", 2, "drain"),
     ] {
         let said = user.run(&format!("glac {words}")).expect(code).stderr;
         assert!(said.contains(name) && said.contains("not supported yet"), "{said}");

@@ -44,7 +44,7 @@ pub fn token(sandbox: &Sandbox, scopes: &[&str]) -> String {
 
 /// The key of a second project on the shared server.
 pub fn other_key() -> &'static str {
-    static KEY: OnceLock<&str> = OnceLock::new();
+    static KEY: OnceLock<String> = OnceLock::new();
     KEY.get_or_init(|| World::shared().server.add_project())
 }
 

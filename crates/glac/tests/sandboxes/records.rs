@@ -32,7 +32,7 @@ fn a_sandbox_shows_its_fields_and_their_defaults() {
     assert_has(&shown, json!({"image": "glac/base", "image_digest": image["digest"]}));
     assert_has(&shown, json!({"status": "running", "name": null, "hostname": sandbox.id}));
     assert_has(&shown, json!({"failure": null, "failure_code": null, "sleep_tier": null}));
-    assert_has(&shown, json!({"env": {}, "metadata": {}, "expires_at": null}));
+    assert_has(&shown, json!({"env": {}, "metadata": {"product": "sandbox"}, "expires_at": null}));
     assert_eq!(shown["stop"], json!({"signal": "SIGTERM", "grace_ms": 10_000}));
     assert_eq!(shown["limits"]["disk_bytes"], 8u64 << 30);
     assert_eq!(shown["limits"]["vcpus"].to_string(), sandbox.sh("nproc"));
@@ -65,13 +65,14 @@ fn a_patch_leaves_absent_keys_alone_and_null_means_none() {
     let sandbox = small_with(json!({"name": "patched", "env": {"A": "a"}, "metadata": labels}));
     sandbox.settled();
     let changed = sandbox.patch(json!({"env": {"B": "b"}, "stop": {"grace_ms": 5}})).expect(200);
+    let labels = json!({"team": "a", "product": "sandbox"});
     assert_has(&changed, json!({"name": "patched", "env": {"B": "b"}, "metadata": labels}));
     assert_eq!(changed["stop"], json!({"signal": "SIGTERM", "grace_ms": 5}));
     assert_eq!(sandbox.sh("tool"), "image b image");
 
     sandbox.patch(json!({"name": null, "env": null, "metadata": null, "stop": null})).expect(200);
     let cleared = sandbox.get();
-    assert_has(&cleared, json!({"name": null, "env": {}, "metadata": {}}));
+    assert_has(&cleared, json!({"name": null, "env": {}, "metadata": {"product": "sandbox"}}));
     assert_eq!(cleared["stop"]["grace_ms"], 10_000);
     sandbox.server.get("/v1/sandboxes/patched").expect_error(404, "not_found");
 }

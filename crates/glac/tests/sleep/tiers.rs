@@ -43,10 +43,12 @@ fn paused_it_uses_no_cpu_and_saved_it_has_no_process_or_device() {
 #[test]
 fn a_host_that_is_short_of_memory_saves_at_once_and_refuses_to_wake() {
     let world = World::unstarted();
-    world.serve(&["--save-after-seconds", "9999", "--memory-reserve", "100T"]);
+    world.serve(&[]);
     let sandbox = running(world.small(sleepless(json!({}))));
     mark(&sandbox);
-    leave(&sandbox);
+    sandbox.sleep("paused");
+    world.server.end_with(libc::SIGKILL);
+    world.serve(&["--save-after-seconds", "9999", "--memory-reserve", "100T"]);
     until_tier(&sandbox, "saved");
     let refusal = sandbox.post("/run", json!({"command": "true"})).expect_error(503, "no_capacity");
     assert_eq!(

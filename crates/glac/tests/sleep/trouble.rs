@@ -100,7 +100,7 @@ fn a_full_host_disk_refuses_a_save_or_a_wake_and_loses_nothing() {
     cramped::make_room(&server);
     sandbox.sleep("saved");
     cramped::fill(&server);
-    sandbox.post("/run", json!({"command": "true"})).expect_error(507, "disk_full");
+    sandbox.post("/run", json!({"command": "true"})).expect_error(503, "no_capacity");
     cramped::make_room(&server);
     assert_carried_on(&sandbox);
 }

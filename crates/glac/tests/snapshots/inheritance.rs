@@ -82,7 +82,7 @@ fn a_requests_keys_go_on_top_and_reach_new_commands_only() {
         "name": "on-top",
         "env": {"A": "source", "C": "plain", "E": "new"},
         "secret_env": {"B": "overlaid", "D": "overlaid"},
-        "metadata": {"kept": "source", "replaced": "copy"},
+        "metadata": {"kept": "source", "replaced": "copy", "product": "sandbox"},
         "stop": {"signal": "SIGINT", "grace_ms": 7},
         "expires_at": "2998-01-01T00:00:00Z",
     });

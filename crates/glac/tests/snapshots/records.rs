@@ -129,7 +129,7 @@ fn an_unknown_snapshot_or_source_is_not_found() {
 
 #[test]
 fn another_project_can_neither_see_nor_copy_nor_delete() {
-    let (source, key) = (small(), shared().add_project());
+    let (source, key) = (small(), &shared().add_project());
     let snapshot = Snapshot::with(&source, json!({"name": "private"}));
     let stranger = |method, path: &str| shared().anonymous(method, path).bearer_auth(key);
 

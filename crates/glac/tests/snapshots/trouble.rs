@@ -38,9 +38,8 @@ fn a_snapshot_that_runs_out_of_room_at_any_step_leaves_nothing_and_its_source_ru
     let vmm = source.vmm();
 
     fill(&server);
-    for call in ["/snapshots", "/fork"] {
-        source.post(call, json!({})).expect_error(507, "disk_full");
-    }
+    source.post("/snapshots", json!({})).expect_error(507, "disk_full");
+    source.post("/fork", json!({})).expect_error(503, "no_capacity");
 
     // Enough to begin, then enough for the memory, and in the end for the disk as well.
     let mut refusals = 0;

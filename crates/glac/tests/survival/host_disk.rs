@@ -87,7 +87,7 @@ fn a_full_host_refuses_new_things_and_deleting_makes_room() {
     let archive = fs::read(TestImage::empty().archive("oci-archive")).unwrap();
     fill(&server);
 
-    server.post("/v1/sandboxes", json!({"image": "small"})).expect_error(507, "disk_full");
+    server.post("/v1/sandboxes", json!({"image": "small"})).expect_error(503, "no_capacity");
     import(&server, "other", archive.clone()).expect_error(507, "disk_full");
     assert_eq!(list(&server, "sandboxes").len(), 2);
 

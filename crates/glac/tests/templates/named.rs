@@ -69,7 +69,7 @@ fn a_requests_keys_go_on_top_and_reach_the_service_at_its_next_boot() {
     }));
     let expected = json!({
         "env": {"A": "own", "S": "plain"}, "secret_env": {"B": "site", "T": "site"},
-        "metadata": {"team": "a", "tier": "c"}, "stop": {"signal": "SIGKILL", "grace_ms": 0},
+        "metadata": {"team": "a", "tier": "c", "product": "sandbox"}, "stop": {"signal": "SIGKILL", "grace_ms": 0},
         "hostname": "own", "expires_at": "2200-01-01T00:00:00Z",
     });
     assert_has(&sandbox.get(), expected);

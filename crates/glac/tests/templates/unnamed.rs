@@ -67,7 +67,7 @@ fn sandboxes_share_one_boot_until_its_template_is_evicted_which_does_not_affect_
 #[test]
 fn projects_share_no_template_and_no_spare_even_of_a_platform_image() {
     let server = own_server(&[]);
-    let key = server.add_project();
+    let key = &server.add_project();
     let as_other = |method, path: &str| server.anonymous(method, path).bearer_auth(key);
     let fields = small(json!({"image": "glac/base"}));
     let ours = running(&server, fields.clone());

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use glac_net::Place;
 use glac_protocol::message::Shutdown;
-use glac_types::{Error, FailureCode, SandboxId};
+use glac_types::{Cause, Error, FailureCode, SandboxId};
 use glac_vmm::Purpose;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::gauge::Gauge;
 use super::lifecycle::{Job, Why};
 use super::{InstanceSpec, Origin, Status};
 use crate::capture::Shot;
@@ -23,8 +24,10 @@ use crate::host::Shared;
 use crate::images::RootImage;
 use crate::layout::InstanceDir;
 use crate::pool::Spare;
+use crate::room::Booking;
 use crate::session::{Agent, Session};
 use crate::sleep::{Demand, Idle, Nap};
+use crate::sponsor::{News, Sponsor};
 use crate::stored;
 
 /// How long past its grace a guest that is being deleted may take to say that it has stopped.
@@ -46,6 +49,11 @@ pub struct Jobs {
     pub nap: Mutex<Option<Nap>>,
     /// What it was before it was handed out, until its first job takes that over.
     pub spare: Mutex<Option<Spare>>,
+    pub sponsor: Arc<dyn Sponsor>,
+    pub booking: Mutex<Option<Booking>>,
+    pub gauge: Arc<Gauge>,
+    /// Why the job under way is waking it, if that is not for a call.
+    pub wanted_by: Mutex<Option<Cause>>,
 }
 
 #[derive(Debug)]
@@ -90,6 +98,15 @@ impl Life {
         }
     }
 
+    /// Of an instance that is asleep, and stays so.
+    pub fn left_asleep(self) -> Outcome {
+        match self {
+            Self::None => Outcome::OnDisk,
+            Self::Guest(guest) => Outcome::Paused(guest),
+            Self::Saved(session) => Outcome::Saved(session),
+        }
+    }
+
     pub fn into_guest(self) -> Guest {
         let Self::Guest(guest) = self else { unreachable!("this job begins only with a VM") };
         guest
@@ -118,6 +135,9 @@ impl Jobs {
         interrupt: CancellationToken,
     ) -> Outcome {
         let outcome = match job {
+            Job::Start | Job::Wake { .. } if let Err(refusal) = self.admit() => {
+                life.left_asleep().postponed(refusal)
+            }
             Job::Recover => self.recover(&interrupt).await.unwrap_or_else(|error| {
                 let message = internal(error.context(self.id.clone())).message;
                 Outcome::Failed(Failure { code: FailureCode::BootFailed, message })
@@ -166,7 +186,9 @@ impl Jobs {
     /// Notes, for its user too, why it will boot from its disk.
     pub async fn lose_memory(&self, error: &anyhow::Error) {
         tracing::warn!(sandbox = %self.id, "it will boot from its disk: {error:#}");
-        let memory_lost = Some(error.root_cause().to_string());
+        let reason = error.root_cause().to_string();
+        self.sponsor.hear(News::MemoryLost(reason.clone()));
+        let memory_lost = Some(reason);
         self.status.send_modify(|status| status.memory_lost = memory_lost.clone());
         // If this cannot be kept, the log still has it.
         if let Ok(record) = self.record() {
@@ -231,6 +253,7 @@ impl Jobs {
 
     /// A failure here is met again, and reported, by whichever job comes next.
     pub async fn clear_run(&self) {
+        self.gauge.detach();
         if let Err(error) = self.dir.run().destroy().await {
             tracing::error!(sandbox = %self.id, "{error:#}");
         }

@@ -68,6 +68,12 @@ pub enum Request {
     Remove,
 }
 
+impl Request {
+    fn is_to_run(self) -> bool {
+        matches!(self, Self::Use | Self::Capture | Self::Restart)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Event {
     /// The job has done what it could, and left the instance in this phase.
@@ -166,6 +172,28 @@ impl<W> Lifecycle<W> {
 
     pub fn is_doomed(&self) -> bool {
         self.doomed
+    }
+
+    /// Whether a request is one to ask leave to run for, since it will not be refused anyway.
+    pub fn needs_leave(&self, request: Request) -> bool {
+        let is_refused = self.doomed || matches!(decide(self.phase, request), Verdict::Refuse(_));
+        request.is_to_run() && !is_refused
+    }
+
+    /// Whether a request to sleep is waiting to be begun.
+    pub fn is_to_sleep(&self) -> bool {
+        let is_beginning = self.phase == Phase::Busy(Job::Pause { asked: true });
+        !is_beginning && self.waiting.iter().any(|(it, _)| matches!(it, Request::Sleep(_)))
+    }
+
+    /// Whether its guest does not run, and nothing under way or waiting is to make it.
+    pub fn is_at_rest(&self) -> bool {
+        use Phase::*;
+        let is_still = matches!(
+            self.phase,
+            Paused | Saved | OnDisk | Failed | Gone | Busy(Job::Save | Job::Remove)
+        );
+        is_still && !self.waiting.iter().any(|(request, _)| request.is_to_run())
     }
 
     pub fn request(&mut self, request: Request, waiter: W) -> Vec<Effect<W>> {

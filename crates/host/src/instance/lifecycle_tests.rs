@@ -145,7 +145,9 @@ fn outcomes(job: Job) -> &'static [Event] {
         Job::Pause { .. } => &[Finished(Paused), Finished(Running), Postponed(Running)],
         Job::Save => &[Finished(Saved), Finished(Running), Postponed(Running)],
         Job::Start => &[Finished(Running), Finished(Failed), Postponed(OnDisk)],
-        Job::Wake { .. } => &[Finished(Running), Finished(OnDisk), Postponed(Saved)],
+        Job::Wake { .. } => {
+            &[Finished(Running), Finished(OnDisk), Postponed(Saved), Postponed(Paused)]
+        }
         Job::Stop(_) => &[Finished(OnDisk)],
         Job::Remove => &[Finished(Gone), Postponed(OnDisk)],
     }
@@ -202,6 +204,15 @@ fn a_call_cuts_a_save_short_and_the_sleep_that_asked_for_it_is_not_begun_again()
 }
 
 #[test]
+fn a_call_that_waits_for_a_save_keeps_its_leave_to_run() {
+    let mut world = World::in_phase(Phase::Paused);
+    world.ask(Request::Sleep(SleepTier::Saved));
+    assert!(world.lifecycle.is_at_rest());
+    world.ask(Request::Use);
+    assert!(!world.lifecycle.is_at_rest());
+}
+
+#[test]
 fn a_failed_save_is_reported_to_whoever_asked_and_to_no_caller() {
     let mut world = World::in_phase(Phase::Paused);
     world.ask(Request::Sleep(SleepTier::Saved));
@@ -238,5 +249,6 @@ proptest! {
         }
         world.drain();
         prop_assert_eq!(world.answers.len(), world.asked.len());
+        prop_assert_eq!(world.lifecycle.is_at_rest(), world.lifecycle.phase() != Phase::Running);
     }
 }

@@ -1,8 +1,10 @@
 //! An instance: a handle for everyone, and one task that alone changes it.
 //!
 //! [`lifecycle`] decides, [`owner`] and [`vigil`] wait, and [`jobs`] does the work, with [`start`],
-//! [`sleep`] and [`recovery`].
+//! [`sleep`] and [`recovery`]. [`admission`] gets it leave to run, and [`gauge`] measures it.
 
+mod admission;
+mod gauge;
 mod jobs;
 mod lifecycle;
 mod owner;
@@ -17,12 +19,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use glac_net::{Addresses, Network, Place, Policy};
 use glac_types::{
-    Error, ExecId, Limits, Progress, Runtime, SandboxId, SandboxStatus, SleepRules, SleepTier,
-    StopRequest,
+    Cause, Error, ExecId, Limits, Progress, Runtime, Sample, SandboxId, SandboxStatus, SleepRules,
+    SleepTier, StopRequest,
 };
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use self::gauge::Gauge;
 pub(crate) use self::jobs::keep_disk;
 use self::jobs::{CaptureOrder, Jobs};
 use self::lifecycle::Request;
@@ -37,10 +40,12 @@ use crate::host::Shared;
 use crate::images::RootImage;
 use crate::pool::Spare;
 use crate::ports::Ports;
+use crate::room::Booking;
 use crate::service::Service;
 use crate::session::Agent;
 use crate::sleep::{Claim, Demand, Idle, Usage, instant_of};
 use crate::snapshots::Snapshot;
+use crate::sponsor::Sponsor;
 use crate::templates::Recipe;
 
 /// However short its limit is, an instance is not found to have overslept this soon after a call.
@@ -72,6 +77,13 @@ pub enum Origin {
     Missing(Error),
 }
 
+/// Who answers for an instance and, if it is new, the room that was found for it.
+#[derive(Debug)]
+pub struct Backing {
+    pub sponsor: Arc<dyn Sponsor>,
+    pub booking: Option<Booking>,
+}
+
 /// How an instance is.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Status {
@@ -92,6 +104,7 @@ pub struct Status {
     /// Whether `image` was fetched by this server, rather than read from the instance's record.
     fetched: bool,
     woken_at: Option<Instant>,
+    is_forced: bool,
 }
 
 impl Status {
@@ -111,6 +124,7 @@ pub struct Instance {
     place: Arc<Place>,
     network: Arc<Network>,
     demand: Arc<Demand>,
+    gauge: Arc<Gauge>,
 }
 
 impl Instance {
@@ -119,7 +133,9 @@ impl Instance {
         spec: InstanceSpec,
         origin: Origin,
         spare: Option<Spare>,
+        Backing { sponsor, booking }: Backing,
     ) -> Self {
+        let (id, dir) = (spec.id.clone(), host.layout.instance(&spec.id));
         let (requests, inbox) = mpsc::unbounded_channel();
         let (network, place) = (host.network.clone(), host.network.place(spec.id.as_str()));
         place.want(spec.generation, spec.policy.clone());
@@ -130,6 +146,7 @@ impl Instance {
             awake_because: None,
             awake_connections: 0,
             woken_at: None,
+            is_forced: dir.forced().exists(),
             addresses: place.addresses(),
             progress: None,
             failure: None,
@@ -139,7 +156,7 @@ impl Instance {
             fetched: false,
         });
         let demand = Arc::new(Demand::new(spec.generation, spec.sleep.clone()));
-        let (id, dir) = (spec.id.clone(), host.layout.instance(&spec.id));
+        let gauge = Arc::new(Gauge::new(id.clone(), host.disks.clone(), sponsor.clone()));
         // A copy that was cut short is made again, and so may a spare be. A reader of its old
         // commands would wait forever.
         let is_settled = spare.is_none() && dir.record().exists();
@@ -159,9 +176,13 @@ impl Instance {
             idle: Idle::new(Instant::now()).into(),
             nap: Mutex::default(),
             spare: Mutex::new(spare),
+            sponsor,
+            booking: booking.into(),
+            gauge: gauge.clone(),
+            wanted_by: Mutex::default(),
         };
         tokio::spawn(owner::own(Arc::new(jobs), inbox));
-        Self { requests, status, spec, origin, commands, place, network, demand }
+        Self { requests, status, spec, origin, commands, place, network, demand, gauge }
     }
 
     pub fn id(&self) -> SandboxId {
@@ -213,11 +234,12 @@ impl Instance {
         self.demand.set_rules(generation, rules);
     }
 
-    /// Puts it to sleep, and says how it was then.
-    pub async fn sleep(&self, tier: SleepTier) -> Result<Status, Error> {
+    /// Puts it to sleep, and says how it was then. With any cause but a call, this sleep is one that
+    /// it never [oversleeps](Self::overslept), even if it had begun before.
+    pub async fn sleep(&self, tier: SleepTier, cause: Cause) -> Result<Status, Error> {
         let (answer, answered) = oneshot::channel();
         self.requests
-            .send((Request::Sleep(tier), Waiter::Sleeper(answer)))
+            .send((Request::Sleep(tier), Waiter::Sleeper(answer, cause)))
             .map_err(|_| deleted())?;
         Ok(self.with_demand(answered.await.map_err(|_| deleted())??))
     }
@@ -227,7 +249,9 @@ impl Instance {
     pub async fn overslept(&self, otherwise: Option<Duration>) -> Option<()> {
         let mut status = self.status.clone();
         loop {
-            let since = status.borrow_and_update().sleeping_since;
+            let since = Some(status.borrow_and_update())
+                .filter(|now| !now.is_forced)
+                .and_then(|now| now.sleeping_since);
             let limit = |rules: &SleepRules| {
                 let limit = rules.delete_after.or(otherwise)?;
                 // A call that waits on it, or that was refused its wake, shows that it is wanted.
@@ -241,6 +265,21 @@ impl Instance {
                 () = self.demand.until(limit) => return Some(()),
             }
         }
+    }
+
+    /// Gives its sponsor a reading, if it has a VM. Its samples are taken from these calls too.
+    pub fn take_reading(&self) {
+        self.gauge.read();
+    }
+
+    pub fn samples(&self) -> Vec<Sample> {
+        self.gauge.samples()
+    }
+
+    /// The host memory that it alone takes, if it is running.
+    pub(crate) fn running_bytes(&self) -> Option<u64> {
+        let is_running = self.status.borrow().status == SandboxStatus::Running;
+        is_running.then(|| self.gauge.memory_bytes())?
     }
 
     pub fn is_public(&self, port: u16) -> bool {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use glac_types::{Error, ErrorCode, SandboxStatus, SleepTier};
+use glac_types::{Cause, Error, ErrorCode, SandboxStatus, SleepTier};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -16,8 +16,9 @@ use super::Status;
 use super::jobs::{CaptureOrder, Jobs, Life, Outcome};
 use super::lifecycle::{Effect, Event, Job, Lifecycle, Phase, Refusal, Request, Why};
 use crate::error::deleted;
+use crate::room::{Booking, Turn};
 use crate::session::Agent;
-use crate::sleep::Turn;
+use crate::sponsor::{Arrival, News, State};
 
 /// How long after a failed wake a timer, a key or a packet brings another attempt.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -27,7 +28,7 @@ pub enum Waiter {
     /// It is given the agent, if the guest is running.
     Caller(oneshot::Sender<Result<Option<Agent>, Error>>),
     /// It is told how the instance was when it had fallen asleep, since it may wake at once.
-    Sleeper(oneshot::Sender<Result<Status, Error>>),
+    Sleeper(oneshot::Sender<Result<Status, Error>>, Cause),
     Capture(CaptureOrder),
 }
 
@@ -35,7 +36,7 @@ impl Waiter {
     fn refuse(self, error: Error) {
         match self {
             Self::Caller(answer) => drop(answer.send(Err(error))),
-            Self::Sleeper(answer) => drop(answer.send(Err(error))),
+            Self::Sleeper(answer, _) => drop(answer.send(Err(error))),
             Self::Capture(order) => drop(order.answer.send(Err(error.into()))),
         }
     }
@@ -47,7 +48,7 @@ enum Happening {
     GuestDied(anyhow::Error),
     Idle,
     Ripe(Turn),
-    Wanted,
+    Wanted(Cause),
 }
 
 struct Owner {
@@ -62,6 +63,10 @@ struct Owner {
     /// Why the last job was postponed, or why the instance failed.
     setback: Error,
     retry_at: Option<Instant>,
+    /// Why the job under way was begun, and when.
+    begun: (Cause, Instant),
+    /// Why it has been told to sleep, if no call has asked for that.
+    forced_by: Option<Cause>,
 }
 
 pub async fn own(jobs: Arc<Jobs>, mut inbox: mpsc::UnboundedReceiver<(Request, Waiter)>) {
@@ -73,6 +78,8 @@ pub async fn own(jobs: Arc<Jobs>, mut inbox: mpsc::UnboundedReceiver<(Request, W
         turn: None,
         setback: deleted(),
         retry_at: None,
+        begun: (Cause::Recovery, Instant::now()),
+        forced_by: None,
         jobs,
         lifecycle,
     };
@@ -89,6 +96,7 @@ pub async fn own(jobs: Arc<Jobs>, mut inbox: mpsc::UnboundedReceiver<(Request, W
         };
         let effects = owner.decide(happening);
         owner.publish();
+        owner.vacate_if_at_rest();
         owner.carry_out(effects);
     }
 }
@@ -103,11 +111,10 @@ impl Owner {
             if let Some(at) = retry_at {
                 sleep_until(at).await;
             }
-            match &agent {
+            Happening::Wanted(match &agent {
                 Some(agent) => jobs.until_wanted(agent).await,
-                None => jobs.place.porter().mail().await,
-            }
-            Happening::Wanted
+                None => jobs.place.porter().mail().map(|()| Cause::Packet).await,
+            })
         };
         match (self.lifecycle.phase(), &mut self.life, &agent) {
             (Phase::Running, Life::Guest(guest), Some(agent)) => tokio::select! {
@@ -116,7 +123,7 @@ impl Owner {
                 () = jobs.until_idle(agent) => Happening::Idle,
             },
             (Phase::Paused, Life::Guest(guest), _) => {
-                let ripe = jobs.until_ripe(guest.vm.private_bytes().unwrap_or_default());
+                let ripe = jobs.until_ripe(guest.vm.probe().private_bytes().unwrap_or_default());
                 tokio::select! {
                     biased;
                     reason = guest.ended() => Happening::GuestDied(reason),
@@ -131,16 +138,13 @@ impl Owner {
 
     fn decide(&mut self, happening: Happening) -> Vec<Effect<Waiter>> {
         let event = match happening {
-            Happening::Asked(request, waiter) => {
-                // A guest that cannot write could not be stopped without losing what it holds.
-                let would_stop = matches!(request, Request::Restart | Request::Sleep(_));
-                let agent = would_stop.then(|| self.life.agent()).flatten();
-                if let Some(Err(full)) = agent.map(|agent| agent.check_room()) {
-                    waiter.refuse(full.into());
+            Happening::Asked(request, waiter) => match self.vet(request, &waiter) {
+                Ok(()) => return self.lifecycle.request(request, waiter),
+                Err(refusal) => {
+                    waiter.refuse(refusal);
                     return Vec::new();
                 }
-                return self.lifecycle.request(request, waiter);
-            }
+            },
             Happening::GuestDied(reason) => {
                 tracing::info!(sandbox = %self.jobs.id, "{reason:#}");
                 Event::GuestDied
@@ -150,8 +154,14 @@ impl Owner {
                 self.turn = Some(turn);
                 Event::Ripe
             }
-            Happening::Wanted => Event::Wanted,
+            Happening::Wanted(cause) => {
+                *self.jobs.wanted_by.lock() = Some(cause);
+                Event::Wanted
+            }
             Happening::JobEnded(Outcome::Postponed(outcome, error)) => {
+                if self.lifecycle.phase() == Phase::Busy(Job::Save) {
+                    self.begun.0 = Cause::FailedSave;
+                }
                 let phase = self.take_in(*outcome);
                 self.jobs.place.porter().drop_mail();
                 self.setback = error;
@@ -161,6 +171,24 @@ impl Owner {
             Happening::JobEnded(outcome) => Event::Finished(self.take_in(outcome)),
         };
         self.lifecycle.event(event)
+    }
+
+    /// Refuses a request for the reasons that its lifecycle knows nothing of.
+    fn vet(&mut self, request: Request, waiter: &Waiter) -> Result<(), Error> {
+        // A guest that cannot write could not be stopped without losing what it holds.
+        let would_stop = matches!(request, Request::Restart | Request::Sleep(_));
+        if would_stop && let Some(agent) = self.life.agent() {
+            agent.check_room()?;
+        }
+        if let Waiter::Sleeper(_, cause) = waiter
+            && *cause != Cause::Call
+        {
+            self.forced_by = Some(*cause);
+            self.jobs.set_forced(true);
+            // So that whoever wants it from now on has to find room for it anew.
+            *self.jobs.booking.lock() = None;
+        }
+        if self.lifecycle.needs_leave(request) { self.jobs.admit() } else { Ok(()) }
     }
 
     fn take_in(&mut self, outcome: Outcome) -> Phase {
@@ -182,20 +210,73 @@ impl Owner {
             }
             Outcome::Postponed(outcome, _) => return self.take_in(*outcome),
         };
+        if !self.lifecycle.is_doomed() && self.lifecycle.phase() != Phase::Capturing {
+            self.report();
+        }
         self.rested
+    }
+
+    /// Tells its sponsor how the last job has left it.
+    fn report(&mut self) {
+        let jobs = &self.jobs;
+        match &self.life {
+            Life::Guest(guest) => jobs.gauge.attach(guest),
+            _ => jobs.gauge.weigh(&jobs.dir),
+        }
+        let state = match self.rested {
+            Phase::Running => State::Running,
+            Phase::Paused => State::Paused,
+            Phase::Saved => State::Saved,
+            Phase::Failed => State::Failed,
+            _ => State::Disk,
+        };
+        if state == State::Running {
+            jobs.occupy();
+            jobs.booking.lock().iter_mut().for_each(Booking::has_started);
+            if !self.lifecycle.is_to_sleep() {
+                self.forced_by = None;
+                jobs.set_forced(false);
+            }
+        }
+        let cause = jobs.wanted_by.lock().take().unwrap_or(self.begun.0);
+        let failure = jobs.status.borrow().failure.as_ref().map(|failure| failure.code);
+        let arrival = Arrival { state, cause, took: self.begun.1.elapsed(), failure };
+        jobs.sponsor.hear(News::Reached(arrival));
+    }
+
+    fn cause_of(&self, job: Job) -> Cause {
+        match job {
+            Job::Recover => Cause::Recovery,
+            Job::Pause { asked: false } => Cause::Idle,
+            Job::Pause { .. } | Job::Stop(Why::Sleep) => self.forced_by.unwrap_or(Cause::Call),
+            Job::Stop(Why::Died) => Cause::Guest,
+            Job::Stop(Why::Restart) => Cause::Restart,
+            Job::Start if self.begun.0 == Cause::Restart => Cause::Restart,
+            _ => Cause::Call,
+        }
+    }
+
+    /// After its status says that it sleeps, and before whoever asked for that is told.
+    fn vacate_if_at_rest(&self) {
+        // A save that is being cut short ends with the guest running.
+        let is_turning = self.job.as_ref().is_some_and(|(_, interrupt)| interrupt.is_cancelled());
+        if self.lifecycle.is_at_rest() && !is_turning {
+            self.jobs.vacate();
+        }
     }
 
     fn carry_out(&mut self, effects: Vec<Effect<Waiter>>) {
         for effect in effects {
             match effect {
                 Effect::Begin(job) => {
+                    self.begun = (self.cause_of(job), Instant::now());
                     let (life, interrupt) = (self.life.take(), CancellationToken::new());
                     let job = self.jobs.clone().run(job, life, interrupt.clone());
                     self.job = Some((job.boxed(), interrupt));
                 }
                 Effect::Interrupt => self.job.iter().for_each(|(_, interrupt)| interrupt.cancel()),
                 Effect::Grant(Waiter::Caller(answer)) => drop(answer.send(Ok(self.life.agent()))),
-                Effect::Grant(Waiter::Sleeper(answer)) => {
+                Effect::Grant(Waiter::Sleeper(answer, _)) => {
                     let mut status = self.jobs.status.borrow().clone();
                     // If a caller has cut its save short, it was paused until then.
                     let reached = Some(self.rested).filter(|phase| *phase != Phase::Running);

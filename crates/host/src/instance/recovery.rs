@@ -97,7 +97,7 @@ impl Jobs {
         let session = Session::asleep();
         self.commands.attach(session.agent());
         let is_loadable = !matches!(self.host.obstacle_to_loading(&self.dir.saved()), Ok(Some(_)));
-        let stays_asleep = nap.is_some() && is_loadable;
+        let stays_asleep = is_loadable && (nap.is_some() || self.admit().is_err());
         self.lie_down(nap.unwrap_or_else(Nap::over), true);
         match stays_asleep {
             true => Outcome::Saved(session),

@@ -64,8 +64,11 @@ impl Jobs {
 
     pub async fn save(&self, guest: Guest, interrupt: &CancellationToken) -> Outcome {
         let give_way = async {
-            self.until_wanted(&guest.agent()).await;
-            interrupt.cancel();
+            let cause = self.until_wanted(&guest.agent()).await;
+            if self.admit().is_ok() {
+                *self.wanted_by.lock() = Some(cause);
+                interrupt.cancel();
+            }
             pending().await
         };
         let save = async {
@@ -104,9 +107,6 @@ impl Jobs {
         };
         let obstacle = self.host.obstacle_to_loading(&self.dir.saved());
         let is_hopeless = matches!(obstacle, Ok(Some(_)));
-        if let (false, Err(refusal)) = (is_hopeless, self.host.room.check_wake()) {
-            return Outcome::Saved(session).postponed(refusal);
-        }
         let (session, error) = match obstacle {
             Ok(None) => match self.restore(session).await {
                 Ok(guest) => return Outcome::Running(guest),

@@ -31,6 +31,7 @@ struct Start<'a> {
 
 impl Jobs {
     pub async fn start(&self, interrupt: &CancellationToken) -> Outcome {
+        self.occupy();
         let spec = self.spec.lock().clone();
         if self.nap.lock().is_some() {
             self.forget_nap();

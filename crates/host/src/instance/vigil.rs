@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use glac_protocol::idleness::{Look, MOST_REPORTED, Report};
+use glac_types::Cause;
 use tokio::time::{sleep, timeout};
 
 use super::jobs::Jobs;
+use crate::room::Turn;
 use crate::session::Agent;
-use crate::sleep::{Nap, Reason, Turn, Usage, Verdict, instant_of};
+use crate::sleep::{Reason, Usage, Verdict, instant_of};
 
 /// How long a look may take before the user is told that the agent does not answer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -52,17 +54,17 @@ impl Jobs {
     }
 
     /// Resolves when a sleeper has a cause to wake other than a request to its owner.
-    pub async fn until_wanted(&self, agent: &Agent) {
+    pub async fn until_wanted(&self, agent: &Agent) -> Cause {
         let used_at = agent.client.uses().last_answered;
-        let is_unfinished =
-            |nap: &Nap| nap.is_over || (nap.seen_at.is_some() && used_at > nap.seen_at);
-        if self.nap.lock().as_ref().is_some_and(is_unfinished) {
-            return;
+        match &*self.nap.lock() {
+            Some(nap) if nap.is_over => return Cause::Recovery,
+            Some(nap) if nap.seen_at.is_some() && used_at > nap.seen_at => return Cause::Input,
+            _ => {}
         }
         tokio::select! {
-            () = agent.client.in_use() => {}
-            () = self.place.porter().mail() => {}
-            () = self.demand.until(|rules| self.nap.lock().as_ref()?.alarm(rules)) => {}
+            () = agent.client.in_use() => Cause::Input,
+            () = self.place.porter().mail() => Cause::Packet,
+            () = self.demand.until(|rules| self.nap.lock().as_ref()?.alarm(rules)) => Cause::Timer,
         }
     }
 

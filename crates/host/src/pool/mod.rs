@@ -137,6 +137,11 @@ impl Pool {
         named.map(|shelf| shelf.spares.len()).sum()
     }
 
+    /// How many spares all templates have.
+    pub fn total(&self) -> usize {
+        self.state.lock().shelves.values().map(|shelf| shelf.spares.len()).sum()
+    }
+
     /// Fills and empties the pools, for ever.
     pub async fn tend(host: Arc<Shared>) {
         let pool = &host.pool;
@@ -230,7 +235,7 @@ impl State {
 async fn make(host: Arc<Shared>, stock: Arc<Stock>) {
     let id = SandboxId::random();
     let made = Spare::make(&host, id.clone(), stock.clone()).await;
-    let made = made.and_then(|spare| Ok((spare.guest.vm.private_bytes()?, spare)));
+    let made = made.and_then(|spare| Ok((spare.guest.vm.probe().private_bytes()?, spare)));
     host.pool.change(|state| {
         if let Some(Shelf { count, .. }) = state.shelf(&stock) {
             count.making -= 1;

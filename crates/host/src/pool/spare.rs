@@ -60,6 +60,7 @@ impl Spare {
         identity.clone().give(&mut guest, addresses).await?;
         rehearse(&mut guest, &stock.image).await?;
         guest.vm.pause().await?;
+        guest.spare_cpu = guest.vm.probe().cpu_time().unwrap_or_default();
         guest.vm.set_priority(Priority::Normal)?;
         keep_disk(host, &id, stock.image.clone()).await?;
         Ok(Self { id, stock, identity, guest })

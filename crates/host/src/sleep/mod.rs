@@ -6,17 +6,14 @@
 //! | [`idle`] | Whether it is idle, from that and from its agent's reports |
 //! | [`timers`] | Which of its programs' timers it must be woken for |
 //! | [`nap`] | What must be remembered while it sleeps |
-//! | [`room`] | When the host wants its memory back |
 
 mod demand;
 mod idle;
 mod nap;
 mod reason;
-mod room;
 mod timers;
 
 pub use self::demand::{Claim, Demand, Tunnel};
 pub use self::idle::{Idle, Usage, Verdict};
 pub use self::nap::{Nap, instant_of};
 pub use self::reason::Reason;
-pub use self::room::{Room, SleepSettings, Turn};

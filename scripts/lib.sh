@@ -5,13 +5,10 @@ REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # An ordinary user's PATH lacks the folders that hold mke2fs, depmod and ip.
 PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
 
-# What building and running Glac needs. PROGRAM:PACKAGE is met by the program, wherever it came
-# from; a bare PACKAGE must itself be installed.
-# shellcheck disable=SC2034 # The scripts that source this file use it.
-HOST_NEEDS=(
-    build-essential
+# What running Glac needs. PROGRAM:PACKAGE is met by the program, wherever it came from; a bare
+# PACKAGE must itself be installed.
+RUN_NEEDS=(
     ca-certificates
-    curl:curl
     debian-archive-keyring
     depmod:kmod
     mke2fs:e2fsprogs
@@ -22,6 +19,8 @@ HOST_NEEDS=(
     unshare:util-linux
     xz:xz-utils
 )
+# And building it.
+HOST_NEEDS=(build-essential curl:curl "${RUN_NEEDS[@]}")
 
 say() {
     printf '==> %s\n' "$*" >&2
@@ -140,17 +139,15 @@ install_registry_program() (
     as_root install package/usr/bin/docker-registry /usr/local/bin/
 )
 
-# Debian does not package it. Its version is fixed, since each one has lints of its own.
-install_ruff() {
-    local version=0.14.0 tools
-    tools=$(target_dir)/ruff-$version
-    if [[ ! -x $tools/bin/ruff ]]; then
-        say "Installing ruff $version"
-        /usr/bin/python3 -m venv "$tools"
-        "$tools/bin/pip" install --quiet "ruff==$version"
-    fi
-    # shellcheck disable=SC2034 # The script that calls this uses it.
-    RUFF=$tools/bin/ruff
+# Puts a program that Debian does not package in NAME/bin of the target folder. Its version is
+# fixed, since each one finds other faults.
+install_python_tool() {
+    local name=$1 version=$2 tools
+    tools=$(target_dir)/$name
+    [[ $("$tools/bin/$name" --version 2>/dev/null) == *" $version" ]] && return
+    say "Installing $name $version"
+    /usr/bin/python3 -m venv --clear "$tools"
+    "$tools/bin/pip" install --quiet "$name==$version"
 }
 
 # Real Redis, Node and PostgreSQL, as a layer for a test's image. Nothing is installed on the machine.
@@ -174,10 +171,12 @@ unpack_services() {
 prepare_tests() {
     install_packages "${HOST_NEEDS[@]}" busybox-static dnsmasq:dnsmasq-base htpasswd:apache2-utils \
         ip:iproute2 iptables:iptables openssl:openssl python3-pip-whl python3-venv rsync:rsync \
-        runc:runc shellcheck:shellcheck skopeo:skopeo sqlite3:sqlite3 ssh:openssh-client umoci:umoci
+        runc:runc shellcheck:shellcheck skopeo:skopeo sqlite3:sqlite3 ssh:openssh-client umoci:umoci \
+        init-system-helpers systemd-analyze:systemd
     install_registry_program
     install_rust
     unpack_services
+    install_python_tool schemathesis 4.32.5
 
     # Tests run in their crates' folders, where a relative path would mean another cache.
     [[ -z ${GLAC_CACHE_DIR:-} ]] || GLAC_CACHE_DIR=$(realpath -m "$GLAC_CACHE_DIR")

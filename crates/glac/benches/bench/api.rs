@@ -62,6 +62,10 @@ impl<'a> Api<'a> {
         }
     }
 
+    pub fn get(&self, path: &str) -> Value {
+        self.send(self.request(Method::GET, path)).json().unwrap()
+    }
+
     pub fn post(&self, path: &str, body: Value) -> Value {
         self.send(self.request(Method::POST, path).json(&body)).json().unwrap()
     }

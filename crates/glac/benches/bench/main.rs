@@ -13,6 +13,7 @@ mod copies;
 mod density;
 mod links;
 mod memory;
+mod records;
 mod report;
 mod sleep;
 mod starts;
@@ -30,7 +31,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 17] = [
+const PARTS: [(&str, Part, &[&str]); 19] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -48,6 +49,8 @@ const PARTS: [(&str, Part, &[&str]); 17] = [
     ("watching", sleep::watching, NO_POOLS),
     ("idle", density::idle, NO_POOLS),
     ("service", density::service, NO_POOLS),
+    ("records", records::records, NO_POOLS),
+    ("metering", records::metering, NO_POOLS),
 ];
 
 #[derive(Parser)]
@@ -74,7 +77,8 @@ fn main() {
     let cores = std::thread::available_parallelism().unwrap();
     println!("{}, {cores} cores; guests of 1 vCPU and 512 MiB", vmm.fingerprint());
 
-    let mut common = vec!["--base-size", "1,512M", "--vmm", &name];
+    // Idle guests touch little of their memory, so a crowd of them fits a small machine.
+    let mut common = vec!["--base-size", "1,512M", "--memory-capacity", "1024G", "--vmm", &name];
     if name == "firecracker" {
         common.extend(["--firecracker", vmm.program().to_str().unwrap()]);
     }

@@ -31,6 +31,10 @@ impl Samples {
         self.millis(percentile) / baseline.millis(percentile)
     }
 
+    pub fn mean(&self) -> Duration {
+        self.times.iter().sum::<Duration>() / self.times.len() as u32
+    }
+
     /// By the nearest rank.
     pub fn millis(&self, percentile: usize) -> f64 {
         self.times[(self.times.len() * percentile).div_ceil(100) - 1].as_secs_f64() * 1000.0

@@ -146,7 +146,7 @@ impl Control {
             idle_limit_changed: watch::Sender::new(()),
         });
 
-        // Before any timer can wake a sandbox.
+        // Before any sandbox carries on from a shutdown.
         control.review_caps();
         let mut instances = Vec::new();
         for row in sandboxes {
@@ -159,6 +159,9 @@ impl Control {
         control.host.collect_garbage();
         tokio::spawn(control.clone().reap());
         join_all(instances.iter().map(|instance| instance.recovered())).await;
+        // Only now do they count what sleepers have come to since the ledger was written.
+        control.enforce_caps();
+        control.host.carry_on();
         control.begin_rounds();
         Ok(control)
     }

@@ -19,6 +19,7 @@ use glac_vmm::{Vm, Vmm};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{Failure, internal};
 use crate::guest::Guest;
@@ -87,6 +88,8 @@ pub(crate) struct Shared {
     /// Rung when something has been removed whose chunks may now be free.
     pub garbage: Arc<Notify>,
     pub disks_lost: watch::Sender<()>,
+    /// No sleeper wakes by itself before this, or it could take the seat of one that is running.
+    pub recovered: CancellationToken,
 }
 
 impl Shared {
@@ -122,6 +125,7 @@ impl Host {
             garbage: Arc::default(),
             cores,
             disks_lost: watch::Sender::new(()),
+            recovered: CancellationToken::new(),
             vmm: config.vmm,
             layout,
             kernel,
@@ -157,6 +161,11 @@ impl Host {
     /// instance launched, since one that is still starting may be all that refers to its snapshot.
     pub fn collect_garbage(&self) {
         tokio::spawn(collect_garbage(self.shared.clone()));
+    }
+
+    /// Lets timers and packets wake sleepers. By now every instance must have been recovered.
+    pub fn carry_on(&self) {
+        self.shared.recovered.cancel();
     }
 
     /// Sets aside a spare for an instance of this origin, if there is one.

@@ -64,6 +64,10 @@ impl Tenants {
     }
 
     pub fn remove_project(&mut self, row: &ProjectRow) {
+        // Those of creates that are under way, and are about to fail.
+        if let Ok((account, _)) = self.account_of(&row.id) {
+            account.seats.clear_of(&row.id);
+        }
         self.project_names.remove(&row.name);
         self.projects.remove(&row.id);
         self.capped.remove(&row.id);

@@ -88,6 +88,10 @@ impl Seats {
         self.taken.remove(&claimant.number);
     }
 
+    pub fn clear_of(&mut self, project: &ProjectId) {
+        self.taken.retain(|_, seat| seat.claimant.project != *project);
+    }
+
     /// Decides again who is barred, and says.
     pub fn review(&mut self, rules: Rules) -> Vec<(SandboxId, Bar)> {
         let mut seats = Vec::from_iter(self.taken.values_mut());

@@ -1,9 +1,11 @@
 //! A host that has no room.
 
-use glac_testkit::json;
+use std::time::Duration;
+
+use glac_testkit::{json, output_of};
 
 use crate::support::{
-    assert_carried_on, busybox, restart, run_true, server, small, story, until_tier,
+    assert_carried_on, busybox, restart, run_true, serve, server, small, story, until_tier,
 };
 
 #[test]
@@ -38,6 +40,17 @@ fn a_host_that_is_running_out_of_memory_saves_what_runs_and_loses_nothing() {
     assert_eq!(story(&sandbox)[2..], ["slept paused no_capacity", "saved"]);
     restart(&server, &[]);
     assert_carried_on(&sandbox);
+}
+
+#[test]
+fn one_that_finds_no_room_after_a_shutdown_is_not_deleted_for_sleeping() {
+    let server = server(&[]);
+    let sandbox = small(&server, json!({"delete_after_idle_ms": 1}));
+    output_of(&mut server.glac(&["host", "shutdown"]));
+    serve(&server, &["--memory-reserve", "100T"]);
+    // Several times what it would take to be deleted.
+    std::thread::sleep(Duration::from_secs(3));
+    assert_eq!(sandbox.get()["sleep_tier"], "saved");
 }
 
 #[test]

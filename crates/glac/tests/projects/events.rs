@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::net::TcpStream;
 
 use glac_testkit::leaks::host_path;
-use glac_testkit::{Method, SendRequest, Terminal, Value, assert_has, eventually, json};
+use glac_testkit::{Method, SendRequest, Terminal, Value, assert_has, eventually, json, slowness};
 
 use crate::support::{
     busybox, events, restart, run_true, serve, server, small, story, text, until_tier,
@@ -54,7 +54,7 @@ fn a_wake_names_its_cause() {
     woke("packet");
 
     let timed = small(&server, json!({"wake_for_timers": "all", "sleep_after_seconds": 1}));
-    timed.exec(json!({"command": "while sleep 5; do :; done"}));
+    timed.exec(json!({"command": format!("while sleep {}; do :; done", 8 + slowness())}));
     let wanted = ["slept paused idle", "woke paused timer"];
     eventually("a timer wakes it", || story(&timed).windows(2).any(|pair| pair == wanted));
 }

@@ -1,6 +1,8 @@
 //! Prometheus's metrics, and the log.
 
-use glac_testkit::{Method, SendRequest, Value, assert_has, json};
+use std::time::Duration;
+
+use glac_testkit::{Method, SendRequest, Value, assert_has, eventually, json};
 
 use crate::support::{run_true, server, small};
 
@@ -59,4 +61,13 @@ fn each_answer_has_an_id_by_which_its_line_is_found_in_the_log() {
             && !server.log().contains("hunter2")
             && !server.log().contains(&server.key())
     );
+}
+
+#[test]
+fn a_call_whose_client_hangs_up_is_logged_too() {
+    let server = server(&[]);
+    let sandbox = small(&server, json!({}));
+    let request = sandbox.request(Method::POST, "/run").json(&json!({"command": "sleep 999"}));
+    assert!(request.timeout(Duration::from_secs(1)).send().unwrap_err().is_timeout());
+    eventually("it is logged", || server.log().contains("status=499"));
 }

@@ -5,7 +5,7 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
-use glac_testkit::{Method, Reply, Sandbox, Server, Value, eventually, json};
+use glac_testkit::{Method, Reply, Sandbox, SendRequest, Server, Value, eventually, json};
 
 use crate::support::{
     assert_carried_on, busybox, call, events, restart, run_true, server, set_plan, small, story,
@@ -125,18 +125,34 @@ fn lowering_a_plan_puts_the_newest_to_sleep_and_that_sleep_deletes_nothing() {
 }
 
 #[test]
-fn a_timer_that_the_plan_refuses_wakes_it_once_there_is_a_seat() {
-    let server = server(&[]);
+fn one_whose_timer_the_plan_refuses_is_saved_and_wakes_once_there_is_a_seat() {
+    let server = server(&["--save-after-seconds", "4"]);
     let sleeper = small(&server, json!({"wake_for_timers": "all"}));
-    sleeper.exec(json!({"command": "while sleep 3; do :; done"}));
-    sleeper.until("pgrep sleep");
+    sleeper.exec(json!({"command": ": >/began; while sleep 3; do :; done"}));
+    sleeper.until("test -e /began");
     set_plan(&server, json!({"max_running_instances": 0}));
-    until_tier(&sleeper, "paused");
-    thread::sleep(Duration::from_secs(4));
-    assert_eq!(story(&sleeper)[2..], ["slept paused plan"]);
+    until_tier(&sleeper, "saved");
+    assert_eq!(story(&sleeper)[2..], ["slept paused plan", "saved"]);
 
     set_plan(&server, json!({"max_running_instances": null}));
     eventually("it wakes", || sleeper.get()["status"] == "running");
+}
+
+#[test]
+fn a_sleeper_is_not_woken_past_the_limit_by_a_new_server_or_to_be_deleted() {
+    let server = server(&[]);
+    let stubborn = json!({"start_command": "trap '' TERM; while sleep 1; do :; done"});
+    let sleeper = small(&server, stubborn);
+    sleeper.patch(json!({"stop": {"grace_ms": 600_000}, "wake_for_timers": "none"})).expect(200);
+    sleeper.sleep("saved");
+    let running = small(&server, json!({}));
+    set_plan(&server, json!({"max_running_instances": 1}));
+    sleeper.patch(json!({"wake_for_timers": "all"})).expect(200);
+
+    restart(&server, &[]);
+    assert_carried_on(&running);
+    assert_eq!(story(&sleeper).last().unwrap(), "saved");
+    sleeper.request(Method::DELETE, "").reply().expect(204);
 }
 
 #[test]

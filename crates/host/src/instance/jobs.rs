@@ -203,11 +203,15 @@ impl Jobs {
             Life::Guest(guest) if !guest.agent().is_asleep() => Some(guest),
             // Only a service is worth a restore, to be told that it is ending.
             Life::Saved(_) if !has_service() => None,
+            Life::None => None,
+            // It flushed its disk before it slept.
+            _ if self.admit().is_err() => None,
             asleep => match self.wake(asleep, true).await {
                 Outcome::Running(guest) => Some(guest),
                 _ => None,
             },
         };
+        guest.iter().for_each(|guest| self.gauge.attach(guest));
         self.commands.doom_all();
         if let Some(guest) = guest
             && let Err(error) = self.shut_down(guest, why != Why::Remove, interrupt).await

@@ -108,6 +108,7 @@ impl Owner {
         }
         let (jobs, agent, retry_at) = (&self.jobs, self.life.agent(), self.retry_at);
         let wanted = async {
+            jobs.host.recovered.cancelled().await;
             if let Some(at) = retry_at {
                 sleep_until(at).await;
             }
@@ -123,7 +124,8 @@ impl Owner {
                 () = jobs.until_idle(agent) => Happening::Idle,
             },
             (Phase::Paused, Life::Guest(guest), _) => {
-                let ripe = jobs.until_ripe(guest.vm.probe().private_bytes().unwrap_or_default());
+                let bytes = guest.vm.probe().private_bytes().unwrap_or_default();
+                let ripe = jobs.until_ripe(bytes, retry_at.is_some());
                 tokio::select! {
                     biased;
                     reason = guest.ended() => Happening::GuestDied(reason),

@@ -97,7 +97,11 @@ impl Jobs {
         let session = Session::asleep();
         self.commands.attach(session.agent());
         let is_loadable = !matches!(self.host.obstacle_to_loading(&self.dir.saved()), Ok(Some(_)));
-        let stays_asleep = is_loadable && (nap.is_some() || self.admit().is_err());
+        let is_refused = is_loadable && nap.is_none() && self.admit().is_err();
+        if is_refused {
+            self.set_forced(true);
+        }
+        let stays_asleep = is_refused || (is_loadable && nap.is_some());
         self.lie_down(nap.unwrap_or_else(Nap::over), true);
         match stays_asleep {
             true => Outcome::Saved(session),

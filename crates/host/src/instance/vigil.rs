@@ -68,8 +68,9 @@ impl Jobs {
         }
     }
 
-    /// Resolves when a paused instance that takes this much memory is to be saved.
-    pub async fn until_ripe(&self, bytes: u64) -> Turn {
+    /// Resolves when a paused instance that takes this much memory is to be saved. A timer that is
+    /// about to wake it puts that off, unless its last wake was refused.
+    pub async fn until_ripe(&self, bytes: u64, was_refused: bool) -> Turn {
         let Some(since) = self.nap.lock().as_ref().map(|nap| nap.since) else {
             return pending().await;
         };
@@ -80,7 +81,7 @@ impl Jobs {
         }
         let done_at = Instant::now() + Duration::from_secs(1 + bytes / SAVED_BYTES_A_SECOND);
         let alarm = self.nap.lock().as_ref().and_then(|nap| nap.alarm(&self.demand.rules()));
-        if alarm.is_some_and(|alarm| alarm < done_at) {
+        if !was_refused && alarm.is_some_and(|alarm| alarm < done_at) {
             drop(turn);
             return pending().await;
         }

@@ -31,7 +31,7 @@ fn the_operator_takes_a_tenant_on_and_lets_it_go() {
             .contains("acme     free")
     );
     assert_eq!(
-        user.ok("glac prices --cpu-hour-usd 0.035 | head -1"),
+        user.ok("glac prices --cpu-hour-usd 0.035 | sed -n 1p"),
         "cpu_hour_usd         $0.035"
     );
     assert_eq!(user.ok("glac usage web --json | tr -d ' \n'"), r#"{"usage":[]}"#);

@@ -6,9 +6,7 @@ use std::net::TcpStream;
 use glac_testkit::leaks::host_path;
 use glac_testkit::{Method, SendRequest, Terminal, Value, assert_has, eventually, json, slowness};
 
-use crate::support::{
-    busybox, events, restart, run_true, serve, server, small, story, text, until_tier,
-};
+use crate::support::{busybox, events, restart, run_true, serve, server, small, story, text};
 
 #[test]
 fn a_sandboxs_life_is_told_in_order_and_once_whatever_becomes_of_the_server() {
@@ -20,7 +18,7 @@ fn a_sandboxs_life_is_told_in_order_and_once_whatever_becomes_of_the_server() {
     restart(&server, &[]);
     sandbox.post("/restart", json!({})).expect(200);
     sandbox.vmm().kill();
-    until_tier(&sandbox, "disk");
+    eventually("its end is told", || story(&sandbox).len() == 8);
     sandbox.request(Method::DELETE, "").reply().expect(204);
     restart(&server, &[]);
 

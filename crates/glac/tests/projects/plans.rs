@@ -111,6 +111,7 @@ fn lowering_a_plan_puts_the_newest_to_sleep_and_that_sleep_deletes_nothing() {
     until_tier(&newer, "paused");
     run_true(&newer).expect_error(403, "plan_limit_reached");
     assert_carried_on(&older);
+    assert_eq!(story(&newer)[2..], ["slept paused plan"]);
 
     restart(&server, &[]);
     // Several times what it would take to be deleted.

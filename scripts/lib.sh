@@ -167,6 +167,13 @@ unpack_services() {
     mv "$layer.draft" "$layer"
 }
 
+# Unless one is named. In the machine's own, `glac setup` may have changed the default images.
+use_cache() {
+    # Tests run in their crates' folders, where a relative path would mean another cache.
+    GLAC_CACHE_DIR=$(realpath -m "${GLAC_CACHE_DIR:-$1}")
+    export GLAC_CACHE_DIR
+}
+
 # Installs what the tests need, and moves to the repository.
 prepare_tests() {
     install_packages "${HOST_NEEDS[@]}" busybox-static dnsmasq:dnsmasq-base htpasswd:apache2-utils \
@@ -178,7 +185,6 @@ prepare_tests() {
     unpack_services
     install_python_tool schemathesis 4.32.5
 
-    # Tests run in their crates' folders, where a relative path would mean another cache.
-    [[ -z ${GLAC_CACHE_DIR:-} ]] || GLAC_CACHE_DIR=$(realpath -m "$GLAC_CACHE_DIR")
+    use_cache /var/cache/glac-tests
     cd "$REPO" || exit
 }

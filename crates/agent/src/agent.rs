@@ -8,6 +8,7 @@ use glac_protocol::idleness::Look;
 use glac_protocol::message::{Adopt, Fault, Request, Runtime, Shutdown};
 use glac_protocol::{Answer, Handler};
 use parking_lot::Mutex;
+use rustix::process::Signal;
 
 use crate::commands::Commands;
 use crate::fault::Context;
@@ -15,7 +16,8 @@ use crate::files::Files;
 use crate::idleness::Idleness;
 use crate::machine::identity::Identity;
 use crate::machine::network::Addressing;
-use crate::machine::{power, settings, warm};
+use crate::machine::systemd::Init;
+use crate::machine::{disk, power, settings, warm};
 use crate::port::Presence;
 use crate::probe::probe;
 use crate::reaper::{Reaper, signal_numbered};
@@ -25,6 +27,9 @@ use crate::relay::relay;
 const POWER_OFF_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Agent {
+    init: Init,
+    /// Held while the guest is stopped, so that a second wish to stop it does not cut that short.
+    stopping: tokio::sync::Mutex<()>,
     identity: Identity,
     addressing: Addressing,
     /// The settings that have been applied. Mounting a tmpfs twice would hide its content.
@@ -36,10 +41,12 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new(reaper: Arc<Reaper>, host: Presence) -> Result<Self, Fault> {
+    pub fn new(init: Init, reaper: Arc<Reaper>, host: Presence) -> Result<Self, Fault> {
         let idleness = Idleness::default();
         idleness.holds.offer();
         Ok(Self {
+            init,
+            stopping: Default::default(),
             identity: Identity::new()?,
             addressing: Addressing::default(),
             runtime: Mutex::default(),
@@ -52,26 +59,58 @@ impl Agent {
 
     /// Stops the guest at the wish of one of its own programs.
     pub async fn power_off(self: Arc<Self>) {
+        let _alone = self.stopping.lock().await;
         // Callers learn that their commands went with the machine, not that a signal ended them.
         self.commands.abandon();
-        self.stop(rustix::process::Signal::TERM, POWER_OFF_GRACE).await;
+        self.stop(Signal::TERM, POWER_OFF_GRACE).await;
+        if let Init::Systemd(_) = self.init {
+            std::process::exit(0);
+        }
         if let Err(fault) = power::flush() {
             crate::log(&fault);
         }
         power::end_vm();
     }
 
-    async fn stop(&self, signal: rustix::process::Signal, grace: Duration) {
+    async fn stop(&self, signal: Signal, grace: Duration) {
         self.commands.stop();
         power::stop_processes(&self.reaper, signal, grace).await;
     }
 
     async fn shut_down(&self, Shutdown { signal, grace_ms, flush }: Shutdown) -> Result<(), Fault> {
-        self.stop(signal_numbered(signal)?, Duration::from_millis(grace_ms)).await;
+        let (signal, grace) = (signal_numbered(signal)?, Duration::from_millis(grace_ms));
+        if let Init::Systemd(systemd) = &self.init {
+            let (deadline, alone) = (tokio::time::sleep(grace), self.stopping.lock().await);
+            systemd.begin_shutdown();
+            self.stop(signal, grace).await;
+            drop(alone);
+            deadline.await;
+            // The units have had their time, and from here on the host ends the machine.
+            std::mem::forget(self.stopping.lock().await);
+            power::signal_everything(Signal::KILL);
+        } else {
+            self.stop(signal, grace).await;
+        }
         if flush { power::flush() } else { Ok(()) }
     }
 
-    fn adopt(&self, call: Adopt) -> Result<(), Fault> {
+    async fn quiesce(&self) -> Result<u64, Fault> {
+        power::stop_processes(&self.reaper, Signal::KILL, POWER_OFF_GRACE).await;
+        self.files.flush().await?;
+        disk::used_bytes()
+    }
+
+    async fn adopt(&self, call: Adopt) -> Result<(), Fault> {
+        let machine_id = call.machine_id.clone();
+        self.take_on(call)?;
+        match &self.init {
+            Init::Agent => Ok(()),
+            Init::Systemd(systemd) => systemd.adopt(&machine_id, &self.commands).await,
+            Init::Failed(fault) => Err(fault.clone()),
+        }
+    }
+
+    fn take_on(&self, call: Adopt) -> Result<(), Fault> {
         self.identity.resume(&call.resume)?;
         self.addressing.set(call.addresses);
         let limits = settings::Limits::parse(&call.runtime.ulimits)?;
@@ -105,7 +144,7 @@ impl Handler for Agent {
         let Self { identity, commands, files, idleness, .. } = &*self;
         Ok(match request {
             Request::Prepare(_) => Answer::new(&self.prepare().await?),
-            Request::Adopt(call) => Answer::new(&self.adopt(call)?),
+            Request::Adopt(call) => Answer::new(&self.adopt(call).await?),
             Request::Resume(call) => {
                 idleness.holds.rouse();
                 Answer::new(&identity.resume(&call)?)
@@ -115,6 +154,8 @@ impl Handler for Agent {
                 Answer::new(&())
             }
             Request::Flush(_) => Answer::new(&files.flush().await?),
+            Request::Grow(call) => Answer::new(&files.grow_disk(call.bytes).await?),
+            Request::Quiesce(_) => Answer::new(&self.quiesce().await?),
             Request::Probe(call) => Answer::new(&probe(call).await?),
             Request::Relay(call) => Answer::new(&relay(call).await?),
             Request::Shutdown(call) => Answer::new(&self.shut_down(call).await?),

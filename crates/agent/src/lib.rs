@@ -7,9 +7,12 @@
 //! One thread runs everything except file calls, which have a small pool of their own. The kernel
 //! never picks PID 1 when memory runs out, so the agent needs no OOM score and its children inherit
 //! none; what it must do is keep its own memory bounded.
+//!
+//! A guest that asks for systemd gets that as PID 1, and the agent as a unit ([`machine::systemd`]).
 
 mod accounts;
 mod agent;
+mod archive;
 mod commands;
 mod fault;
 mod files;
@@ -34,6 +37,7 @@ use tokio::sync::watch;
 
 use crate::agent::Agent;
 use crate::fault::Context;
+use crate::machine::systemd::{self, Init, Systemd};
 use crate::machine::{boot, modules, power};
 use crate::port::Port;
 use crate::reaper::{Reaper, Signals};
@@ -42,45 +46,38 @@ use crate::reaper::{Reaper, Signals};
 /// `glac-platform` compiles it as a program.
 pub fn main() -> ExitCode {
     if rustix::process::getpid().is_init() {
-        let Err(fault) = run();
+        let Err(fault) = boot::boot().and_then(|()| run(systemd::start_if_wanted()));
         log(&fault);
         power::end_vm();
     }
-    match &std::env::args_os().collect::<Vec<_>>()[..] {
-        [_, sftp] if sftp == "sftp" => match sftp::serve() {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                log(&error);
-                ExitCode::FAILURE
-            }
-        },
+    let args = Vec::from_iter(std::env::args().skip(1));
+    let outcome = match Vec::from_iter(args.iter().map(String::as_str))[..] {
+        ["sftp"] => sftp::serve(),
+        ["pack", ref paths @ ..] => archive::pack(paths, io::stdout().lock()),
+        ["unpack", to, owner, mode] => archive::unpack(io::stdin().lock(), to, owner, mode),
+        ["unit"] => {
+            let Err(fault) = run(Init::Systemd(Systemd::default()));
+            Err(io::Error::other(fault))
+        }
         // This is how the kernel calls its module helper.
-        [_, quiet, end, name] if quiet == "-q" && end == "--" => {
-            if modules::probe(&name.to_string_lossy()) {
-                ExitCode::SUCCESS
-            } else {
-                ExitCode::FAILURE
-            }
-        }
-        _ => {
-            log(&"this program runs only as the first process of a Glac guest");
-            ExitCode::from(2)
-        }
-    }
+        ["-q", "--", name] => return ExitCode::from(u8::from(!modules::probe(name))),
+        _ => Err(io::Error::other("this program runs only as the first process of a Glac guest")),
+    };
+    outcome.inspect_err(|error| log(error)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-fn run() -> Result<Infallible, Fault> {
+fn run(init: Init) -> Result<Infallible, Fault> {
+    boot::settle_in().context("cannot set the agent's own limits")?;
     // Before any thread starts, so that each inherits the mask.
     let signals = Signals::take_over().context("cannot take over signals")?;
-    boot::boot()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.context("cannot start the event loop")?.block_on(serve(signals))
+    runtime.context("cannot start the event loop")?.block_on(serve(init, signals))
 }
 
-async fn serve(signals: Signals) -> Result<Infallible, Fault> {
+async fn serve(init: Init, signals: Signals) -> Result<Infallible, Fault> {
     let connected = watch::Sender::new(false);
     let reaper = Arc::new(Reaper::default());
-    let agent = Arc::new(Agent::new(reaper.clone(), connected.subscribe())?);
+    let agent = Arc::new(Agent::new(init, reaper.clone(), connected.subscribe())?);
 
     let stopper = agent.clone();
     tokio::spawn(async move {

@@ -36,16 +36,16 @@ impl Signals {
         // SAFETY: `sigemptyset` initialises the set before the other calls read it, and `signalfd`
         // returns a descriptor that nothing else owns.
         unsafe {
-            // Rust ignores SIGPIPE, which children would inherit. The default is as harmless here,
-            // since the kernel drops signals that PID 1 has no handler for.
+            // Rust ignores SIGPIPE, which children would inherit. So it is only blocked.
             libc::signal(libc::SIGPIPE, libc::SIG_DFL);
             libc::sigemptyset(set.as_mut_ptr());
             for signal in STOP_SIGNALS.into_iter().chain([libc::SIGCHLD]) {
                 libc::sigaddset(set.as_mut_ptr(), signal);
             }
-            check(libc::sigprocmask(libc::SIG_BLOCK, set.as_ptr(), std::ptr::null_mut()))?;
             let fd =
                 check(libc::signalfd(-1, set.as_ptr(), libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
+            libc::sigaddset(set.as_mut_ptr(), libc::SIGPIPE);
+            check(libc::sigprocmask(libc::SIG_BLOCK, set.as_ptr(), std::ptr::null_mut()))?;
             Ok(Self(OwnedFd::from_raw_fd(fd)))
         }
     }

@@ -9,14 +9,23 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 pub(crate) fn read(path: &Path) -> Result<Vec<(String, String)>> {
-    let text = String::from_utf8(fs_err::read(path)?).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| anyhow!("{} is not UTF-8; save it as UTF-8", path.display()))?;
+    let text = read_text(path)?;
     parse(&text, |name| std::env::var(name).ok()).with_context(|| path.display().to_string())
 }
 
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let text = String::from_utf8(fs_err::read(path)?).ok().filter(|text| !text.contains('\0'));
+    text.ok_or_else(|| anyhow!("{} is not UTF-8; save it as UTF-8", path.display()))
+}
+
+/// Without a byte-order mark, and with each line ended as on Linux.
+pub(crate) fn tidy(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
 fn parse(text: &str, inherit: impl Fn(&str) -> Option<String>) -> Result<Vec<(String, String)>> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let mut lines = text.split(['\n', '\r']).zip(1..);
+    let text = tidy(text);
+    let mut lines = text.split('\n').zip(1..);
     let mut variables = Vec::new();
     while let Some((line, number)) = lines.next() {
         let line = line.trim_start();

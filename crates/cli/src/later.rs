@@ -5,9 +5,6 @@ use glac_types::UNSUPPORTED_FIELDS;
 
 const COMMANDS: &str = "drives cubes volumes compose mcp e2b drain readmit";
 
-const BUILD: &str = "`build`, from a Dockerfile, is not supported yet; import or pull an image, \
-                     and use `glac templates create --image IMAGE`";
-
 /// What to say in place of clap's error, if that is about one of them.
 pub(crate) fn refusal(error: &clap::Error) -> Option<String> {
     let word = |kind| match error.get(kind) {
@@ -17,9 +14,6 @@ pub(crate) fn refusal(error: &clap::Error) -> Option<String> {
     match error.kind() {
         ErrorKind::InvalidSubcommand => {
             let command = word(ContextKind::InvalidSubcommand)?;
-            if command == "build" {
-                return Some(BUILD.into());
-            }
             let known = COMMANDS.split(' ').any(|later| later == command);
             known.then(|| format!("the command `{command}` is not supported yet"))
         }

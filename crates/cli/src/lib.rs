@@ -6,8 +6,10 @@
 mod access;
 mod accounts;
 mod attach;
+mod build;
 mod build_log;
 mod copy;
+mod dockerfile;
 mod env_file;
 mod escape;
 mod events;

@@ -18,12 +18,17 @@ pub enum Templates {
     /// The build's log goes to standard error. Ctrl-C leaves the build running. Use the template
     /// with `glac sandboxes create --template NAME`.
     Create(Box<Create>),
+    /// Build a template, and an image of the same name, from a Dockerfile
+    ///
+    /// Steps run in a sandbox and are cached. The log goes to standard error, and Ctrl-C leaves the
+    /// build running. A template of that name is replaced once the new one is ready.
+    Build(Box<crate::build::Build>),
     /// List named templates
     #[command(alias = "ls")]
     List(List),
     /// Show a template
     Get(Get),
-    /// Print the steps of a template's build, and its service's output
+    /// Print the log of a template's build
     Logs {
         /// The template's id or name
         template: String,
@@ -55,7 +60,7 @@ pub struct Create {
 }
 
 /// The flags that only a sandbox has a use for still parse, so that they are refused with a reason.
-fn hide_unusable(flag: clap::Arg) -> clap::Arg {
+pub(crate) fn hide_unusable(flag: clap::Arg) -> clap::Arg {
     let unusable = ["snapshot", "template", "expires_at"].contains(&flag.get_id().as_str());
     flag.hide(unusable)
 }
@@ -81,6 +86,7 @@ impl Templates {
     pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
             Self::Create(command) => command.run(client).await?,
+            Self::Build(command) => command.run(client).await?,
             Self::List(List { quiet: true, .. }) => {
                 client.templates().await?.iter().try_for_each(|it| show::line(&it.id))?;
             }

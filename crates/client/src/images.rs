@@ -29,7 +29,7 @@ impl Client {
                 while let Some(line) = lines.next().await? {
                     match line {
                         PullLine::Progress { progress } => on_progress(progress),
-                        PullLine::Image { image } => return Ok(image),
+                        PullLine::Image { image } => return Ok(*image),
                         PullLine::Error { error } => return Err(error.into()),
                     }
                 }

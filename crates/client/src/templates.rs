@@ -1,8 +1,8 @@
-use glac_types::{CreateTemplate, Template, TemplateList, WaitQuery};
+use glac_types::{CreateTemplate, Template, TemplateList, Uploaded, WaitQuery};
 use reqwest::Method;
 
 use crate::retry::Repeat;
-use crate::{Client, Result};
+use crate::{Client, Result, Upload};
 
 impl Client {
     /// Answers at once, while the template is still being built.
@@ -29,6 +29,15 @@ impl Client {
     pub async fn template_log(&self, template: &str) -> Result<String> {
         let request = self.request(Method::GET, &["templates", template, "logs"])?;
         Ok(String::from_utf8_lossy(&self.fetch(Repeat::Harmless, request).await?).into())
+    }
+
+    /// Sends a tar archive for `copy` steps.
+    pub async fn create_upload(&self, archive: Upload) -> Result<Uploaded> {
+        self.upload(self.request(Method::POST, &["uploads"])?, archive).await
+    }
+
+    pub async fn uploaded(&self, digest: &str) -> Result<Uploaded> {
+        self.call(Repeat::Harmless, self.request(Method::GET, &["uploads", digest])?).await
     }
 
     pub async fn delete_template(&self, template: &str) -> Result<()> {

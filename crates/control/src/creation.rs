@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use glac_host::{BASE_IMAGE, Backing, ImageSource as Source, Instance, Origin, Reservation};
+use glac_host::{Backing, ImageSource as Source, Instance, Origin, Reservation};
 use glac_types::{
     CreateSandbox, Error, ImageSource, LimitsRequest, Plan, ROOT_DISK_BYTES, Sandbox, SandboxId,
 };
@@ -68,7 +68,7 @@ impl Control {
         let plan = self.tenants.lock().plan_of(&caller.project)?.clone();
         settings.limits = fill_in(settings.limits, self.base_size, &plan);
         self.tenants.lock().check_size(&caller.project, limits(&settings))?;
-        settings.image.get_or_insert_with(|| BASE_IMAGE.into());
+        settings.image.get_or_insert_with(|| self.host.default_image(settings.init).into());
         self.secret_values(&caller.project, &settings.secret_env).await?;
         Ok(settings)
     }

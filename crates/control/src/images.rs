@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::Stream;
-use glac_host::{ImageSource as Source, OnProgress, Reference, RootImage, is_platform_name};
+use glac_host::{
+    ImageSource as Source, OnProgress, Reference, RootImage, describe_config, is_platform_name,
+};
 use glac_types::{
     Error, ErrorCode, Image, ImageList, ImageSource, PageQuery, ProjectId, PullImage,
 };
@@ -114,7 +116,7 @@ impl Control {
         }
         let reference = parse(name)?;
         Ok(match self.store.image(project, &reference.to_string()).await? {
-            Some(row) if row.source == ImageSource::Imported || reference.is_pinned() => {
+            Some(row) if row.source != ImageSource::Pulled || reference.is_pinned() => {
                 Source::Local(row.image)
             }
             row => Source::Registry { reference, credentials, cached: row.map(|row| row.image) },
@@ -138,8 +140,8 @@ impl Control {
     async fn put_image(self: Arc<Self>, row: ImageRow) -> Result<(), Error> {
         let _naming = self.naming_images.lock().await;
         let old = self.store.image(&row.project, &row.reference).await?;
-        // A pull never replaces an import, which may be the only copy.
-        let stays = |old: &ImageRow| old.image == row.image || old.source == ImageSource::Imported;
+        // A pull never replaces an import or a build, which may be the only copy.
+        let stays = |old: &ImageRow| old.image == row.image || old.source != ImageSource::Pulled;
         if row.source == ImageSource::Pulled && old.as_ref().is_some_and(stays) {
             return Ok(());
         }
@@ -210,5 +212,6 @@ fn describe(row: &ImageRow) -> Image {
         source: row.source,
         size_bytes: row.image.size_bytes,
         created_at: row.created_at,
+        config: describe_config(&row.image.config),
     }
 }

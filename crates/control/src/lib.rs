@@ -148,13 +148,13 @@ impl Control {
 
         // Before any sandbox carries on from a shutdown.
         control.review_caps();
+        for row in templates.into_iter().filter(|row| row.details.failure.is_none()) {
+            control.build(row);
+        }
         let mut instances = Vec::new();
         for row in sandboxes {
             let origin = control.origin(&row.project, &row.settings).await;
             instances.push(control.launch(&row, origin, None, control.backing(&row)).await);
-        }
-        for row in templates.into_iter().filter(|row| row.details.failure.is_none()) {
-            control.build(row);
         }
         control.host.collect_garbage();
         tokio::spawn(control.clone().reap());

@@ -54,7 +54,9 @@ impl Control {
                     let image = self.source(project, settings).await;
                     let mut recipe = self.recipe(project, settings, image).await;
                     // A member's service must find its own address and name, and today's peers.
-                    recipe.startup.take_if(|_| settings.is_on_project_network());
+                    recipe
+                        .startup
+                        .take_if(|it| it.service.is_some() && settings.is_on_project_network());
                     recipe
                 }
             })))
@@ -63,9 +65,10 @@ impl Control {
     }
 
     pub(crate) async fn recipe_of(&self, row: &TemplateRow) -> Recipe {
-        let TemplateDetails { settings, image, .. } = &row.details;
+        let TemplateDetails { settings, image, construction, .. } = &row.details;
         let source = match image {
             Some(image) => Source::Local(image.clone()),
+            None if construction.is_some() => self.pending_image(&row.id).await,
             None => self.source(&row.project, settings).await,
         };
         Recipe { name: Some(row.id.clone()), ..self.recipe(&row.project, settings, source).await }
@@ -78,6 +81,7 @@ impl Control {
         InstanceSpec {
             id: id.clone(),
             limits: limits(settings),
+            init: settings.init,
             hostname: settings.hostname.clone(),
             runtime: settings.runtime.clone(),
             stop: settings.stop,
@@ -115,17 +119,21 @@ impl Control {
     }
 
     async fn recipe(&self, project: &ProjectId, settings: &CreateSandbox, image: Source) -> Recipe {
-        let startup = self.service(project, settings).await.map(|service| Startup {
+        let (service, init) = (self.service(project, settings).await, settings.init);
+        let startup = (service.is_some() || init.is_some()).then(|| Startup {
             service,
             hostname: settings.hostname.clone(),
             runtime: settings.runtime.clone(),
-            // Nobody can reach a template, by port or by name.
-            policy: policy(
-                project,
-                &CreateSandbox { name: None, public_ports: None, ..settings.clone() },
-            ),
+            policy: policy_of_build(project, settings),
         });
-        Recipe { project: project.clone(), image, limits: limits(settings), name: None, startup }
+        Recipe {
+            project: project.clone(),
+            image,
+            limits: limits(settings),
+            init,
+            name: None,
+            startup,
+        }
     }
 
     async fn service(&self, project: &ProjectId, settings: &CreateSandbox) -> Option<Service> {
@@ -144,6 +152,11 @@ pub fn policy(project: &ProjectId, settings: &CreateSandbox) -> Policy {
         public_ports: settings.public_ports.iter().flatten().copied().collect(),
         member: settings.is_on_project_network().then(member),
     }
+}
+
+/// Nobody can reach a template, by port or by name.
+pub fn policy_of_build(project: &ProjectId, settings: &CreateSandbox) -> Policy {
+    policy(project, &CreateSandbox { name: None, public_ports: None, ..settings.clone() })
 }
 
 /// Refuses an origin that nothing can start from.

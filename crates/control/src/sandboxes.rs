@@ -10,7 +10,7 @@ use glac_types::{
 use crate::origins::policy;
 use crate::store::{SandboxRow, Updated};
 use crate::tokens::for_another_sandbox;
-use crate::view::{describe, labels};
+use crate::view::{describe, labels, limits};
 use crate::{Caller, Control, page, to_the_end};
 
 impl Control {
@@ -69,6 +69,12 @@ impl Control {
             self.secret_values(&caller.project, secret_env).await?;
         }
         let (mut row, instance) = self.find(caller, id).await?;
+        // First, so that no sandbox is ever said to have room that it lacks.
+        let disk_bytes = limits(&update.clone().applied_to(&row.settings)?).disk_bytes;
+        if disk_bytes > limits(&row.settings).disk_bytes {
+            self.running(&row, &instance).await?;
+            instance.grow_disk(disk_bytes).await?;
+        }
         loop {
             row.settings = update.clone().applied_to(&row.settings)?;
             match self.store.update_sandbox(&row).await? {

@@ -49,6 +49,7 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         start_command: row.settings.start_command,
         start: row.settings.start,
         ready: row.settings.ready,
+        init: row.settings.init,
         env: row.settings.env,
         secret_env: row.settings.secret_env,
         runtime: row.settings.runtime,

@@ -109,6 +109,16 @@ impl Disks {
         self.0.waits.add(disk)
     }
 
+    /// Enlarges the disk, in use or not, unless it is that large. Gives the size that it then has.
+    pub async fn grow(&self, disk: &str, size: u64) -> Result<u64, Error> {
+        let size = self.call(Request::Grow { disk: disk.into(), size }).await?;
+        // This changes nothing but the size that the kernel remembers.
+        let path = self.path(disk);
+        let tell = move || fs_err::File::options().write(true).open(path)?.set_len(size);
+        tokio::task::spawn_blocking(tell).await.map_err(std::io::Error::from)??;
+        Ok(size)
+    }
+
     /// Makes every completed write durable.
     pub async fn flush(&self, disk: &str) -> Result<(), Error> {
         self.call(Request::Flush { disk: disk.into() }).await

@@ -51,6 +51,7 @@ pub(crate) enum Request {
     Import { snapshot: String, file: OsString },
     Create { disk: String, snapshot: String },
     Flush { disk: String },
+    Grow { disk: String, size: u64 },
     Capture { disk: String, snapshot: String },
     RemoveDisk { disk: String },
     RemoveSnapshot { snapshot: String },

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use glac_platform::{BASE_IMAGE, Cache};
+use glac_platform::{Cache, DEFAULT_IMAGES};
 use glac_vmm::{Accel, Vmm};
 use indicatif::HumanBytes;
 
@@ -130,10 +130,12 @@ fn kernel(cache: &Cache, custom: Option<&Path>) -> Finding {
 }
 
 fn default_image(cache: &Cache) -> Finding {
-    match cache.image(BASE_IMAGE) {
-        Ok(Some(_)) => Fine(format!("{BASE_IMAGE} stands in, as glac/default has not been built")),
-        Ok(None) => not_prepared(),
-        Err(error) => Broken(format!("{error:#}")),
+    let [best, base] = DEFAULT_IMAGES;
+    match DEFAULT_IMAGES.map(|name| cache.image(name)) {
+        [Err(error), _] | [_, Err(error)] => Broken(format!("{error:#}")),
+        [Ok(Some(_)), _] => Fine(best.into()),
+        [_, Ok(Some(_))] => Fine(format!("{base} stands in, until `glac setup {best}` is run")),
+        _ => not_prepared(),
     }
 }
 

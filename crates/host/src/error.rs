@@ -41,7 +41,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub(crate) fn to_start(message: impl ToString) -> Self {
+    pub fn to_start(message: impl ToString) -> Self {
         Self { code: FailureCode::StartFailed, message: message.to_string() }
     }
 
@@ -64,6 +64,9 @@ impl Failure {
         let code = match (error.downcast_ref::<Error>().map(|it| it.code), error.downcast_ref()) {
             (Some(ErrorCode::InvalidImage), _) => FailureCode::InvalidImage,
             (Some(_), _) => FailureCode::ImagePullFailed,
+            (_, Some(CallError::Fault(Fault { kind: FaultKind::BadImage, .. }))) => {
+                FailureCode::InvalidImage
+            }
             (_, Some(CallError::Fault(_))) => FailureCode::StartFailed,
             _ => FailureCode::BootFailed,
         };
@@ -124,6 +127,7 @@ fn from_fault(Fault { kind, mut message }: Fault) -> Error {
         FaultKind::DiskFull => (ErrorCode::DiskFull, None),
         FaultKind::BadUser => (ErrorCode::InvalidField, Some("user")),
         FaultKind::BadCwd => (ErrorCode::InvalidField, Some("cwd")),
+        FaultKind::BadImage => (ErrorCode::InvalidImage, None),
         FaultKind::Invalid => (ErrorCode::InvalidField, None),
         FaultKind::Exhausted => (ErrorCode::NoCapacity, None),
         FaultKind::Other => (ErrorCode::Internal, None),

@@ -201,7 +201,7 @@ impl Download {
     }
 }
 
-fn cut_short(error: io::Error) -> Error {
+pub(crate) fn cut_short(error: io::Error) -> Error {
     Error::new(ErrorCode::InvalidField, format!("the upload was cut short: {error}"))
 }
 

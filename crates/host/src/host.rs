@@ -13,7 +13,7 @@ use glac_disk::Disks;
 use glac_net::Network;
 use glac_platform::{Cache, Kernel, PlatformImage};
 use glac_types::{
-    Cause, Error, Image, ProjectId, SandboxId, SleepTier, SnapshotId, StopRequest, TemplateId,
+    Cause, Error, Image, Init, ProjectId, SandboxId, SleepTier, SnapshotId, StopRequest, TemplateId,
 };
 use glac_vmm::{Vm, Vmm};
 use parking_lot::Mutex;
@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{Failure, internal};
 use crate::guest::Guest;
-use crate::images::{ImageSource, Images, RootImage};
+use crate::images::{ImageSource, Images, RootImage, describe_config};
 use crate::instance::{Backing, Instance, InstanceSpec, Origin};
 use crate::kernel::GuestKernel;
 use crate::layout::Layout;
@@ -61,7 +61,7 @@ pub struct Wanted {
 
 #[derive(Debug)]
 pub struct Host {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     instances: Arc<Instances>,
 }
 
@@ -289,6 +289,7 @@ impl Host {
     /// The platform images that have been built.
     pub fn platform_images(&self) -> Result<Vec<Image>, Error> {
         let describe = |image: PlatformImage| Image {
+            config: describe_config(&image.config),
             name: image.name,
             digest: image.digest,
             source: glac_types::ImageSource::Platform,
@@ -297,6 +298,11 @@ impl Host {
         };
         let images = self.shared.images.platform_images().map_err(internal)?;
         Ok(images.into_iter().map(describe).collect())
+    }
+
+    /// The image of a sandbox that names none.
+    pub fn default_image(&self, init: Option<Init>) -> &'static str {
+        self.shared.images.default_name(init)
     }
 
     /// A platform image as a source, or how to build it.
@@ -356,6 +362,7 @@ async fn collect_garbage(shared: Arc<Shared>) {
         let collected = async {
             Snapshots::sweep(&shared).await?;
             Templates::evict_unused(&shared).await?;
+            crate::builds::evict_unused(&shared).await?;
             anyhow::Ok(shared.disks.collect().await?)
         };
         if let Err(error) = collected.await {

@@ -14,11 +14,14 @@ pub struct Identity {
     runtime: Runtime,
 }
 
+pub fn machine_id(id: &str) -> String {
+    blake3::hash(id.as_bytes()).to_hex()[..32].to_owned()
+}
+
 impl Identity {
     /// That of the instance or template with this id.
     pub fn new(id: &str, hostname: Option<&str>, runtime: Runtime) -> Self {
-        let machine_id = blake3::hash(id.as_bytes()).to_hex()[..32].to_owned();
-        Self { hostname: hostname.unwrap_or(id).into(), machine_id, runtime }
+        Self { hostname: hostname.unwrap_or(id).into(), machine_id: machine_id(id), runtime }
     }
 
     /// Also gives the guest its addresses, the time, and random state of its own.

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::Stream;
+use futures_util::future::{BoxFuture, Shared};
 use glac_disk::Disks;
 use glac_image::{Blobs, Credentials, ErrorKind, Image, ImageConfig, Launcher, Reference};
-use glac_platform::{Cache, IMAGE_NAMES, PlatformImage};
-use glac_types::{Error, ErrorCode, Progress, ProjectId, Stage};
+use glac_platform::{Cache, DEFAULT_IMAGES, IMAGE_NAMES, PlatformImage, SYSTEM_IMAGES};
+use glac_types::{Error, ErrorCode, ImageSettings, Init, Progress, ProjectId, SCRATCH, Stage};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,21 @@ pub struct RootImage {
     layers: Vec<String>,
 }
 
+impl RootImage {
+    /// One of a project's own, whose disk has yet to be given its name.
+    pub(crate) fn built(project: &ProjectId, digest: String, config: ImageConfig) -> Self {
+        let snapshot = snapshot_name(Some(project), &digest);
+        Self { digest, config, size_bytes: 0, snapshot, layers: Vec::new() }
+    }
+}
+
+pub fn describe_config(config: &ImageConfig) -> ImageSettings {
+    let ImageConfig { env, workdir, user, entrypoint, cmd, stop_signal, exposed_ports, labels } =
+        config.clone();
+    let exposed_ports = Vec::from_iter(exposed_ports);
+    ImageSettings { env, workdir, user, entrypoint, cmd, stop_signal, exposed_ports, labels }
+}
+
 /// Where an instance's image comes from.
 #[derive(Debug, Clone)]
 pub enum ImageSource {
@@ -44,6 +61,10 @@ pub enum ImageSource {
         /// What the reference last meant to this project, for when the registry cannot be reached.
         cached: Option<RootImage>,
     },
+    /// An empty disk.
+    Scratch,
+    /// One that is still being built.
+    Pending(Shared<BoxFuture<'static, Result<RootImage, Error>>>),
     /// Nowhere, for this reason. An instance that has its disk already does not mind.
     Unavailable(Error),
 }
@@ -55,7 +76,7 @@ impl ImageSource {
             Self::Platform(image) => Some(snapshot_name(None, &image.digest)),
             Self::Local(image) => Some(image.snapshot.clone()),
             Self::Registry { cached, .. } => Some(cached.as_ref()?.snapshot.clone()),
-            Self::Unavailable(_) => None,
+            Self::Scratch | Self::Pending(_) | Self::Unavailable(_) => None,
         }
     }
 }
@@ -83,6 +104,12 @@ impl Images {
         names.filter_map(|name| self.cache.image(name).transpose()).collect()
     }
 
+    /// If none has been built, the one that should be.
+    pub fn default_name(&self, init: Option<Init>) -> &'static str {
+        let names = init.map_or(DEFAULT_IMAGES, |Init::Systemd| SYSTEM_IMAGES);
+        names.into_iter().find(|it| matches!(self.cache.image(it), Ok(Some(_)))).unwrap_or(names[0])
+    }
+
     pub fn platform_image(&self, name: &str) -> Result<PlatformImage, Error> {
         let invalid = |message| Error::new(ErrorCode::InvalidImage, message).with_field("image");
         if !IMAGE_NAMES.contains(&name) {
@@ -103,6 +130,8 @@ impl Images {
         let (reference, credentials, cached) = match source {
             ImageSource::Platform(image) => return self.platform(image.clone(), on_progress).await,
             ImageSource::Local(image) => return Ok(image.clone()),
+            ImageSource::Scratch => return self.scratch().await.map_err(internal),
+            ImageSource::Pending(built) => return built.clone().await,
             ImageSource::Unavailable(error) => return Err(error.clone()),
             ImageSource::Registry { reference, credentials, cached } => {
                 (reference, credentials, cached)
@@ -182,6 +211,22 @@ impl Images {
         }
         let PlatformImage { digest, config, size_bytes, .. } = image;
         Ok(RootImage { digest, config, size_bytes, snapshot, layers: Vec::new() })
+    }
+
+    async fn scratch(&self) -> anyhow::Result<RootImage> {
+        let snapshot = snapshot_name(None, SCRATCH);
+        let _making = self.locks.get(&snapshot).write_owned().await;
+        if !self.disks.has_snapshot(&snapshot).await? {
+            fs_err::create_dir_all(self.layout.scratch())?;
+            let dir = tempfile::tempdir_in(self.layout.scratch())?;
+            let (tree, disk) = (dir.path().join("tree"), dir.path().join("disk"));
+            fs_err::create_dir(&tree)?;
+            fs_err::set_permissions(&tree, PermissionsExt::from_mode(0o755))?;
+            let make = move || glac_image::make_ext4(&tree, &disk).map(|()| disk);
+            self.disks.import(&snapshot, &tokio::task::spawn_blocking(make).await??).await?;
+        }
+        let (config, layers) = Default::default();
+        Ok(RootImage { digest: SCRATCH.into(), config, size_bytes: 0, snapshot, layers })
     }
 
     async fn unpack(

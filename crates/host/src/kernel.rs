@@ -45,7 +45,11 @@ impl GuestKernel {
         .context("installing the guest's kernel modules")?;
 
         let kernel = std::path::absolute(custom.unwrap_or(&kernel.vmlinux))?;
-        Ok(Self { id, source: BootSource { kernel, initramfs: initramfs_path }, modules })
+        Ok(Self {
+            id,
+            source: BootSource { kernel, initramfs: initramfs_path, options: Vec::new() },
+            modules,
+        })
     }
 }
 

@@ -3,25 +3,50 @@
 use std::io;
 use std::path::Path;
 
-use glac_types::{Limits, SandboxId};
-use glac_vmm::{Capture, Disk, Interval, Machine, Priority, Vm};
+use glac_protocol::SYSTEMD_OPTION;
+use glac_protocol::message::Grow;
+use glac_types::{Init, Limits, ROOT_DISK_BYTES, SandboxId};
+use glac_vmm::{BootSource, Capture, Disk, Interval, Machine, Priority, Vm};
 
 use crate::capture::Original;
 use crate::commands::Commands;
-use crate::guest::Guest;
+use crate::guest::{Guest, PATIENCE};
 use crate::host::Shared;
+use crate::identity::machine_id;
 use crate::layout::{Run, commands_in, modules_in};
 use crate::stored;
 
 /// A running VM cannot gain a device, so each has room for this many more disks from the start.
 const SLOTS: usize = 8;
 
+/// ext4 grows by whole groups of blocks.
+const GROUP_BYTES: u64 = 128 << 20;
+
 impl Shared {
     /// Boots from a disk, on the current kernel. On failure the caller destroys the run.
-    pub async fn boot(&self, run: &Run, disk: &str, limits: Limits) -> anyhow::Result<Guest> {
+    pub async fn boot(
+        &self,
+        run: &Run,
+        disk: &str,
+        limits: Limits,
+        init: Option<Init>,
+    ) -> anyhow::Result<Guest> {
         let machine = self.begin(run, disk, limits, &self.kernel.modules).await?;
-        let vm = self.vmm.boot(&run.vm(), &machine, &self.kernel.source).await?;
-        Ok(self.guest(vm, disk))
+        let options = init.map(|Init::Systemd| format!("{SYSTEMD_OPTION}={}", machine_id(disk)));
+        let source = BootSource { options: Vec::from_iter(options), ..self.kernel.source.clone() };
+        let mut guest = self.guest(self.vmm.boot(&run.vm(), &machine, &source).await?, disk);
+        self.fit_disk(&mut guest, disk, limits.disk_bytes).await?;
+        Ok(guest)
+    }
+
+    /// Makes a running guest's root disk at least this large. It finishes what an earlier call began.
+    pub async fn fit_disk(&self, guest: &mut Guest, disk: &str, bytes: u64) -> anyhow::Result<()> {
+        if bytes <= ROOT_DISK_BYTES {
+            return Ok(());
+        }
+        let bytes = self.disks.grow(disk, bytes.next_multiple_of(GROUP_BYTES)).await?;
+        guest.vm.note_disk_size(0, bytes).await?;
+        guest.ask(Grow { bytes }, PATIENCE).await
     }
 
     /// Restores an instance's own saved memory over its disk, and leaves the guest paused.

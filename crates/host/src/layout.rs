@@ -5,9 +5,11 @@
 //! kernel/                 the initramfs and modules disk that new boots use
 //! layers/PROJECT/         pulled layers
 //! network/                the guests' network, and the place of each on it
-//! scratch/                images being unpacked; emptied at each start
+//! scratch/                images being unpacked, and uploads arriving; emptied at each start
+//! steps/NAME              how much the disk holds that a build's step left; dated by its last use
+//! uploads/PROJECT-HASH    an archive for builds; dated likewise
 //! templates/ID/           a capture with its modules disk and commands, and template.json
-//! templates/ID.building/  one that is not finished
+//! templates/ID.building/  one that is not finished, or a VM that runs steps
 //! snapshots/ID/           the same, with snapshot.json once it is finished
 //! spares/ID               marks an instance that was made for a pool, until it is handed out
 //! instances/ID/
@@ -52,6 +54,8 @@ impl Layout {
         for dir in [
             layout.disks(),
             layout.kernel(),
+            layout.steps(),
+            layout.uploads(),
             layout.templates(),
             layout.snapshots(),
             layout.spares(),
@@ -84,6 +88,14 @@ impl Layout {
 
     pub fn scratch(&self) -> PathBuf {
         self.0.join("scratch")
+    }
+
+    pub fn steps(&self) -> PathBuf {
+        self.0.join("steps")
+    }
+
+    pub fn uploads(&self) -> PathBuf {
+        self.0.join("uploads")
     }
 
     pub fn templates(&self) -> PathBuf {

@@ -4,6 +4,7 @@
 //! they are. It knows nothing of keys, names, secrets or the database, and what it must remember
 //! across a crash it keeps in its own folder (see [`layout`]).
 
+mod builds;
 mod capture;
 mod commands;
 mod error;
@@ -30,6 +31,7 @@ mod sponsor;
 mod stored;
 mod templates;
 
+pub use builds::{Blueprint, Entry as LogEntry, Section};
 pub use commands::{Command, CommandSpec, Login, LoginOutput, LoginProgram, LoginSpec};
 pub use error::{Failure, internal};
 pub use files::{Download, Files};
@@ -37,7 +39,7 @@ pub use glac_image::Reference;
 pub use glac_net::{Member, Policy};
 pub use glac_platform::{BASE_IMAGE, is_platform_name};
 pub use host::{Config, Host, Wanted};
-pub use images::{ImageSource, RootImage};
+pub use images::{ImageSource, RootImage, describe_config};
 pub use instance::{Backing, Instance, InstanceSpec, Origin, Running, Status};
 pub use pool::{PoolSettings, Reservation};
 pub use ports::Ports;

@@ -1,6 +1,6 @@
 //! What is known about an image once its layers are in the cache.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -40,4 +40,6 @@ pub struct ImageConfig {
     pub entrypoint: Vec<String>,
     pub cmd: Vec<String>,
     pub stop_signal: Option<String>,
+    pub exposed_ports: BTreeSet<String>,
+    pub labels: BTreeMap<String, String>,
 }

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use crate::error::{Error, Result, quoted};
@@ -96,6 +96,8 @@ struct RunConfig {
     entrypoint: Option<Vec<String>>,
     cmd: Option<Vec<String>>,
     stop_signal: Option<String>,
+    exposed_ports: Option<BTreeMap<String, IgnoredAny>>,
+    labels: Option<BTreeMap<String, String>>,
 }
 
 /// Go writes an empty list or map as `null`.
@@ -244,6 +246,8 @@ pub fn image(digest: String, config: &[u8], blobs: Vec<(String, u64)>) -> Result
         entrypoint: config.entrypoint.unwrap_or_default(),
         cmd: config.cmd.unwrap_or_default(),
         stop_signal: set(config.stop_signal),
+        exposed_ports: config.exposed_ports.unwrap_or_default().into_keys().collect(),
+        labels: config.labels.unwrap_or_default(),
     };
     Ok(Image { digest, config, layers, size_bytes })
 }

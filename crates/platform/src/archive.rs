@@ -1,4 +1,4 @@
-//! Debian's package archive: where it is, how this host reaches it, and downloads from it.
+//! A distribution's package archive: where it is, how this host reaches it, and downloads from it.
 
 use std::env::{self, VarError};
 use std::path::{Path, PathBuf};
@@ -8,15 +8,43 @@ use fs_err as fs;
 
 use crate::tool::Tool;
 
-/// Debian 12.
-pub(crate) const SUITE: &str = "bookworm";
 pub(crate) const ARCHITECTURE: &str = "amd64";
-/// The only keys that an archive may be signed with, whichever mirror serves it.
-pub(crate) const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-const OFFICIAL: &str = "http://deb.debian.org/debian";
-const MIRROR_VARIABLE: &str = "GLAC_DEBIAN_MIRROR";
-const SECURITY_MIRROR_VARIABLE: &str = "GLAC_DEBIAN_SECURITY_MIRROR";
+#[derive(Debug)]
+pub(crate) struct Distribution {
+    pub suite: &'static str,
+    /// The only keys that its archive may be signed with, whichever mirror serves it.
+    pub keyring: &'static str,
+    keyring_package: &'static str,
+    components: &'static str,
+    official: &'static str,
+    /// What the address of its security archive adds to that of the main one.
+    security_suffix: &'static str,
+    /// As in the names of its variables.
+    name: &'static str,
+}
+
+/// Debian 12.
+pub(crate) const DEBIAN: Distribution = Distribution {
+    suite: "bookworm",
+    keyring: "/usr/share/keyrings/debian-archive-keyring.gpg",
+    keyring_package: "debian-archive-keyring",
+    components: "main",
+    official: "http://deb.debian.org/debian",
+    security_suffix: "-security",
+    name: "DEBIAN",
+};
+
+/// Ubuntu 24.04.
+pub(crate) const UBUNTU: Distribution = Distribution {
+    suite: "noble",
+    keyring: "/usr/share/keyrings/ubuntu-archive-keyring.gpg",
+    keyring_package: "ubuntu-keyring",
+    components: "main universe",
+    official: "http://archive.ubuntu.com/ubuntu",
+    security_suffix: "",
+    name: "UBUNTU",
+};
 
 /// The parts of the host's apt configuration that say how it reaches archives: its proxies, and
 /// whether it takes dated snapshots. Its sources, keys, pins and hooks are not used.
@@ -25,34 +53,46 @@ const HOST_SETTINGS: &[&str] =
 /// Without the second, apt takes an archive that it cannot reach for a warning.
 const OWN_SETTINGS: &str = "Acquire::Retries \"3\";\nAPT::Update::Error-Mode \"any\";\n";
 
-/// What a person can do when a download fails.
-pub(crate) const REMEDY: &str = "check the network, or set GLAC_DEBIAN_MIRROR to a Debian mirror";
+impl Distribution {
+    /// What a person can do when a download fails.
+    pub(crate) fn remedy(&self) -> String {
+        format!("check the network, or set GLAC_{}_MIRROR to a mirror", self.name)
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Archive {
+    of: &'static Distribution,
     main: String,
     security: String,
 }
 
 impl Archive {
-    pub(crate) fn official() -> Self {
-        Self::new(None, None)
+    pub(crate) fn from_env(of: &'static Distribution) -> Result<Self> {
+        let Distribution { keyring, keyring_package, name, .. } = of;
+        ensure!(Path::new(keyring).exists(), "{keyring} is missing; it is in {keyring_package}");
+        let read = |which| {
+            let variable = format!("GLAC_{name}_{which}");
+            mirror(env::var(&variable)).with_context(|| format!("{variable} is not usable"))
+        };
+        Ok(Self::new(of, read("MIRROR")?, read("SECURITY_MIRROR")?))
     }
 
-    pub(crate) fn from_env() -> Result<Self> {
-        let read = |name| mirror(env::var(name)).with_context(|| format!("{name} is not usable"));
-        Ok(Self::new(read(MIRROR_VARIABLE)?, read(SECURITY_MIRROR_VARIABLE)?))
-    }
-
-    fn new(main: Option<String>, security: Option<String>) -> Self {
-        let main = main.unwrap_or_else(|| OFFICIAL.to_owned());
-        Self { security: security.unwrap_or_else(|| format!("{main}-security")), main }
+    pub(crate) fn new(
+        of: &'static Distribution,
+        main: Option<String>,
+        security: Option<String>,
+    ) -> Self {
+        let main = main.unwrap_or_else(|| of.official.to_owned());
+        Self { of, security: security.unwrap_or_else(|| main.clone() + of.security_suffix), main }
     }
 
     /// The lines of a `sources.list`.
     pub(crate) fn sources(&self) -> [String; 3] {
-        [(&self.main, ""), (&self.main, "-updates"), (&self.security, "-security")]
-            .map(|(url, part)| format!("deb [signed-by={KEYRING}] {url} {SUITE}{part} main"))
+        let Distribution { suite, keyring, components, .. } = self.of;
+        [(&self.main, ""), (&self.main, "-updates"), (&self.security, "-security")].map(
+            |(url, part)| format!("deb [signed-by={keyring}] {url} {suite}{part} {components}"),
+        )
     }
 }
 
@@ -65,7 +105,8 @@ fn mirror(variable: Result<String, VarError>) -> Result<Option<String>> {
     ensure!(
         ["http://", "https://"].iter().any(|scheme| url.starts_with(scheme))
             && !url.contains(char::is_whitespace),
-        "it must be one HTTP or HTTPS address, such as {OFFICIAL}"
+        "it must be one HTTP or HTTPS address, such as {}",
+        DEBIAN.official
     );
     Ok(Some(url.trim_end_matches('/').to_owned()))
 }
@@ -137,12 +178,15 @@ mod tests {
     #[test]
     fn the_security_archive_lies_beside_a_mirror_unless_it_is_named() {
         let main = mirror(Ok("http://mirror.test/debian/".into())).unwrap();
-        let [_, updates, security] = Archive::new(main.clone(), None).sources();
+        let [_, updates, security] = Archive::new(&DEBIAN, main.clone(), None).sources();
         assert!(updates.ends_with("] http://mirror.test/debian bookworm-updates main"));
         assert!(security.ends_with("] http://mirror.test/debian-security bookworm-security main"));
 
-        let [.., security] = Archive::new(main, Some("https://other.test/s".into())).sources();
+        let [.., security] =
+            Archive::new(&DEBIAN, main, Some("https://other.test/s".into())).sources();
         assert!(security.ends_with("] https://other.test/s bookworm-security main"));
+        let [.., security] = Archive::new(&UBUNTU, None, None).sources();
+        assert!(security.ends_with(".com/ubuntu noble-security main universe"));
     }
 
     #[test]
@@ -158,12 +202,12 @@ mod tests {
     fn an_archive_that_debian_did_not_sign_is_refused() {
         let dir = tempfile::tempdir().unwrap();
         for part in ["", "-updates", "-security"] {
-            let suite = dir.path().join(format!("mirror/dists/{SUITE}{part}"));
+            let suite = dir.path().join(format!("mirror/dists/bookworm{part}"));
             fs::create_dir_all(&suite).unwrap();
-            fs::write(suite.join("Release"), format!("Codename: {SUITE}{part}\n")).unwrap();
+            fs::write(suite.join("Release"), format!("Codename: bookworm{part}\n")).unwrap();
         }
         let url = format!("file://{}/mirror", dir.path().display());
-        let archive = Archive::new(Some(url.clone()), Some(url));
+        let archive = Archive::new(&DEBIAN, Some(url.clone()), Some(url));
         let error = Apt::update(&archive, &dir.path().join("apt")).unwrap_err();
         assert!(error.to_string().contains("is not signed"), "{error}");
     }

@@ -1,5 +1,6 @@
-//! Platform images: Debian roots that `mmdebstrap` builds from the recipes in `recipes/`.
+//! Platform images: Debian and Ubuntu roots that `mmdebstrap` builds from the recipes in `recipes/`.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -10,16 +11,31 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::OnStep;
-use crate::archive::{self, ARCHITECTURE, Archive, REMEDY, SUITE};
+use crate::archive::{self, ARCHITECTURE, Archive, DEBIAN, Distribution, UBUNTU};
 use crate::store::{Entry, Key, Site, if_present, set_mode};
 use crate::tool::{self, Tool};
 
 /// The image that `glac setup` builds when none is named.
 pub const BASE_IMAGE: &str = "glac/base";
+/// What a sandbox gets that names no image: the first of these that has been built.
+pub const DEFAULT_IMAGES: [&str; 2] = ["glac/default", BASE_IMAGE];
+/// The same, for one that is to run systemd.
+pub const SYSTEM_IMAGES: [&str; 2] = ["glac/ubuntu", "glac/debian"];
 /// The platform images that can be built.
-pub const IMAGE_NAMES: &[&str] = &[BASE_IMAGE];
-/// Their recipes, in the same order.
-const RECIPES: [&str; IMAGE_NAMES.len()] = [include_str!("../recipes/base.toml")];
+pub const IMAGE_NAMES: &[&str] =
+    &[BASE_IMAGE, DEFAULT_IMAGES[0], SYSTEM_IMAGES[0], SYSTEM_IMAGES[1]];
+
+/// Their distributions, and what they add to [`BASE`], in the same order.
+const RECIPES: [(&Distribution, &str); IMAGE_NAMES.len()] =
+    [(&DEBIAN, ""), (&DEBIAN, DEFAULT), (&UBUNTU, SYSTEM), (&DEBIAN, SYSTEM)];
+const BASE: &str = include_str!("../recipes/base.toml");
+const DEFAULT: &str = include_str!("../recipes/default.toml");
+const SYSTEM: &str = include_str!("../recipes/system.toml");
+
+/// A script trusts what the host does, so that it works behind a proxy that opens TLS.
+const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
+const RUN_SCRIPT: &str = r#"chroot "$1" env -u RECIPE_SCRIPT SSL_CERT_FILE=/tmp/host.crt \
+    PIP_CERT=/tmp/host.crt sh -euc "$RECIPE_SCRIPT" && rm "$1/tmp/host.crt""#;
 
 /// Raise this when a change to the code below should replace images that are already built.
 const REVISION: u32 = 1;
@@ -27,7 +43,7 @@ const ROOT_DISK: &str = "root.ext4";
 
 /// How `mmdebstrap` announces its phases, and what they are called here.
 const PHASES: &[(&str, &str)] = &[
-    ("I: running apt-get update", "Reading Debian's package lists"),
+    ("I: running apt-get update", "Reading the package lists"),
     ("I: downloading packages", "Downloading the essential packages"),
     ("I: installing essential packages", "Installing the essential packages"),
     ("I: installing remaining packages", "Installing the other packages"),
@@ -71,48 +87,67 @@ impl PlatformImage {
 #[derive(Debug)]
 pub(crate) struct Recipe {
     name: &'static str,
+    distribution: &'static Distribution,
     text: &'static str,
 }
 
 /// What a recipe's file holds.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct Instructions {
     packages: Vec<String>,
     script: String,
-    config: ImageConfig,
+    env: BTreeMap<String, String>,
 }
 
 impl Recipe {
     pub(crate) fn named(name: &str) -> Result<Self> {
         let found = IMAGE_NAMES.iter().zip(RECIPES).find(|(known, _)| **known == name);
-        found.map(|(name, text)| Self { name, text }).ok_or_else(|| {
-            let known = IMAGE_NAMES.join(", ");
-            anyhow!("the platform image {name} is not available yet; use {known}")
-        })
+        found.map(|(name, (distribution, text))| Self { name, distribution, text }).ok_or_else(
+            || {
+                let known = IMAGE_NAMES.join(", ");
+                anyhow!("the platform image {name} is not available; there are {known}")
+            },
+        )
     }
 
     pub(crate) fn key(&self) -> Key {
-        Key::new(self.name, &format!("{REVISION} {SUITE} {}", self.text))
+        Key::new(self.name, &format!("{REVISION} {} {BASE} {}", self.distribution.suite, self.text))
     }
 
     pub(crate) fn build(&self, site: &Site, on_step: OnStep) -> Result<Details> {
         tool::check_host()?;
-        let instructions: Instructions = toml::from_str(self.text).context("its recipe is bad")?;
-        let tree = bootstrap(&instructions, &site.scratch, on_step)?;
-        forget_host(&tree)?;
+        let instructions = self.instructions()?;
+        let tree = bootstrap(self.distribution, &instructions, &site.scratch, on_step)?;
+        forget_host(self.distribution, &tree)?;
 
         on_step("Making the root disk");
         let disk = site.out.join(ROOT_DISK);
         glac_image::make_ext4(&tree, &disk)?;
         let size_bytes = fs::metadata(disk)?.blocks() * 512;
-        Ok(Details { config: instructions.config, size_bytes, built_at: Timestamp::now() })
+        let (env, workdir, cmd) = (instructions.env, Some("/root".into()), vec!["bash".into()]);
+        let config = ImageConfig { env, workdir, cmd, ..ImageConfig::default() };
+        Ok(Details { config, size_bytes, built_at: Timestamp::now() })
+    }
+
+    fn instructions(&self) -> Result<Instructions> {
+        let [base, own] = [BASE, self.text].map(toml::from_str::<Instructions>);
+        let (mut all, own) = (base?, own?);
+        all.packages.extend(own.packages);
+        all.script += &own.script;
+        all.env.extend(own.env);
+        Ok(all)
     }
 }
 
 /// Installs the packages and runs the script in a new tree under `scratch`.
-fn bootstrap(instructions: &Instructions, scratch: &Path, on_step: OnStep) -> Result<PathBuf> {
-    let sources = Archive::from_env()?.sources();
+fn bootstrap(
+    distribution: &'static Distribution,
+    instructions: &Instructions,
+    scratch: &Path,
+    on_step: OnStep,
+) -> Result<PathBuf> {
+    let sources = Archive::from_env(distribution)?.sources();
     let (tree, apt_conf) = (scratch.join("root"), scratch.join("apt.conf"));
     // A file, because a proxy's password must not show in the list of processes.
     fs::write(&apt_conf, archive::apt_settings()?)?;
@@ -123,27 +158,33 @@ fn bootstrap(instructions: &Instructions, scratch: &Path, on_step: OnStep) -> Re
         .arg(apt_conf)
         // The tree is thrown away after a crash, so flushing each of its files gains nothing.
         .arg("--dpkgopt=force-unsafe-io")
-        .arg(r#"--customize-hook=chroot "$1" env -u RECIPE_SCRIPT sh -euc "$RECIPE_SCRIPT""#)
+        .arg(format!(r#"--essential-hook=cp {CERTIFICATES} "$1/tmp/host.crt""#))
+        .arg(format!("--customize-hook={RUN_SCRIPT}"))
         .env("RECIPE_SCRIPT", &instructions.script)
-        .arg(SUITE)
+        .arg(distribution.suite)
         .arg(&tree)
         .args(sources)
         .follow(|line| {
-            if let Some((_, step)) = PHASES.iter().find(|(start, _)| line.starts_with(start)) {
-                on_step(step);
-            }
+            let phase = PHASES.iter().find(|(start, _)| line.starts_with(start));
+            phase
+                .map(|(_, step)| *step)
+                .or(line.strip_prefix("==> "))
+                .into_iter()
+                .for_each(on_step);
         })
-        .with_context(|| format!("cannot install its packages (if a download failed, {REMEDY})"))?;
+        .with_context(|| {
+            format!("cannot install its packages (if a download failed, {})", distribution.remedy())
+        })?;
     Ok(tree)
 }
 
 /// Removes what `mmdebstrap` copied from the host or was told about it. An image is handed to
 /// guests, who must learn neither the host's name nor its resolver, proxy or mirror.
-fn forget_host(tree: &Path) -> Result<()> {
+fn forget_host(distribution: &'static Distribution, tree: &Path) -> Result<()> {
     for settings in ["etc/apt/apt.conf.d/99mmdebstrap", "etc/dpkg/dpkg.cfg.d/99mmdebstrap"] {
         fs::remove_file(tree.join(settings))?;
     }
-    let sources = Archive::official().sources().join("\n") + "\n";
+    let sources = Archive::new(distribution, None, None).sources().join("\n") + "\n";
     for (path, content) in [
         ("etc/apt/sources.list", sources.as_str()),
         ("etc/hostname", ""),
@@ -164,13 +205,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_recipe_parses_and_starts_commands_as_root_in_its_home() {
+    fn every_recipe_parses_and_has_what_the_base_has() {
         for name in IMAGE_NAMES {
             assert!(is_platform_name(name));
-            let Instructions { config, .. } =
-                toml::from_str(Recipe::named(name).unwrap().text).unwrap();
-            assert_eq!((config.user, config.workdir.as_deref()), (None, Some("/root")));
-            assert_eq!(config.env["LANG"], "C.UTF-8");
+            let all = Recipe::named(name).unwrap().instructions().unwrap();
+            assert!(all.packages.contains(&"sudo".into()) && all.script.contains("useradd"));
+            assert_eq!(all.env["LANG"], "C.UTF-8");
         }
     }
 
@@ -185,7 +225,7 @@ mod tests {
         fs::write(&outside, "nameserver").unwrap();
         fs::os::unix::fs::symlink(&outside, tree.join("etc/resolv.conf")).unwrap();
 
-        forget_host(&tree).unwrap();
+        forget_host(&DEBIAN, &tree).unwrap();
         assert_eq!(fs::read_to_string(outside).unwrap(), "nameserver");
         assert_eq!(fs::read_to_string(tree.join("etc/resolv.conf")).unwrap(), "");
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
 
-use crate::archive::{Apt, Archive, REMEDY, SUITE};
+use crate::archive::{Apt, Archive, DEBIAN};
 use crate::cpio::Cpio;
 use crate::store::{Entry, Key, Site};
 use crate::tool::{self, Tool};
@@ -76,13 +76,16 @@ impl Kernel {
 }
 
 pub(crate) fn key() -> Key {
-    Key::new("kernel", &format!("{REVISION} {SUITE} {METAPACKAGE} {}", BOOT_DRIVERS.join(" ")))
+    Key::new(
+        "kernel",
+        &format!("{REVISION} {} {METAPACKAGE} {}", DEBIAN.suite, BOOT_DRIVERS.join(" ")),
+    )
 }
 
 pub(crate) fn build(site: &Site, on_step: OnStep) -> Result<Details> {
     tool::check_host()?;
-    let archive = Archive::from_env()?;
-    let unreachable = || format!("cannot download it ({REMEDY})");
+    let archive = Archive::from_env(&DEBIAN)?;
+    let unreachable = || format!("cannot download it ({})", DEBIAN.remedy());
 
     on_step("Reading Debian's package lists");
     let apt = Apt::update(&archive, &site.scratch.join("apt")).with_context(unreachable)?;

@@ -1,6 +1,6 @@
 //! Prepares the guest kernel, the initramfs, the platform images and Firecracker.
 //!
-//! All but the last come from Debian's signed archive. They are kept in a [`Cache`] that all the
+//! All but the last come from package archives. They are kept in a [`Cache`] that all the
 //! servers of a machine share.
 //! Preparing installs nothing on the host and leaves its apt state alone.
 //! Every call blocks.
@@ -9,6 +9,7 @@
 //! |---|---|
 //! | `GLAC_DEBIAN_MIRROR` | The archive to use in place of Debian's own |
 //! | `GLAC_DEBIAN_SECURITY_MIRROR` | The security archive; by default, the above plus `-security` |
+//! | `GLAC_UBUNTU_MIRROR`, `GLAC_UBUNTU_SECURITY_MIRROR` | The same for Ubuntu, whose two are one by default |
 //! | `GLAC_FIRECRACKER_URL`, `GLAC_FIRECRACKER_SHA256` | See [`FirecrackerSource`] |
 //! | `http_proxy`, `https_proxy`, `no_proxy` | Passed to apt, as are the host's apt proxy settings |
 
@@ -28,7 +29,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use firecracker::FirecrackerSource;
-pub use image::{BASE_IMAGE, IMAGE_NAMES, PlatformImage, is_platform_name};
+pub use image::{
+    BASE_IMAGE, DEFAULT_IMAGES, IMAGE_NAMES, PlatformImage, SYSTEM_IMAGES, is_platform_name,
+};
 pub use kernel::Kernel;
 pub use tool::{MissingTool, missing_tools};
 

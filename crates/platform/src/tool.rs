@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::io::Errno;
 use rustix::process::{Signal, geteuid, getpid, getppid, set_parent_process_death_signal};
 
-use crate::archive::KEYRING;
+use crate::archive::DEBIAN;
 
 /// Fixed, because it is also searched inside an image while that is built.
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -34,7 +34,7 @@ const NEEDED: &[(&str, &str)] = &[
     ("mount", "mount"),
     ("unshare", "util-linux"),
     ("xz", "xz-utils"),
-    (KEYRING, "debian-archive-keyring"),
+    (DEBIAN.keyring, "debian-archive-keyring"),
 ];
 
 /// Something that preparing needs and this host lacks.

@@ -43,3 +43,9 @@ pub const PORT_NAME: &str = "glac.agent";
 
 /// The vsock port that it listens on where the VMM has no serial ports. Only root can bind it.
 pub const VSOCK_PORT: u32 = 700;
+
+/// As `NAME=MACHINE_ID` on the kernel's command line, it has the agent start the image's systemd.
+pub const SYSTEMD_OPTION: &str = "glac_systemd";
+
+/// As a command's program it is the agent itself, since a new process is still that.
+pub const AGENT_PROGRAM: &str = "/proc/self/exe";

@@ -45,6 +45,8 @@ requests! {
     Resume -> (),
     Addresses -> (),
     Flush -> (),
+    Grow -> (),
+    Quiesce -> u64,
     Probe -> (),
     Relay -> u16,
     Shutdown -> (),
@@ -124,6 +126,8 @@ pub enum FaultKind {
     BadUser,
     /// The working folder does not exist or cannot be entered.
     BadCwd,
+    /// The image lacks what it is to be booted with.
+    BadImage,
     /// The request cannot apply: a folder where a file is needed, a sysctl that does not exist.
     Invalid,
     /// The guest is out of memory, processes or descriptors, or has too many live commands.
@@ -181,6 +185,16 @@ pub struct Ulimit {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Flush {}
 
+/// Waits until the root disk is this large, and makes its file system fill that.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grow {
+    pub bytes: u64,
+}
+
+/// Kills every process and writes out what they left. It answers with the bytes in use on the disk.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Quiesce {}
+
 /// Connects to a TCP port on the guest's loopback and, with `path`, asks for that by HTTP. Anything
 /// but a connection, or an answer below 400, is a fault that says what happened.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -199,6 +213,8 @@ pub struct Relay {
 
 /// Sends `signal` to every process (and SIGHUP to terminals), waits up to `grace_ms` for them to
 /// end, kills the rest and, with `flush`, leaves the disk clean. The host then ends the VMM.
+///
+/// Under systemd the units are stopped too, and if that is done in time the guest ends unanswered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shutdown {
     pub signal: i32,

@@ -1,5 +1,7 @@
 //! Images that a project can start sandboxes from without a pull.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -17,15 +19,32 @@ pub struct Image {
     pub size_bytes: u64,
     /// When it came to this server.
     pub created_at: Timestamp,
+    #[serde(default)]
+    pub config: ImageSettings,
 }
 
-/// Where an image came from: with Glac, from a registry, or from an archive.
+/// How an image asks for its programs to be run.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ImageSettings {
+    pub env: BTreeMap<String, String>,
+    pub workdir: Option<String>,
+    pub user: Option<String>,
+    pub entrypoint: Vec<String>,
+    pub cmd: Vec<String>,
+    pub stop_signal: Option<String>,
+    /// Such as `80/tcp`. They are a note for people, and open nothing.
+    pub exposed_ports: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+}
+
+/// Where an image came from: with Glac, from a registry, from an archive, or from a template's steps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ImageSource {
     Platform,
     Pulled,
     Imported,
+    Built,
 }
 
 /// One page of images.
@@ -59,7 +78,7 @@ impl Request for PullImage {
 #[serde(untagged)]
 pub enum PullLine {
     Progress { progress: Progress },
-    Image { image: Image },
+    Image { image: Box<Image> },
     Error { error: Error },
 }
 

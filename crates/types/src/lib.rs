@@ -30,6 +30,7 @@ mod service;
 mod signal;
 mod sleep;
 mod snapshot;
+mod step;
 mod template;
 mod usage;
 
@@ -60,5 +61,6 @@ pub use service::*;
 pub use signal::*;
 pub use sleep::*;
 pub use snapshot::*;
+pub use step::*;
 pub use template::*;
 pub use usage::*;

@@ -45,6 +45,7 @@ pub struct Sandbox {
     #[serde(default)]
     pub start: bool,
     pub ready: Option<Ready>,
+    pub init: Option<crate::Init>,
     #[serde(default)]
     pub public_ports: Vec<u16>,
     #[serde(default)]
@@ -115,6 +116,8 @@ pub enum FailureCode {
     StartFailed,
     ReadyTimeout,
     BootFailed,
+    /// Only of a template.
+    StepFailed,
     /// What a client makes of a code that is newer than it is. A server never sends this.
     #[serde(other)]
     Unknown,

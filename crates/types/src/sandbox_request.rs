@@ -14,7 +14,7 @@ use crate::{
     WakeForTimers, validate_name,
 };
 
-/// The size of every root disk.
+/// The size of a root disk that has not been enlarged.
 pub const ROOT_DISK_BYTES: u64 = 8 << 30;
 
 /// The least memory that a sandbox may have.
@@ -23,17 +23,19 @@ pub const MIN_MEMORY_BYTES: u64 = 128 << 20;
 /// How long processes have to end, unless `stop.grace_ms` says otherwise.
 pub const DEFAULT_GRACE_MS: u64 = 10_000;
 
+const MAX_DISK_BYTES: u64 = 1 << 40;
 const MAX_GRACE_MS: u64 = 600_000;
 const MEMORY_STEP_BYTES: u64 = 2 << 20;
 
 /// Fields of features that this version lacks. They are refused by name, never ignored.
-pub const UNSUPPORTED_FIELDS: [&str; 5] = ["init", "volumes", "drives", "checkpoint", "region"];
+pub const UNSUPPORTED_FIELDS: [&str; 4] = ["volumes", "drives", "checkpoint", "region"];
 
 /// What a new sandbox is to be. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CreateSandbox {
-    /// An OCI reference, by tag or digest, or the name of an imported image. Default: `glac/base`.
+    /// An OCI reference, by tag or digest, or the name of an imported or built image. Default:
+    /// `glac/default`, or with `init`, `glac/ubuntu`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// The name of a secret that holds `username:password` for the image's registry.
@@ -76,6 +78,8 @@ pub struct CreateSandbox {
     /// Default: the service is ready once it has run for a second.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready: Option<Ready>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub init: Option<Init>,
     /// Ports that are open to anyone, through their links and at `ipv6_address`. At most 256.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub public_ports: Option<Vec<u16>>,
@@ -113,6 +117,13 @@ pub struct CreateSandbox {
     pub expires_at: Option<Timestamp>,
 }
 
+/// The image's own first process, which makes the sandbox a server rather than a container.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Init {
+    Systemd,
+}
+
 /// The size of a new sandbox. What is absent is the host's base size.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -122,7 +133,7 @@ pub struct LimitsRequest {
     /// A multiple of 2 MiB, and at least 128 MiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_bytes: Option<u64>,
-    /// The size of the root disk, which is 8 GiB.
+    /// The size of the root disk, from 8 GiB to 1 TiB. Default: 8 GiB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_bytes: Option<u64>,
 }
@@ -197,7 +208,10 @@ impl CreateSandbox {
             require(!differs, field, || "is fixed by the template or snapshot; leave it out")?;
         }
 
+        check_not_smaller(asked.disk_bytes, has.disk_bytes)?;
+
         let mut settings = Self {
+            limits: LimitsRequest { disk_bytes: asked.disk_bytes.or(has.disk_bytes), ..has },
             snapshot: self.snapshot,
             template: self.template,
             name: self.name,
@@ -242,6 +256,7 @@ impl CreateSandbox {
             ("start_command", self.start_command.is_some()),
             ("start", self.start),
             ("ready", self.ready.is_some()),
+            ("init", self.init.is_some()),
         ];
         let mut given = given.into_iter().filter_map(|(name, given)| given.then_some(name));
         if let (Some(source @ ("snapshot" | "template")), Some(other)) =
@@ -249,6 +264,10 @@ impl CreateSandbox {
         {
             let why = format!("cannot go with `{source}`, which brings its own image and service");
             return refuse(other, format!("{why}; keep one of the two"));
+        }
+        if self.init.is_some() && (self.has_service() || self.ready.is_some()) {
+            let why = "cannot go with `start`, `start_command` or `ready`; make the service a unit";
+            return refuse("init", why.into());
         }
         if self.start && self.start_command.is_some() {
             return refuse("start", "and `start_command` each name a service; keep one".into());
@@ -281,10 +300,16 @@ pub(crate) fn refuse_unsupported(fields: &Fields) -> Result<(), Error> {
 
 pub(crate) fn check_disk(bytes: Option<u64>) -> Result<(), Error> {
     require(
-        bytes.is_none_or(|bytes| bytes == ROOT_DISK_BYTES),
+        bytes.is_none_or(|bytes| (ROOT_DISK_BYTES..=MAX_DISK_BYTES).contains(&bytes)),
         "limits.disk_bytes",
-        || "a root disk of another size than 8 GiB is not supported yet; leave it out",
+        || "must be from 8 GiB to 1 TiB",
     )
+}
+
+pub(crate) fn check_not_smaller(asked: Option<u64>, has: Option<u64>) -> Result<(), Error> {
+    require(asked.is_none() || asked >= has, "limits.disk_bytes", || {
+        format!("is {} already, and a disk cannot shrink", has.unwrap_or_default())
+    })
 }
 
 pub(crate) fn check_grace(grace_ms: Option<u64>) -> Result<(), Error> {

@@ -9,12 +9,12 @@ use utoipa::ToSchema;
 use crate::access::check_public_ports;
 use crate::check::{self, require};
 use crate::parse::{Fields, decode, is_default, objects_only, or_default};
-use crate::sandbox_request::{check_disk, check_grace, refuse_unsupported};
+use crate::sandbox_request::{check_disk, check_grace, check_not_smaller, refuse_unsupported};
 use crate::{
     CreateSandbox, Egress, Error, Patch, Request, Signal, StopRequest, WakeForTimers, validate_name,
 };
 
-const FIXED: [&str; 12] = [
+const FIXED: [&str; 13] = [
     "image",
     "image_pull_secret",
     "snapshot",
@@ -24,6 +24,7 @@ const FIXED: [&str; 12] = [
     "start_command",
     "start",
     "ready",
+    "init",
     "project_network",
     "limits.vcpus",
     "limits.memory_bytes",
@@ -111,7 +112,7 @@ pub struct UpdateStop {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UpdateLimits {
-    /// The size of the root disk, which is 8 GiB.
+    /// Enlarges the root disk, up to 1 TiB. This wakes the sandbox.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_bytes: Option<u64>,
 }
@@ -134,6 +135,7 @@ impl UpdateSandbox {
         self.connection_idle_seconds.apply(&mut settings.connection_idle_seconds);
         self.delete_after_idle_ms.apply(&mut settings.delete_after_idle_ms);
         self.expires_at.apply(&mut settings.expires_at);
+        check_not_smaller(self.limits.disk_bytes, settings.limits.disk_bytes)?;
         settings.limits.disk_bytes = self.limits.disk_bytes.or(settings.limits.disk_bytes);
         match self.stop {
             Patch::Absent => {}

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::ToSchema;
 use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::Schema;
 
 use crate::check::require;
-use crate::parse::Fields;
+use crate::parse::{Fields, decode, is_default, or_default};
 use crate::run_once::object;
+use crate::step::check_steps;
 use crate::{
-    CommandLine, CreateSandbox, Egress, Error, FailureCode, Limits, Progress, Ready, Request,
-    Runtime, StopRequest, TemplateId,
+    BuildStage, CommandLine, CreateSandbox, Egress, Error, FailureCode, Init, Limits, Progress,
+    Ready, Request, Runtime, Step, StopRequest, TemplateId,
 };
 
 /// The fields of a sandbox that a template has no use for, and why.
@@ -45,6 +46,7 @@ pub struct Template {
     pub start_command: Option<CommandLine>,
     pub start: bool,
     pub ready: Option<Ready>,
+    pub init: Option<Init>,
     #[serde(default)]
     pub public_ports: Vec<u16>,
     #[serde(default)]
@@ -77,22 +79,59 @@ pub struct TemplateList {
     pub next_cursor: Option<String>,
 }
 
-/// The fields of a sandbox, of which `name` is the template's.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct CreateTemplate(pub CreateSandbox);
+/// The fields of a sandbox, of which `name` is the template's, and how to build it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct CreateTemplate {
+    #[serde(flatten)]
+    pub settings: CreateSandbox,
+    #[serde(flatten)]
+    pub build: BuildRequest,
+}
+
+/// The fields that only a template has.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct BuildRequest {
+    /// What to do to `image`, which may be `scratch`. The result is kept as an image too, under
+    /// `name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps: Option<Vec<Step>>,
+    /// Other builds, for `copy` steps to take files from. With `steps`, at most 1,000 steps.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub stages: Vec<BuildStage>,
+    /// It gets `name` only once it is ready, and the template that has it then is deleted. If
+    /// its steps and settings are that one's, the answer is that one.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub replace: bool,
+    /// Runs every step anew.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub no_cache: bool,
+}
+
+const BUILD_FIELDS: [&str; 4] = ["steps", "stages", "replace", "no_cache"];
 
 impl Request for CreateTemplate {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
-        require(!fields.contains_key("steps"), "steps", || "is not supported yet; leave it out")?;
         for (name, why) in NOT_TAKEN {
             require(fields.get(name).is_none_or(|value| value.is_null()), name, || why)?;
         }
-        CreateSandbox::from_fields(fields).map(Self)
+        let (build, settings) =
+            fields.into_iter().partition(|(name, _)| BUILD_FIELDS.contains(&name.as_str()));
+        Ok(Self { settings: CreateSandbox::from_fields(settings)?, build: decode(build)? })
     }
 
     fn validate(&self) -> Result<(), Error> {
-        self.0.validate()
+        let BuildRequest { steps, stages, replace, .. } = &self.build;
+        self.settings.validate()?;
+        require(!replace || self.settings.name.is_some(), "replace", || "needs `name`")?;
+        require(stages.is_empty() || steps.is_some(), "stages", || "needs `steps`")?;
+        check_steps(stages, steps.as_deref().unwrap_or_default())
+    }
+}
+
+impl<'de> Deserialize<'de> for CreateTemplate {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_fields(Fields::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 
@@ -100,7 +139,9 @@ impl utoipa::PartialSchema for CreateTemplate {
     fn schema() -> RefOr<Schema> {
         let mut fields = object::<CreateSandbox>();
         fields.properties.retain(|name, _| NOT_TAKEN.iter().all(|(other, _)| other != name));
-        fields.description = Some("The fields of a sandbox. `name` is the template's.".into());
+        fields.properties.extend(object::<BuildRequest>().properties);
+        let about = "The fields of a sandbox, and how to build it. `name` is the template's.";
+        fields.description = Some(about.into());
         fields.into()
     }
 }
@@ -108,5 +149,6 @@ impl utoipa::PartialSchema for CreateTemplate {
 impl ToSchema for CreateTemplate {
     fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
         CreateSandbox::schemas(schemas);
+        BuildRequest::schemas(schemas);
     }
 }

@@ -50,7 +50,7 @@ fn a_bad_sandbox_field_is_refused_by_its_path() {
         (json!({"limits": {"vcpus": 0}}), "limits.vcpus", "at least 1"),
         (json!({"limits": {"memory_bytes": 126 << 20}}), "limits.memory_bytes", "128 MiB"),
         (json!({"limits": {"memory_bytes": 129 << 20}}), "limits.memory_bytes", "2 MiB"),
-        (json!({"limits": {"disk_bytes": 1}}), "limits.disk_bytes", "not supported yet"),
+        (json!({"limits": {"disk_bytes": 1}}), "limits.disk_bytes", "from 8 GiB"),
         (json!({"checkpoint": null}), "checkpoint", "not supported yet"),
         (json!({"env": {"A": 1}}), "env.A", "expected a string"),
         (json!({"env": {"A=B": ""}}), "env", "name"),

@@ -58,6 +58,11 @@ fn a_sandbox_starts_in_one_way_only() {
         (json!({"template": "a", "image_pull_secret": "a"}), "image_pull_secret"),
         (json!({"template": "a", "start_command": "a"}), "start_command"),
         (json!({"template": "a", "ready": {"port": 80}}), "ready"),
+        (json!({"template": "a", "init": "systemd"}), "init"),
+        (json!({"snapshot": "a", "init": "systemd"}), "init"),
+        (json!({"start": true, "init": "systemd"}), "init"),
+        (json!({"start_command": "a", "init": "systemd"}), "init"),
+        (json!({"ready": {"port": 80}, "init": "systemd"}), "init"),
     ] {
         assert_eq!(refusal::<CreateSandbox>(&body), Some((ErrorCode::InvalidStart, field.into())));
     }
@@ -66,7 +71,7 @@ fn a_sandbox_starts_in_one_way_only() {
 
 #[test]
 fn a_template_refuses_the_fields_that_it_has_no_use_for() {
-    for field in ["steps", "snapshot", "template", "expires_at"] {
+    for field in ["snapshot", "template", "expires_at"] {
         let body = json!({field: "2200-01-01T00:00:00Z"});
         assert_eq!(refusal::<CreateTemplate>(&body), Some((ErrorCode::InvalidField, field.into())));
     }
@@ -85,4 +90,25 @@ fn the_limits_on_variables_and_labels_hold_for_a_request_and_its_template_togeth
         let error = with(field, "b", value).based_on(&base).unwrap_err();
         assert_eq!(error.field.as_deref(), Some(field));
     }
+}
+
+#[test]
+fn a_step_that_cannot_be_carried_out_is_refused_by_its_place() {
+    for step in [
+        json!({}),
+        json!({"run": "a", "user": "b"}),
+        json!({"user": "a", "args": {"A": "b"}}),
+        json!({"env": {"A=": ""}}),
+        json!({"copy": {"to": "/a"}}),
+        json!({"copy": {"to": "/a/", "content": ""}}),
+        json!({"copy": {"to": "/a", "upload": "sha256:../b"}}),
+        json!({"copy": {"to": "/a", "from": "later", "paths": ["b"]}}),
+    ] {
+        let stages =
+            json!([{"name": "a", "image": "i", "steps": [step]}, {"name": "later", "image": "i"}]);
+        let refused = refusal::<CreateTemplate>(&json!({"steps": [], "stages": stages}));
+        assert_eq!(refused, Some((ErrorCode::InvalidField, "stages[0].steps[0]".into())), "{step}");
+    }
+    let many = json!({"steps": vec![json!({"run": "a"}); 1001]});
+    assert_eq!(refusal::<CreateTemplate>(&many), Some((ErrorCode::InvalidField, "steps".into())));
 }

@@ -89,6 +89,14 @@ pub struct BootSource {
     /// An uncompressed ELF kernel with a PVH entry point.
     pub kernel: PathBuf,
     pub initramfs: PathBuf,
+    /// For the kernel's command line, after the usual ones.
+    pub options: Vec<String>,
+}
+
+impl BootSource {
+    fn command_line(&self, accel: &Accel) -> String {
+        [&[kernel_options(accel)], &self.options[..]].concat().join(" ")
+    }
 }
 
 /// The VMM and accelerator that this host uses.

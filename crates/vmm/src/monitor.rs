@@ -94,6 +94,18 @@ impl Monitor {
         }
     }
 
+    pub async fn resize_disk(
+        &self,
+        dir: &RunDir,
+        position: usize,
+        bytes: u64,
+    ) -> anyhow::Result<()> {
+        match self {
+            Self::Firecracker(monitor) => monitor.reopen_disk(dir, position).await,
+            Self::Qemu(monitor) => monitor.resize_disk(position, bytes).await,
+        }
+    }
+
     pub async fn insert_disk(
         &self,
         dir: &RunDir,

@@ -126,6 +126,11 @@ impl Vm {
         inserted.with_context(|| format!("giving the VM {}", path.display()))
     }
 
+    /// Tells the guest that the file of the disk at this position has grown to `bytes`.
+    pub async fn note_disk_size(&self, position: usize, bytes: u64) -> anyhow::Result<()> {
+        self.monitor.resize_disk(&self.dir, position, bytes).await.context("enlarging the disk")
+    }
+
     /// What its clocks have made of the time since its capture, which a host may be unable to count.
     pub fn interval(&self) -> Interval {
         self.interval

@@ -6,13 +6,15 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, Mode, OFlags, openat};
 use rustix::io::Errno;
+use rustix::process::Pid;
 
 use crate::machine::boot::CGROUP_ROOT;
+use crate::machine::systemd;
 
 /// How many empty cgroups are kept.
 const SPARES: usize = 8;
@@ -38,9 +40,22 @@ pub struct Cgroup {
     killed: bool,
 }
 
+/// The one that holds those of all commands, and not the agent.
+pub fn commands_cgroup() -> PathBuf {
+    let unit = if systemd::is_running() { systemd::UNIT } else { "" };
+    Path::new(CGROUP_ROOT).join(unit).join("glac")
+}
+
+pub fn processes_of_commands() -> Vec<Pid> {
+    let cgroups = std::fs::read_dir(commands_cgroup()).into_iter().flatten().flatten();
+    let lists =
+        cgroups.filter_map(|it| std::fs::read_to_string(it.path().join("cgroup.procs")).ok());
+    String::from_iter(lists).lines().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+}
+
 impl Cgroups {
     pub fn new() -> io::Result<Self> {
-        let path = Path::new(CGROUP_ROOT).join("glac");
+        let path = commands_cgroup();
         std::fs::create_dir(&path)?;
         Ok(Self { parent: std::fs::File::open(path)?.into(), state: Mutex::default() })
     }

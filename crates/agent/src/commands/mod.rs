@@ -17,12 +17,13 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use glac_protocol::message::{Exit, Fault, FaultKind, Spawn};
+use glac_protocol::message::{Exit, Fault, FaultKind, Program, Spawn};
 use parking_lot::Mutex;
 use rustix::process::{Signal, WaitStatus};
 use tokio::sync::oneshot;
 
 use self::cgroup::Cgroups;
+pub use self::cgroup::{commands_cgroup, processes_of_commands};
 use self::command::{Command, Process};
 use self::launch::{Launch, Step};
 pub use self::plan::DEFAULT_PATH;
@@ -34,6 +35,9 @@ use crate::fault::{Context, describe, fault, invalid};
 use crate::machine::settings::Limits;
 use crate::port::Presence;
 use crate::reaper::Reaper;
+
+/// Two on end are within the patience of a host.
+const OWN_TIMEOUT_MS: u64 = 55_000;
 
 pub struct Commands {
     table: Mutex<Table>,
@@ -96,6 +100,21 @@ impl Commands {
         let (verdict, launched) = oneshot::channel();
         tokio::spawn(self.clone().follow(run, verdict));
         launched.await.unwrap_or(Ok(()))
+    }
+
+    /// Runs a program for the agent itself, one at a time, and gives its exit code.
+    pub async fn run_own(self: &Arc<Self>, argv: &[&str]) -> Result<i32, Fault> {
+        let (id, program) = ("own", Program::Argv(argv.iter().map(|&arg| arg.into()).collect()));
+        let timeout_ms = Some(OWN_TIMEOUT_MS);
+        self.spawn(Spawn { id: id.into(), program, timeout_ms, ..Spawn::default() }).await?;
+        let (command, mut from) = (self.get(id)?, 0);
+        loop {
+            let (progress, output) = command.watch(from).await?;
+            from += output.len() as u64;
+            if let Some(exit) = progress.exit {
+                return self.forget(id).map(|()| exit.code);
+            }
+        }
     }
 
     pub fn forget(&self, id: &str) -> Result<(), Fault> {

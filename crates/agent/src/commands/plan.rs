@@ -58,8 +58,7 @@ impl Plan {
             Program::Line(line) => vec![SHELL, "-c", line],
             Program::Argv(args) => args.iter().map(String::as_str).collect(),
             Program::UserShell => vec![shell_of(&user)],
-            // The new process is still the agent, and any user may run its own program.
-            Program::Sftp => vec!["/proc/self/exe", "sftp"],
+            Program::Sftp => vec![glac_protocol::AGENT_PROGRAM, "sftp"],
         };
         let Some(&program) = args.first() else {
             return Err(invalid("the command is empty; name a program"));

@@ -67,6 +67,10 @@ impl Files {
         self.pool.run(sync).await
     }
 
+    pub async fn grow_disk(&self, bytes: u64) -> Result<(), Fault> {
+        self.pool.run(move || crate::machine::disk::grow(bytes)).await
+    }
+
     pub async fn open_read(
         self: &Arc<Self>,
         OpenRead { place }: OpenRead,

@@ -4,16 +4,19 @@ use std::fs;
 
 use glac_netlink::Processes;
 
+use crate::commands::commands_cgroup;
 use crate::machine::boot::CGROUP_ROOT;
+use crate::machine::systemd::UNIT;
 
-/// The agent and the kernel's threads are in the root cgroup, and all else is below it.
+/// The kernel's threads are in the root cgroup, the agent is there or in its unit's, and all else
+/// is below.
 pub fn cpu_micros() -> u64 {
     let entries = fs::read_dir(CGROUP_ROOT).into_iter().flatten().flatten();
     let groups = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    groups
-        .filter_map(|it| {
-            field(&fs::read_to_string(it.path().join("cpu.stat")).ok()?, "usage_usec ")
-        })
+    let folders =
+        groups.map(|it| if it.file_name() == UNIT { commands_cgroup() } else { it.path() });
+    folders
+        .filter_map(|it| field(&fs::read_to_string(it.join("cpu.stat")).ok()?, "usage_usec "))
         .sum()
 }
 

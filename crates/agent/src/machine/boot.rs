@@ -28,8 +28,8 @@ use crate::fault::{Context, fault};
 
 pub const CGROUP_ROOT: &str = "/sys/fs/cgroup";
 
-/// The agent's own binary, which is on no disk.
-pub const AGENT: &str = "/proc/1/exe";
+/// Names the program that the kernel runs to load a module.
+pub const MODULE_HELPER: &str = "/proc/sys/kernel/modprobe";
 
 const DEVICE_WAIT: Duration = Duration::from_secs(10);
 
@@ -40,7 +40,8 @@ pub const DATA_ONLY: MountFlags =
     MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
 pub fn boot() -> Result<(), Fault> {
-    settle_in().context("cannot set the agent's own limits")?;
+    rustix::process::umask(0o022.into());
+    rustix::system::reboot(RebootCommand::CadOff).context("cannot take over Ctrl-Alt-Del")?;
     enter_root()?;
     mount_kernel_file_systems()?;
     Netlink::open()
@@ -69,8 +70,7 @@ pub fn await_device<T>(name: &str, find: impl Fn() -> Option<T>) -> Result<T, Fa
     Err(fault(FaultKind::NotFound, message))
 }
 
-fn settle_in() -> io::Result<()> {
-    rustix::process::umask(0o022.into());
+pub fn settle_in() -> io::Result<()> {
     let files = Some(settings::MAX_OPEN_FILES);
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files })?;
     // Maps all of the agent's code now, and keeps it when memory is short.
@@ -82,7 +82,8 @@ fn settle_in() -> io::Result<()> {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
     }
-    Ok(rustix::system::reboot(RebootCommand::CadOff)?)
+    // As PID 1 it has the orphans anyway.
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
 fn enter_root() -> Result<(), Fault> {
@@ -124,7 +125,7 @@ fn mount_kernel_file_systems() -> Result<(), Fault> {
     Ok(())
 }
 
-fn mount_at(path: &str, kind: &str, flags: MountFlags, options: &CStr) -> Result<(), Fault> {
+pub fn mount_at(path: &str, kind: &str, flags: MountFlags, options: &CStr) -> Result<(), Fault> {
     make_mount_point(path)
         .and_then(|()| Ok(mount(kind, path, kind, flags, options)?))
         .context(format_args!("cannot mount {kind} on {path}"))
@@ -153,7 +154,7 @@ fn offer_modules() -> Result<(), Fault> {
     let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
     fs::create_dir_all(&folder)
         .and_then(|()| Ok(mount("/dev/vdb", &folder, "ext4", flags, None)?))
-        .and_then(|()| fs::write("/proc/sys/kernel/modprobe", AGENT))
+        .and_then(|()| fs::write(MODULE_HELPER, "/proc/1/exe"))
         .and_then(|()| modules::make_static_nodes(&folder))
         .context(format_args!("kernel modules are not available in {}", folder.display()))
 }

@@ -18,6 +18,7 @@ use crate::fault::{Context, check, invalid};
 const RNDADDENTROPY: u32 = opcode::write::<[i32; 2]>(b'R', 3);
 const RNDRESEEDCRNG: u32 = opcode::none(b'R', 7);
 
+pub const MACHINE_ID: &str = "/etc/machine-id";
 const HOSTS: &str = "/etc/hosts";
 const RESOLV_CONF: &str = "/etc/resolv.conf";
 
@@ -57,7 +58,10 @@ impl Identity {
     /// Writes the files with stand-in names, flushes the disk, and keeps the files mapped.
     pub fn prepare(&self) {
         let hosts = read_config(Path::new(HOSTS));
-        let contents = contents(TEMPLATE_HOSTNAME, TEMPLATE_MACHINE_ID, &hosts);
+        // Under systemd, a program may read it at any moment.
+        let id = machine_id();
+        let contents =
+            contents(TEMPLATE_HOSTNAME, id.as_deref().unwrap_or(TEMPLATE_MACHINE_ID), &hosts);
         contents.iter().for_each(|(path, content)| write(path, content));
         let mut state = self.state.lock();
         if !state.is_adopted {
@@ -126,8 +130,18 @@ impl Identity {
     }
 }
 
+/// The one on the disk, if that is one.
+pub fn machine_id() -> Option<String> {
+    let text = String::from_utf8(read_config(Path::new(MACHINE_ID))).ok()?;
+    Some(text.trim_end().to_owned()).filter(|id| is_machine_id(id))
+}
+
+fn is_machine_id(text: &str) -> bool {
+    text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// A sandbox whose disk is full must still start, or nobody could make room on it.
-fn write(path: &str, content: &[u8]) {
+pub fn write(path: &str, content: &[u8]) {
     if let Err(fault) =
         etc::write(Path::new(path), content).context(format_args!("cannot write {path}"))
     {
@@ -141,7 +155,7 @@ fn validate(hostname: &str, machine_id: &str, dns: &[String]) -> Result<(), Faul
         let rule = "1 to 64 letters, digits, hyphens and dots";
         return Err(invalid(format_args!("the hostname {hostname:?} is not {rule}")));
     }
-    if machine_id.len() != 32 || !machine_id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    if !is_machine_id(machine_id) {
         return Err(invalid(format_args!(
             "the machine id {machine_id:?} is not 32 hexadecimal digits"
         )));
@@ -157,7 +171,7 @@ fn validate(hostname: &str, machine_id: &str, dns: &[String]) -> Result<(), Faul
 fn contents(hostname: &str, machine_id: &str, hosts: &[u8]) -> [(&'static str, Vec<u8>); 3] {
     [
         ("/etc/hostname", [hostname, "\n"].concat().into()),
-        ("/etc/machine-id", [machine_id, "\n"].concat().into()),
+        (MACHINE_ID, [machine_id, "\n"].concat().into()),
         (HOSTS, hosts_for(hostname, hosts)),
     ]
 }

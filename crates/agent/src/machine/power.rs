@@ -9,6 +9,8 @@ use rustix::process::Signal;
 use rustix::system::RebootCommand;
 use tokio::time::timeout;
 
+use super::systemd;
+use crate::commands::processes_of_commands;
 use crate::fault::{Context, check};
 use crate::reaper::Reaper;
 
@@ -27,8 +29,18 @@ pub async fn stop_processes(reaper: &Reaper, signal: Signal, grace: Duration) {
     }
 }
 
+/// Under systemd, all but the processes of other units.
 fn signal_all(signal: Signal) {
-    // SAFETY: it touches no memory, and -1 means every process but PID 1.
+    if !systemd::is_running() {
+        return signal_everything(signal);
+    }
+    processes_of_commands()
+        .into_iter()
+        .for_each(|pid| _ = rustix::process::kill_process(pid, signal));
+}
+
+pub fn signal_everything(signal: Signal) {
+    // SAFETY: it touches no memory, and -1 means every process but PID 1 and the caller.
     unsafe { libc::kill(-1, signal.as_raw()) };
 }
 

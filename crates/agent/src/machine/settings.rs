@@ -114,7 +114,8 @@ fn mount_tmpfs(path: &Path, options: &str) -> io::Result<()> {
     }
     fs::create_dir_all(path)?;
     let path = fs::canonicalize(path)?;
-    if ["/", "/dev", "/proc"].map(Path::new).contains(&&*path) {
+    let is_systemds = path == Path::new("/run") && super::systemd::is_running();
+    if is_systemds || ["/", "/dev", "/proc"].map(Path::new).contains(&&*path) {
         return Err(io::Error::other("the sandbox cannot run with that folder hidden"));
     }
     let (flags, data) = split_options(options);

@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use glac_protocol::message::{Fault, Program, Spawn};
+use glac_protocol::message::Fault;
 
-use super::boot::AGENT;
 use crate::accounts::read_config;
 use crate::commands::{Commands, DEFAULT_PATH};
 
@@ -34,20 +33,5 @@ pub fn read_common_files() {
 /// Runs a command, which leaves a cgroup, heap and kernel caches ready for the next. The program is
 /// the agent's own, which only prints its usage: the image's might do anything.
 pub async fn rehearse(commands: &Arc<Commands>) -> Result<(), Fault> {
-    let id = "rehearsal";
-    let spawn = Spawn {
-        id: id.to_owned(),
-        program: Program::Argv(vec![AGENT.to_owned()]),
-        ..Spawn::default()
-    };
-    commands.spawn(spawn).await?;
-    let command = commands.get(id)?;
-    let mut from = 0;
-    loop {
-        let (progress, output) = command.watch(from).await?;
-        from += output.len() as u64;
-        if progress.exit.is_some() {
-            return commands.forget(id);
-        }
-    }
+    commands.run_own(&[glac_protocol::AGENT_PROGRAM]).await.map(drop)
 }

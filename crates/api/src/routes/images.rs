@@ -73,7 +73,7 @@ async fn pull_image(
         let (mut pull, latest) = going?;
         loop {
             let line = match timeout(PROGRESS_EVERY, &mut pull).await {
-                Ok(Ok(image)) => return Some((PullLine::Image { image }, None)),
+                Ok(Ok(image)) => return Some((PullLine::Image { image: image.into() }, None)),
                 Ok(Err(error)) => return Some((PullLine::Error { error }, None)),
                 Err(_) => latest.borrow().map(|progress| PullLine::Progress { progress }),
             };

@@ -25,7 +25,7 @@ struct ChangeableFlags {
     #[arg(short, long, visible_alias = "metadata", value_name = "KEY=VALUE")]
     #[arg(value_parser = values::key_value)]
     label: Vec<(String, String)>,
-    /// The size of the root disk, which is 8G
+    /// The size of the root disk, which can only grow: from 8G, the default, to 1T
     #[arg(long, alias = "disk-bytes", value_name = "SIZE", value_parser = parse_size)]
     disk: Option<u64>,
     /// What processes are sent before a restart or deletion [default: the image's, else TERM]
@@ -64,7 +64,7 @@ impl ChangeableFlags {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Sandbox")]
 pub(crate) struct CreateFlags {
-    /// An OCI reference, or an imported image's name [default: glac/base]
+    /// An OCI reference, or the name of an imported or built image [default: glac/default]
     #[arg(long)]
     image: Option<String>,
     /// A secret that holds USERNAME:PASSWORD for the image's registry

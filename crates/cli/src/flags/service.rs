@@ -23,6 +23,9 @@ pub(super) struct ServiceFlags {
     /// How long --ready-port or --ready-command may take [default: 120000]
     #[arg(long, value_name = "MS")]
     ready_timeout_ms: Option<u64>,
+    /// Boot the image's own init system, in place of a service [default image: glac/ubuntu]
+    #[arg(long, value_parser = ["systemd"])]
+    init: Option<String>,
 }
 
 impl ServiceFlags {
@@ -33,5 +36,6 @@ impl ServiceFlags {
         draft.set("ready.path", self.ready_path);
         draft.set("ready.command", self.ready_command);
         draft.set("ready.timeout_ms", self.ready_timeout_ms);
+        draft.set("init", self.init);
     }
 }

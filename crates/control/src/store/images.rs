@@ -1,4 +1,4 @@
-//! The images that projects have pulled or imported.
+//! The images that projects have pulled, imported or built.
 
 use glac_host::RootImage;
 use glac_types::{ImageSource, ProjectId, Timestamp};
@@ -26,7 +26,11 @@ impl Store {
         .bind(row.project.as_str())
         .bind(&row.reference)
         .bind(&row.name)
-        .bind(if row.source == ImageSource::Imported { "imported" } else { "pulled" })
+        .bind(match row.source {
+            ImageSource::Imported => "imported",
+            ImageSource::Built => "built",
+            _ => "pulled",
+        })
         .bind(json(&row.image))
         .bind(row.created_at.as_microsecond())
         .execute(&self.writer)
@@ -57,12 +61,15 @@ impl Store {
 }
 
 fn image(row: &AnyRow) -> Result<ImageRow> {
-    let imported = row.try_get::<String, _>("source")? == "imported";
     Ok(ImageRow {
         project: parsed(row, "project", str::parse)?,
         reference: row.try_get("reference")?,
         name: row.try_get("name")?,
-        source: if imported { ImageSource::Imported } else { ImageSource::Pulled },
+        source: match &*row.try_get::<String, _>("source")? {
+            "imported" => ImageSource::Imported,
+            "built" => ImageSource::Built,
+            _ => ImageSource::Pulled,
+        },
         image: parsed(row, "image", |text| serde_json::from_str(text))?,
         created_at: time(row, "created_at")?,
     })

@@ -104,6 +104,19 @@ impl Store {
         Ok(())
     }
 
+    /// Gives it a name, in the same step as it deletes the one that has that.
+    pub async fn rename_original<K: Kind>(&self, row: &OriginalRow<K>, name: &str) -> Result<()> {
+        let mut transaction = self.writer.begin().await?;
+        for change in [
+            "DELETE FROM originals WHERE project = $1 AND kind = $2 AND name = $3 AND id <> $4",
+            "UPDATE originals SET name = $3 WHERE project = $1 AND kind = $2 AND id = $4",
+        ] {
+            let change = query(change).bind(row.project.as_str()).bind(K::NAME).bind(name);
+            change.bind(row.id.to_string()).execute(&mut *transaction).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
     pub async fn original_log(&self, id: &str) -> Result<String> {
         let find = query_scalar("SELECT log FROM originals WHERE id = $1").bind(id);
         Ok(find.fetch_optional(&self.readers).await?.unwrap_or_default())

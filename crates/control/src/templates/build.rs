@@ -3,21 +3,26 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use glac_host::{BuildReport, Failure, ImageSource as Source, OnProgress};
-use glac_types::{Error, ImageSource, Progress, ProjectId, Stage, TemplateId};
+use futures_util::FutureExt;
+use glac_host::{BuildReport, Failure, ImageSource as Source, LogEntry, OnProgress, RootImage};
+use glac_types::{Error, ErrorCode, ImageSource, Progress, ProjectId, Stage, TemplateId};
 use tokio::sync::watch;
 
 use super::TemplateRow;
-use crate::Control;
 use crate::view::image;
+use crate::{Control, to_the_end};
+
+const KEPT_STORY_BYTES: usize = 256 << 10;
 
 /// How this server's build of a template is getting on.
 #[derive(Debug, Clone, Default)]
 pub struct Build {
     pub progress: Option<Progress>,
-    pub image_digest: Option<String>,
+    pub image: Option<RootImage>,
     pub outcome: Option<Result<(), Failure>>,
-    stages: Vec<Stage>,
+    /// The end of its headings and of what its steps wrote.
+    story: Vec<u8>,
+    /// The end of what its service wrote.
     output: String,
 }
 
@@ -34,28 +39,41 @@ pub struct Builder {
 impl Build {
     /// Whether it did more than find the template built already.
     pub fn has_news(&self) -> bool {
-        !self.stages.is_empty() || matches!(self.outcome, Some(Err(_)))
+        !self.story.is_empty() || matches!(self.outcome, Some(Err(_)))
     }
 
-    pub fn log(&self, image: &str) -> String {
-        let mut lines = Vec::from_iter(self.stages.iter().map(|stage| match stage {
-            Stage::Pulling => format!("==> Pulling {image}"),
-            Stage::Unpacking => format!("==> Unpacking {image}"),
-            Stage::Booting => "==> Booting".into(),
-            Stage::StartingService => "==> Starting the service".into(),
-        }));
-        lines.extend(self.output.lines().map(Into::into));
-        lines.extend(self.outcome.as_ref().map(|outcome| match outcome {
+    pub fn log(&self) -> String {
+        let end = self.outcome.as_ref().map(|outcome| match outcome {
             Ok(()) => "==> Ready".into(),
             Err(failure) => format!("==> Failed: {failure}"),
-        }));
-        lines.into_iter().map(|line| line + "\n").collect()
+        });
+        let story = String::from_utf8_lossy(&self.story);
+        let lines = story.lines().chain(self.output.lines()).chain(end.as_deref());
+        lines.flat_map(|line| [line, "\n"]).collect()
     }
 
-    fn advance(&mut self, progress: Progress) {
-        self.progress = Some(progress);
-        if !self.stages.contains(&progress.stage) {
-            self.stages.push(progress.stage);
+    pub(super) fn tell(&mut self, entry: LogEntry) {
+        match entry {
+            LogEntry::Output(bytes) => self.story.extend_from_slice(bytes),
+            LogEntry::Heading(text) => {
+                let gap =
+                    if self.story.last().is_some_and(|last| *last != b'\n') { "\n" } else { "" };
+                self.story.extend(format!("{gap}==> {text}\n").bytes());
+            }
+        }
+        if self.story.len() > 2 * KEPT_STORY_BYTES {
+            self.story.drain(..self.story.len() - KEPT_STORY_BYTES);
+        }
+    }
+
+    fn advance(&mut self, progress: Progress, image: &str) {
+        if self.progress.replace(progress).is_none_or(|last| last.stage != progress.stage) {
+            self.tell(LogEntry::Heading(&match progress.stage {
+                Stage::Pulling => format!("Pulling {image}"),
+                Stage::Unpacking => format!("Unpacking {image}"),
+                Stage::Booting => "Booting".into(),
+                Stage::StartingService => "Starting the service".into(),
+            }));
         }
     }
 }
@@ -110,7 +128,7 @@ impl Control {
         if is_first {
             (row.details.was_built, row.details.failure) = (outcome.is_ok(), outcome.err());
         }
-        let log = ended.log(image(&row.details.settings));
+        let log = ended.log();
         if is_for_keeping && let Err(error) = self.store.update_original(row, &log).await {
             tracing::warn!("noting the build of {}: {:#}", row.id, anyhow::Error::from(error));
         }
@@ -127,46 +145,85 @@ impl Control {
         find()
     }
 
+    /// The image of a template whose steps are still being run.
+    pub(crate) async fn pending_image(&self, id: &TemplateId) -> Source {
+        let build = self.build_of(id).await;
+        let built = async move {
+            let mut build = build?;
+            let ended = build.wait_for(|it| it.image.is_some() || it.outcome.is_some()).await;
+            ended.ok()?.image.clone()
+        };
+        let message = "its template could not be built; see `glac templates logs`";
+        let or_error = move |image: Option<_>| {
+            image.ok_or_else(|| Error::new(ErrorCode::InvalidImage, message))
+        };
+        Source::Pending(built.map(or_error).boxed().shared())
+    }
+
+    /// If it comes from a registry, it becomes one of the project's images.
+    pub(super) async fn fetch(
+        self: &Arc<Self>,
+        project: &ProjectId,
+        name: &str,
+        source: &Source,
+        build: &watch::Sender<Build>,
+    ) -> Result<RootImage, Failure> {
+        let (report, shown) = (build.clone(), name.to_owned());
+        let on_progress: OnProgress =
+            Arc::new(move |progress| report.send_modify(|it| it.advance(progress, &shown)));
+        let fetched = async {
+            let fetched = self.host.fetch_image(project, source, &on_progress).await?;
+            if matches!(source, Source::Registry { .. }) {
+                self.name_image(project, name, ImageSource::Pulled, fetched.clone()).await?;
+            }
+            Ok(fetched)
+        };
+        let fetched = fetched.await;
+        if fetched.is_err() {
+            self.trim_layers(project).await;
+        }
+        fetched.map_err(failure)
+    }
+
     async fn fetch_and_build(
         self: &Arc<Self>,
         row: &mut TemplateRow,
         build: &watch::Sender<Build>,
     ) -> Result<(), Failure> {
-        let recipe = self.recipe_of(row).await;
-        let report = build.clone();
-        let on_progress: OnProgress =
-            Arc::new(move |progress| report.send_modify(|it| it.advance(progress)));
-        let fetched = async {
-            let fetched = self.host.fetch_image(&row.project, &recipe.image, &on_progress).await?;
-            if matches!(recipe.image, Source::Registry { .. }) {
-                let name = image(&row.details.settings);
-                self.name_image(&row.project, name, ImageSource::Pulled, fetched.clone()).await?;
-            }
-            if row.details.image.is_none() {
-                let _naming = self.naming_images.lock().await;
-                self.check_image(&fetched).await?;
-                let mut pinned = row.clone();
-                pinned.details.image = Some(fetched.clone());
-                self.store.update_original(&pinned, "").await?;
-                *row = pinned;
-            }
-            Ok::<_, Error>(fetched)
+        let name = image(&row.details.settings).to_owned();
+        let image = match (&row.details.image, &row.details.construction) {
+            (None, Some(construction)) => self.construct(row, construction, build).await?,
+            _ => self.fetch(&row.project, &name, &self.recipe_of(row).await.image, build).await?,
         };
-        let fetched = match fetched.await {
-            Ok(fetched) => fetched,
-            Err(error) => {
-                self.trim_layers(&row.project).await;
-                return Err(Failure::of(&error.into()));
-            }
-        };
-        build.send_modify(|build| build.image_digest = Some(fetched.digest.clone()));
+        if row.details.image.is_none() {
+            self.pin(row, image.clone()).await.map_err(failure)?;
+        }
+        build.send_modify(|build| build.image = Some(image.clone()));
 
         let on_report = |report: &BuildReport| {
             build.send_modify(|build| {
-                build.advance(Progress::at(report.stage));
+                build.advance(Progress::at(report.stage), &name);
                 build.output.clone_from(&report.output);
             });
         };
-        self.host.build_template(recipe, fetched.into(), on_report).await
+        self.host.build_template(self.recipe_of(row).await, image.into(), on_report).await?;
+        if !row.details.was_built {
+            to_the_end(self.clone().christen(row.clone())).await.map_err(Failure::to_start)?;
+        }
+        Ok(())
     }
+
+    async fn pin(&self, row: &mut TemplateRow, image: RootImage) -> Result<(), Error> {
+        let _naming = self.naming_images.lock().await;
+        self.check_image(&image).await?;
+        let mut pinned = row.clone();
+        pinned.details.image = Some(image);
+        self.store.update_original(&pinned, "").await?;
+        *row = pinned;
+        Ok(())
+    }
+}
+
+pub(super) fn failure(error: Error) -> Failure {
+    Failure::of(&error.into())
 }

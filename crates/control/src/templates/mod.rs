@@ -4,18 +4,20 @@
 //! name stays and it is built again.
 
 mod build;
+mod steps;
 
 use std::sync::Arc;
 
 use glac_host::{Failure, RootImage, is_platform_name};
 use glac_types::{
-    CreateSandbox, CreateTemplate, Error, PageQuery, Template, TemplateId, TemplateList,
-    TemplateStatus,
+    CreateSandbox, CreateTemplate, Error, ImageSource, PageQuery, Template, TemplateId,
+    TemplateList, TemplateStatus,
 };
 use serde::{Deserialize, Serialize};
 
 use self::build::Build;
 pub use self::build::Builder;
+use self::steps::Construction;
 use crate::origins::usable;
 use crate::retries::{idempotency, key_raced};
 use crate::sandboxes::name_taken;
@@ -31,6 +33,11 @@ pub struct TemplateDetails {
     pub settings: CreateSandbox,
     /// Set once it has been fetched, and kept for as long as the template is.
     pub image: Option<RootImage>,
+    #[serde(default)]
+    pub construction: Option<Construction>,
+    /// The name that it takes over once it has been built.
+    #[serde(default)]
+    replaces: Option<String>,
     was_built: bool,
     /// Why its first build failed, which is final.
     pub failure: Option<Failure>,
@@ -46,7 +53,7 @@ impl Control {
     pub async fn create_template(
         self: &Arc<Self>,
         caller: &Caller,
-        CreateTemplate(request): CreateTemplate,
+        request: CreateTemplate,
         idempotency_key: Option<String>,
     ) -> Result<Template, Error> {
         let idempotency = idempotency(idempotency_key, "template", &request);
@@ -83,16 +90,14 @@ impl Control {
         Ok(TemplateList { templates, next_cursor })
     }
 
-    /// The steps of its latest build, and what its service wrote until it was ready.
+    /// The stages of its latest build, and what its steps and its service wrote.
     pub async fn template_log(&self, caller: &Caller, id: &str) -> Result<String, Error> {
         let row: TemplateRow = self.original(&caller.project, id).await?;
-        match self
-            .build_of(&row.id)
-            .await
-            .map(|build| build.borrow().clone())
-            .filter(Build::has_news)
+        let build = self.build_of(&row.id).await;
+        match build
+            .and_then(|build| Some(build.borrow().log()).filter(|_| build.borrow().has_news()))
         {
-            Some(build) => Ok(build.log(image(&row.details.settings))),
+            Some(log) => Ok(log),
             None => Ok(self.store.original_log(row.id.as_str()).await?),
         }
     }
@@ -104,21 +109,47 @@ impl Control {
             let _naming = control.naming_images.lock().await;
             let row: TemplateRow = control.original(&project, &id).await?;
             control.reserve.with(|| control.store.delete_original(row.id.as_str())).await?;
-            control.builds.lock().remove(&row.id);
-            control.host.release_template(&row.id);
-            let TemplateDetails { settings, image: pinned, .. } = &row.details;
-            match pinned.as_ref().filter(|_| !is_platform_name(image(settings))) {
-                Some(pinned) => control.release_image(&project, pinned).await,
-                None => Ok(()),
-            }
+            control.let_go_of(&row).await
         })
         .await
+    }
+
+    /// For whoever holds `naming_images`, and has deleted its row.
+    async fn let_go_of(&self, row: &TemplateRow) -> Result<(), Error> {
+        self.builds.lock().remove(&row.id);
+        self.host.release_template(&row.id);
+        let TemplateDetails { settings, image: pinned, construction, .. } = &row.details;
+        let is_own = construction.is_some() || !is_platform_name(image(settings));
+        match pinned.as_ref().filter(|_| is_own) {
+            Some(pinned) => self.release_image(&row.project, pinned).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Gives a template that has been built its names: its image's, and the one that it takes over.
+    async fn christen(self: Arc<Self>, row: TemplateRow) -> Result<(), Error> {
+        let TemplateDetails { image, construction, replaces, .. } = &row.details;
+        if let (Some(name), Some(image), Some(_)) =
+            (row.name.as_ref().or(replaces.as_ref()), image, construction)
+        {
+            self.name_image(&row.project, name, ImageSource::Built, image.clone()).await?;
+        }
+        let Some(name) = replaces else { return Ok(()) };
+        let _naming = self.naming_images.lock().await;
+        // It may have been deleted meanwhile.
+        self.original::<TemplateDetails>(&row.project, row.id.as_str()).await?;
+        let old: Option<TemplateRow> = self.store.original(&row.project, name).await?;
+        self.store.rename_original(&row, name).await?;
+        match old.filter(|old| old.id != row.id) {
+            Some(old) => self.let_go_of(&old).await,
+            None => Ok(()),
+        }
     }
 
     async fn add_template(
         self: Arc<Self>,
         caller: Caller,
-        request: CreateSandbox,
+        CreateTemplate { settings, build }: CreateTemplate,
         idempotency: Option<Idempotency>,
     ) -> Result<Template, Error> {
         let find = |ids: Vec<String>| {
@@ -129,14 +160,33 @@ impl Control {
         if let Some(earlier) = earlier().await? {
             return Ok(earlier);
         }
-        let mut settings = self.complete(&caller, request).await?;
+        let mut settings = self.complete(&caller, settings).await?;
         usable(self.origin(&caller.project, &settings).await)?;
+        let (name, replace) = (settings.name.take(), build.replace);
+        let old: Option<TemplateRow> = match name.as_deref().filter(|_| replace) {
+            Some(name) => self.store.original(&caller.project, name).await?,
+            None => None,
+        };
+        let construction = Construction::of(build, old.as_ref());
+        if let Some(construction) = &construction {
+            self.check_construction(&caller.project, name.as_deref(), &settings, construction)
+                .await?;
+            if let Some(old) = old
+                && self.is_up_to_date(&old, &settings, construction).await?
+            {
+                // Its image may have lost its name since.
+                self.clone().christen(old.clone()).await?;
+                return Ok(self.describe_template(old).await);
+            }
+        }
         self.tenants.lock().check_cap(&caller.project)?;
         // Its build is not counted as running, but is not begun where a sandbox would not be.
         drop(self.host.book(limits(&settings).memory_bytes)?);
 
-        let name = settings.name.take();
-        let details = TemplateDetails { settings, image: None, was_built: false, failure: None };
+        let (name, replaces) = if replace { (None, name) } else { (name, None) };
+        let (image, was_built, failure) = Default::default();
+        let details =
+            TemplateDetails { settings, image, construction, replaces, was_built, failure };
         let row = TemplateRow {
             id: TemplateId::random(),
             project: caller.project.clone(),
@@ -159,10 +209,13 @@ impl Control {
     }
 
     async fn describe_template(&self, row: TemplateRow) -> Template {
-        let TemplateDetails { settings, image: pinned, failure, .. } = row.details;
-        let build =
-            self.build_of(&row.id).await.map(|build| build.borrow().clone()).unwrap_or_default();
-        let (status, failure) = match failure.map(Err).or(build.outcome) {
+        let TemplateDetails { settings, image: pinned, failure, replaces, .. } = row.details;
+        let (progress, image_digest, outcome) =
+            self.build_of(&row.id).await.map_or_else(Default::default, |build| {
+                let Build { progress, image, outcome, .. } = &*build.borrow();
+                (*progress, image.as_ref().map(|image| image.digest.clone()), outcome.clone())
+            });
+        let (status, failure) = match failure.map(Err).or(outcome) {
             None => (TemplateStatus::Building, None),
             Some(Ok(())) => (TemplateStatus::Ready, None),
             Some(Err(failure)) => (TemplateStatus::Failed, Some(failure)),
@@ -175,13 +228,14 @@ impl Control {
             public_ports: settings.public_ports.unwrap_or_default(),
             egress: settings.egress.unwrap_or_default().effective(),
             id: row.id,
-            name: row.name,
+            // It may have been given that since its row was read.
+            name: row.name.or(replaces.filter(|_| status == TemplateStatus::Ready)),
             created_at: row.created_at,
             status,
-            progress: build.progress.filter(|_| status == TemplateStatus::Building),
+            progress: progress.filter(|_| status == TemplateStatus::Building),
             failure_code: failure.as_ref().map(|failure| failure.code),
             failure: failure.map(|failure| failure.message),
-            image_digest: pinned.map(|image| image.digest).or(build.image_digest),
+            image_digest: pinned.map(|image| image.digest).or(image_digest),
             image_pull_secret: settings.image_pull_secret,
             env: settings.env,
             secret_env: settings.secret_env,
@@ -192,6 +246,7 @@ impl Control {
             start_command: settings.start_command,
             start: settings.start,
             ready: settings.ready,
+            init: settings.init,
         }
     }
 }

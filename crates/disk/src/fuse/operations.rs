@@ -57,7 +57,7 @@ fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
         Operation::Read { offset, length } => return Ok(Reply::Data { offset, length }),
         Operation::Write { offset, data } => {
             // Not ENOSPC, at which a VMM would pause its guest and wait for room.
-            if offset.saturating_add(data.len() as u64) > find(store, node)?.size {
+            if offset.saturating_add(data.len() as u64) > find(store, node)?.size() {
                 return Err(Errno::FBIG);
             }
             on_disk(store, node, |disk| disk.write(offset, data))?;
@@ -69,7 +69,9 @@ fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
                 return Err(Errno::OPNOTSUPP);
             }
             on_disk(store, node, |disk| {
-                disk.discard(offset.min(disk.size)..offset.saturating_add(length).min(disk.size))
+                disk.discard(
+                    offset.min(disk.size())..offset.saturating_add(length).min(disk.size()),
+                )
             })?;
             Body::default()
         }
@@ -100,7 +102,7 @@ pub fn read<'a>(
     buffer: &'a mut [u8],
 ) -> Result<&'a [u8], Errno> {
     on_disk(store, node, |disk| {
-        let length = disk.size.saturating_sub(offset).min(buffer.len() as u64);
+        let length = disk.size().saturating_sub(offset).min(buffer.len() as u64);
         let data = &mut buffer[..length as usize];
         disk.read(offset, data)?;
         Ok(&*data)
@@ -122,7 +124,7 @@ fn list(store: &Store, after: u64, limit: usize) -> Body {
 }
 
 fn attributes(disk: &Disk) -> Attributes {
-    Attributes { node: disk.id, size: disk.size, mode: libc::S_IFREG | 0o666 }
+    Attributes { node: disk.id, size: disk.size(), mode: libc::S_IFREG | 0o666 }
 }
 
 fn find(store: &Store, node: u64) -> Result<Arc<Disk>, Errno> {

@@ -111,6 +111,7 @@ impl Worker<'_> {
             Request::Import { snapshot, file } => json!(store.import(&snapshot, file.as_ref())?),
             Request::Create { disk, snapshot } => json!(store.create(&disk, &snapshot)?),
             Request::Flush { disk } => json!(store.flush(&disk)?),
+            Request::Grow { disk, size } => json!(store.grow(&disk, size)?),
             Request::Capture { disk, snapshot } => {
                 json!(store.capture(&disk, &snapshot, || cue(stream))?)
             }

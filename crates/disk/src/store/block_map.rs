@@ -16,12 +16,13 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use super::header::Header;
+use super::header::{Header, MAP_ROOM};
 use super::{BLOCK, CHUNK};
 
 const PAGE: u64 = BLOCK;
 const WORDS_PER_PAGE: u64 = PAGE / 8;
 const LIVE: u64 = PAGE;
+const DURABLE: u64 = LIVE + MAP_ROOM;
 
 type Page = [u8; PAGE as usize];
 
@@ -58,6 +59,10 @@ impl BlockMap {
         Self { length: header.map_length(), behind: None }
     }
 
+    pub fn grow(&mut self, header: &Header) {
+        self.length = header.map_length();
+    }
+
     pub fn get(file: &File, chunk: u64) -> io::Result<Blocks> {
         let mut word = [0; 8];
         file.read_exact_at(&mut word, LIVE + chunk * 8)?;
@@ -92,10 +97,9 @@ impl BlockMap {
     /// Brings the durable map up to date, and tells whether that wrote anything. The data must be
     /// stored already.
     pub fn commit(&self, file: &File) -> io::Result<bool> {
-        let durable = LIVE + self.length;
         match &self.behind {
-            Some(pages) => copy(file, LIVE, durable, pages.iter().copied()),
-            None => copy(file, LIVE, durable, self.pages()),
+            Some(pages) => copy(file, LIVE, DURABLE, pages.iter().copied()),
+            None => copy(file, LIVE, DURABLE, self.pages()),
         }
     }
 
@@ -106,7 +110,7 @@ impl BlockMap {
 
     /// Forgets every block that was never committed.
     pub fn roll_back(&self, file: &File) -> io::Result<()> {
-        copy(file, LIVE + self.length, LIVE, self.pages()).map(drop)
+        copy(file, DURABLE, LIVE, self.pages()).map(drop)
     }
 
     fn pages(&self) -> Range<u64> {

@@ -86,9 +86,9 @@ impl Store {
 /// Gives the manifest of the whole disk, and the chunks that it has stored for it.
 fn store_instant(disk: &Disk, cue: impl Fn() -> Result<()>) -> Result<(Manifest, Vec<Digest>)> {
     cue()?;
-    let base = disk.shared(|layer| {
+    let (base, size) = disk.shared(|layer| {
         *disk.debt.lock() = Some(Debt { owed: layer.changed_chunks()?, ..Debt::default() });
-        Ok(layer.base())
+        Ok((layer.base(), disk.size()))
     })?;
     cue()?;
 
@@ -98,7 +98,6 @@ fn store_instant(disk: &Disk, cue: impl Fn() -> Result<()>) -> Result<(Manifest,
     let mut debt = disk.debt.lock();
     let Debt { paid, failure, .. } = debt.get_or_insert_default();
     let changes: Vec<_> = paid.iter().map(|(chunk, digest)| (*chunk, *digest)).collect();
-    failure
-        .take()
-        .map_or_else(|| Ok((base.with(&changes), paid.values().flatten().copied().collect())), Err)
+    let manifest = Manifest { size, ..base.with(&changes) };
+    failure.take().map_or_else(|| Ok((manifest, paid.values().flatten().copied().collect())), Err)
 }

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
@@ -26,7 +27,7 @@ pub(super) struct Commons {
 pub struct Disk {
     pub name: String,
     pub id: u64,
-    pub size: u64,
+    size: AtomicU64,
     commons: Commons,
     /// Held for the whole of a capture.
     pub(super) capturing: Mutex<()>,
@@ -47,12 +48,27 @@ impl Disk {
         Self {
             name: name.into(),
             id,
-            size,
+            size: size.into(),
             commons,
             capturing,
             debt,
             state: RwLock::new(State::Closed),
         }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size.load(Ordering::Acquire)
+    }
+
+    /// Does nothing if it is that large already.
+    pub(super) fn grow(&self, size: u64) -> Result<()> {
+        self.change(0..0, |layer| {
+            if size > self.size() {
+                layer.grow(size)?;
+                self.size.store(size, Ordering::Release);
+            }
+            Ok(())
+        })
     }
 
     /// Readies the disk for a new user, who after a failed flush starts from what was stored.

@@ -1,13 +1,13 @@
 //! The start of a layer file, which also fixes where the rest lies.
 //!
 //! ```text
-//! 0      "glaclay1"  id:u64  size:u64  base manifest:32 bytes  checksum of these:32 bytes
+//! 0      "glaclay2"  id:u64  size:u64  base manifest:32 bytes  checksum of these:32 bytes
 //! 88     epoch:32 bytes
-//! 4096   the live map, then the durable map, each padded to whole pages
+//! 4096   the live map, then the durable map, each with room for the largest disk
 //! then, at a multiple of the chunk size, the data: a sparse image of the whole disk
 //! ```
 //!
-//! Integers are little-endian. Only the epoch ever changes.
+//! Integers are little-endian. Only the epoch and the size ever change, and nothing moves.
 
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -15,13 +15,17 @@ use std::path::Path;
 use fs_err::File;
 
 use super::objects::Digest;
-use super::{BLOCK, CHUNK};
+use super::{BLOCK, CHUNK, MAX_SIZE};
 use crate::error::{Error, Result};
 
-const MAGIC: &[u8] = b"glaclay1";
+const MAGIC: &[u8] = b"glaclay2";
 const FIELDS: usize = 56;
 const EPOCH_AT: usize = FIELDS + 32;
 const LENGTH: usize = EPOCH_AT + 32;
+
+/// From the start of one map to that of the next. What a disk has no use for is a hole.
+pub const MAP_ROOM: u64 = MAX_SIZE / CHUNK * 8;
+pub const DATA_START: u64 = (BLOCK + 2 * MAP_ROOM).next_multiple_of(CHUNK);
 
 /// A span of time in which what was written can be read back, synced or not: one boot of the host,
 /// with the store on one device.
@@ -66,7 +70,7 @@ impl Header {
         })
     }
 
-    /// Turns an empty file into a layer in which nothing is written.
+    /// Turns an empty file into a layer in which nothing is written, or enlarges a layer.
     pub fn format(&self, layer: &File) -> Result<()> {
         let fields =
             [MAGIC, &self.id.to_le_bytes(), &self.size.to_le_bytes(), &self.base.0].concat();
@@ -93,11 +97,7 @@ impl Header {
         (self.size.div_ceil(CHUNK) * 8).next_multiple_of(BLOCK)
     }
 
-    pub fn data_start(&self) -> u64 {
-        (BLOCK + 2 * self.map_length()).next_multiple_of(CHUNK)
-    }
-
     pub fn file_length(&self) -> u64 {
-        self.data_start() + self.size.next_multiple_of(CHUNK)
+        DATA_START + self.size.next_multiple_of(CHUNK)
     }
 }

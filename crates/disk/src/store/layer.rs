@@ -16,7 +16,7 @@ use rustix::fs::{FallocateFlags, SeekFrom};
 
 use super::block_map::{BlockMap, Blocks};
 use super::folder;
-use super::header::{Epoch, Header};
+use super::header::{DATA_START, Epoch, Header};
 use super::manifest::Manifest;
 use super::objects::{Digest, Objects};
 use super::{BLOCK, CHUNK, ZEROS};
@@ -24,7 +24,6 @@ use crate::error::{Error, Result};
 
 pub struct Layer {
     file: File,
-    data_start: u64,
     base: Arc<Manifest>,
     objects: Arc<Objects>,
     /// Locked by flushes, which run beside reads.
@@ -50,7 +49,7 @@ impl Layer {
             now.stamp(&file)?;
         }
         let progress = Progress { map, flushed: false, name_is_durable: false, failed: false };
-        Ok(Self { file, data_start: header.data_start(), base, objects, progress: progress.into() })
+        Ok(Self { file, base, objects, progress: progress.into() })
     }
 
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
@@ -62,7 +61,7 @@ impl Layer {
                 let end = end.min(piece.end);
                 let part = &mut buffer[(at - offset) as usize..(end - offset) as usize];
                 if held {
-                    self.file.file().read_exact_at(part, self.data_start + at)?;
+                    self.file.file().read_exact_at(part, DATA_START + at)?;
                 } else {
                     self.read_base(at, part)?;
                 }
@@ -75,7 +74,7 @@ impl Layer {
     pub fn write(&mut self, offset: u64, data: &[u8]) -> Result<()> {
         if let Err(full) = folder::ensure_room(&self.file, data.len()) {
             // Overwriting takes no more space.
-            let start = self.data_start + offset;
+            let start = DATA_START + offset;
             if rustix::fs::seek(&self.file, SeekFrom::Hole(start))? < start + data.len() as u64 {
                 return Err(full);
             }
@@ -90,7 +89,7 @@ impl Layer {
         if start < end {
             self.progress.get_mut().flushed = false;
             let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            rustix::fs::fallocate(&self.file, punch, self.data_start + start, end - start)?;
+            rustix::fs::fallocate(&self.file, punch, DATA_START + start, end - start)?;
             // Where the base is a hole, zeros show through with or without a mark.
             for &(chunk, _) in self.base.within(start / CHUNK..end.div_ceil(CHUNK)) {
                 let piece = start.max(chunk * CHUNK)..end.min((chunk + 1) * CHUNK);
@@ -128,6 +127,16 @@ impl Layer {
         Ok(())
     }
 
+    /// Durably. The header is one sector, and its length is set anew after a power cut.
+    pub fn grow(&mut self, size: u64) -> Result<()> {
+        let header = Header::read(&self.file)?.ok_or_else(|| Error::other("the layer is blank"))?;
+        let header = Header { size, ..header };
+        header.format(&self.file)?;
+        let mut progress = self.progress.lock();
+        progress.map.grow(&header);
+        self.sync(&mut progress)
+    }
+
     pub fn has_failed(&self) -> bool {
         self.progress.lock().failed
     }
@@ -162,7 +171,7 @@ impl Layer {
                 self.copy_up(edge / BLOCK * BLOCK)?;
             }
         }
-        self.file.file().write_all_at(data, self.data_start + offset)?;
+        self.file.file().write_all_at(data, DATA_START + offset)?;
         let map = &mut self.progress.get_mut().map;
         for piece in pieces(offset..end) {
             map.add(self.file.file(), piece.start / CHUNK, Blocks::touched_by(&piece))?;
@@ -176,7 +185,7 @@ impl Layer {
         if !held {
             let mut block = [0; BLOCK as usize];
             self.read_base(offset, &mut block)?;
-            self.file.file().write_all_at(&block, self.data_start + offset)?;
+            self.file.file().write_all_at(&block, DATA_START + offset)?;
         }
         Ok(())
     }

@@ -41,6 +41,8 @@ pub(crate) use header::Epoch;
 const BLOCK: u64 = 4096;
 /// The unit of hashing and sharing: as many blocks as a `u64` has bits.
 const CHUNK: u64 = 64 * BLOCK;
+/// A layer is one file a little longer than its disk, and ext4 ends files at 16 TiB.
+const MAX_SIZE: u64 = 8 << 40;
 
 static ZEROS: [u8; CHUNK as usize] = [0; CHUNK as usize];
 
@@ -131,6 +133,17 @@ impl Store {
     pub fn remove_disk(&self, name: &str) -> Result<()> {
         let path = self.folder().layer(name)?;
         self.reassign(name, &path, || remove_if_present(&path).map(|()| None))
+    }
+
+    /// Gives the size that the disk then has.
+    pub fn grow(&self, name: &str, size: u64) -> Result<u64> {
+        if size > MAX_SIZE {
+            return Err(Error::other("a disk is at most 8 TiB"));
+        }
+        let disk = self.disk(name)?;
+        // The collector must not read a header that is being written.
+        self.storing(|| disk.visit(|disk| disk.grow(size)))?;
+        Ok(disk.size())
     }
 
     pub fn flush(&self, name: &str) -> Result<()> {

@@ -13,13 +13,11 @@ use super::folder::Draft;
 use super::header::Header;
 use super::manifest::Manifest;
 use super::objects::Digest;
-use super::{CHUNK, Disk, Store, ZEROS, folder};
+use super::{CHUNK, Disk, MAX_SIZE, Store, ZEROS, folder};
 use crate::error::{Context, Error, Result};
 use crate::log;
 
 const VERSION: u32 = 1;
-/// A layer is one file a little longer than its disk, and ext4 ends files at 16 TiB.
-const MAX_SIZE: u64 = 8 << 40;
 /// Syncing the whole file system is quicker for many objects, but waits for every other guest's
 /// writes as well.
 const MOST_SYNCED_SINGLY: usize = 64;
@@ -141,7 +139,7 @@ impl Store {
     /// stored once, and its next capture costs only what changes from here.
     pub(super) fn empty_layer(&self, disk: &Disk, base: Digest) -> Result<Draft> {
         let draft = self.folder().draft()?;
-        Header { id: disk.id, size: disk.size, base, epoch: self.commons.epoch }
+        Header { id: disk.id, size: disk.size(), base, epoch: self.commons.epoch }
             .format(&draft.file)?;
         // The old layer holds flushed writes, so a power cut must not leave a blank in its place.
         draft.file.sync_data()?;

@@ -17,6 +17,7 @@ mod records;
 mod report;
 mod sleep;
 mod starts;
+mod systems;
 
 use std::path::PathBuf;
 
@@ -31,7 +32,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 19] = [
+const PARTS: [(&str, Part, &[&str]); 21] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -49,6 +50,8 @@ const PARTS: [(&str, Part, &[&str]); 19] = [
     ("watching", sleep::watching, NO_POOLS),
     ("idle", density::idle, NO_POOLS),
     ("service", density::service, NO_POOLS),
+    ("systemd", systems::systemd, POOLS),
+    ("rebuild", systems::rebuild, NO_POOLS),
     ("records", records::records, NO_POOLS),
     ("metering", records::metering, NO_POOLS),
 ];

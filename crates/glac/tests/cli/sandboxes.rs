@@ -123,10 +123,8 @@ fn what_belongs_to_a_later_feature_is_refused_by_name() {
         ("sandboxes create $small --region north", 2, "--region"),
         ("sandboxes create $small --volume=data:/data", 2, "--volume"),
         ("sandboxes update web --checkpoint on", 2, "--checkpoint"),
-        ("run $small --init systemd true", 125, "--init"),
+        ("run $small --drive a:/a true", 125, "--drive"),
         ("sandboxes create $small --from later.json", 1, "volumes"),
-        ("sandboxes create $small --disk 20G", 1, "disk"),
-        ("templates build --name app .", 2, "build"),
         ("cubes list", 2, "cubes"),
         ("hosts drain a", 2, "drain"),
     ] {

@@ -48,6 +48,8 @@ fn cases() -> BTreeMap<&'static str, (Access, &'static str, Value)> {
         (OwnProject, "", &json!({"spend_cap_usd": 0}), "update_own_project"),
         (OwnProject, "", &json!({"value": "theirs"}), "put_secret"),
         (OwnProject, "", &json!({"public_key": "none"}), "create_ssh_key"),
+        (OwnProject, "", &none, "create_upload"),
+        (Object, "", &none, "get_upload"),
         (OwnProject, "?name=small", &none, "import_image"),
         (OwnProject, "", &json!({"image": "glac/absent"}), "pull_image"),
         (Object, "", &json!({"snapshot": "mine"}), "create_sandbox"),
@@ -89,6 +91,7 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
     let api_key = id(server.post("/v1/projects/default/keys", json!({})));
     call(&server, &server.key(), Method::PUT, "/v1/secrets/mine", json!({"value": "x"}))
         .expect(200);
+    let upload = text(&server.post("/v1/uploads", json!("mine")).expect(201)["digest"]);
     let project = text(&server.get("/v1/project").expect(200)["id"]);
     let objects = BTreeMap::from([
         ("sandboxes", &*sandbox.id),
@@ -115,6 +118,7 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
             walked.insert(name);
             let object = pattern.split('/').nth(2).and_then(|it| objects.get(it)).unwrap_or(&"");
             let path = (pattern.replace("{id}", object).replace("{name}", object))
+                .replace("{digest}", &upload)
                 .replace("{exec}", &exec)
                 .replace("{key}", &api_key)
                 .replace("{port}", "80")

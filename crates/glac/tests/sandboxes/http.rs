@@ -8,7 +8,7 @@ use reqwest::blocking::Body;
 use crate::support::{MIB, assert_has, begin, small, small_fields, small_with};
 
 /// Fields of features that do not exist. One leaves this list when it starts to work.
-const NOT_BUILT: &str = "init volumes drives checkpoint region";
+const NOT_BUILT: &str = "volumes drives checkpoint region";
 
 #[track_caller]
 fn assert_refuses(reply: Reply, field: &str, words: &str) {
@@ -85,9 +85,8 @@ fn every_failure_has_the_same_form() {
 #[test]
 fn a_field_whose_feature_does_not_exist_is_refused_by_name() {
     let (server, sandbox) = (Server::shared(), small());
-    let larger_disk = ("limits.disk_bytes", json!({"limits": {"disk_bytes": 16u64 << 30}}));
-    let others = NOT_BUILT.split_whitespace().map(|field| (field, json!({field: null})));
-    for (field, mut body) in others.chain([larger_disk]) {
+    for field in NOT_BUILT.split_whitespace() {
+        let mut body = json!({field: null});
         assert_refuses(server.post("/v1/sandboxes", body.clone()), field, "not supported");
         assert_refuses(sandbox.patch(body.clone()), field, "not supported");
         body["command"] = json!("true");

@@ -52,7 +52,11 @@ fn a_sandbox_inherits_its_templates_settings_but_not_its_name() {
     let shown = sandbox.settled();
     assert_has(&shown, json!({"template": site().id, "name": null, "expires_at": null}));
     let inherited = "image image_digest start_command ready limits runtime env secret_env \
-                     metadata stop hostname";
+                     stop hostname";
+    assert_eq!(
+        shown["metadata"],
+        with(template["metadata"].clone(), json!({"product": "sandbox"}))
+    );
     inherited.split(' ').for_each(|field| assert_eq!(shown[field], template[field], "{field}"));
     let line = "echo $A $B $S $(hostname) $(cat /etc/hostname); grep -c size=8192k /proc/mounts";
     assert_eq!(sandbox.sh(line), "base base hidden site.test site.test\n1");
@@ -146,7 +150,7 @@ fn a_retried_create_makes_no_second_template() {
 #[test]
 fn a_bad_request_is_refused_by_its_field_and_makes_no_template() {
     for (fields, status, code, field) in [
-        (json!({"steps": []}), 400, "invalid_field", "steps"),
+        (json!({"steps": [{}]}), 400, "invalid_field", "steps[0]"),
         (json!({"template": "site"}), 400, "invalid_field", "template"),
         (json!({"ready": {"port": 1}}), 400, "invalid_start", "ready"),
         (json!({"secret_env": {"A": "unset"}}), 400, "invalid_field", "secret_env.A"),

@@ -55,15 +55,26 @@ impl Login {
         spec: LoginSpec,
     ) -> Result<Self, Error> {
         let LoginSpec { program, user, env, tty } = spec;
-        let login = Self { id: ExecId::random(), agent, fed: AtomicU64::new(0) };
         let request = CommandRequest { user, env, tty, ..CommandRequest::default() };
         let program = match program {
             LoginProgram::Shell => Program::UserShell,
             LoginProgram::Line(line) => Program::Line(line),
             LoginProgram::Sftp => Program::Sftp,
         };
-        let spawn = to_spawn(&login.id, image, request, true);
-        login.agent.call(Spawn { program, workdir: None, is_login: true, ..spawn }).await?;
+        let adjust =
+            |spawn| Spawn { program, workdir: None, is_login: true, open_stdin: true, ..spawn };
+        Self::spawn(agent, image, request, adjust).await
+    }
+
+    /// Any command, followed as a login is.
+    pub(crate) async fn spawn(
+        agent: Agent,
+        image: &ImageConfig,
+        request: CommandRequest,
+        adjust: impl FnOnce(Spawn) -> Spawn,
+    ) -> Result<Self, Error> {
+        let login = Self { id: ExecId::random(), agent, fed: AtomicU64::new(0) };
+        login.agent.call(adjust(to_spawn(&login.id, image, request, false))).await?;
         Ok(login)
     }
 

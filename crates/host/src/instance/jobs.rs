@@ -7,7 +7,7 @@ use std::time::Duration;
 use glac_net::Place;
 use glac_protocol::message::Shutdown;
 use glac_types::{Cause, Error, FailureCode, SandboxId};
-use glac_vmm::Purpose;
+use glac_vmm::{Condition, Purpose};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
@@ -18,7 +18,7 @@ use super::lifecycle::{Job, Why};
 use super::{InstanceSpec, Origin, Status};
 use crate::capture::Shot;
 use crate::commands::Commands;
-use crate::error::{Failure, HostDiskFull, internal};
+use crate::error::{Failure, HostDiskFull, from_guest, internal};
 use crate::guest::{Guest, PATIENCE};
 use crate::host::Shared;
 use crate::images::RootImage;
@@ -173,6 +173,18 @@ impl Jobs {
         Outcome::Running(guest)
     }
 
+    pub async fn grow(
+        self: Arc<Self>,
+        mut guest: Guest,
+        bytes: u64,
+        answer: oneshot::Sender<Result<(), Error>>,
+    ) -> Outcome {
+        let grown = self.host.fit_disk(&mut guest, self.id.as_str(), bytes).await;
+        let _ =
+            answer.send(grown.map_err(|error| error.downcast().map_or_else(internal, from_guest)));
+        Outcome::Running(guest)
+    }
+
     pub fn record(&self) -> anyhow::Result<Record> {
         Ok(stored::read(&self.dir.record())?.unwrap_or_default())
     }
@@ -197,7 +209,10 @@ impl Jobs {
     }
 
     pub async fn stop(&self, why: Why, life: Life, interrupt: &CancellationToken) -> Outcome {
-        let has_service = || self.commands.service().is_some_and(|service| service.is_running());
+        let has_service = || {
+            self.spec.lock().init.is_some()
+                || self.commands.service().is_some_and(|it| it.is_running())
+        };
         let guest = match life {
             _ if why == Why::Died => None,
             Life::Guest(guest) if !guest.agent().is_asleep() => Some(guest),
@@ -214,7 +229,10 @@ impl Jobs {
         guest.iter().for_each(|guest| self.gauge.attach(guest));
         self.commands.doom_all();
         if let Some(guest) = guest
+            && let condition = guest.vm.condition()
             && let Err(error) = self.shut_down(guest, why != Why::Remove, interrupt).await
+            // systemd ends the machine itself.
+            && *condition.borrow() != Condition::Stopped
         {
             tracing::warn!(sandbox = %self.id, "stopping by force: {error:#}");
         }

@@ -19,8 +19,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use glac_net::{Addresses, Network, Place, Policy};
 use glac_types::{
-    Cause, Error, ExecId, Limits, Progress, Runtime, Sample, SandboxId, SandboxStatus, SleepRules,
-    SleepTier, StopRequest,
+    Cause, Error, ExecId, Init, Limits, Progress, Runtime, Sample, SandboxId, SandboxStatus,
+    SleepRules, SleepTier, StopRequest,
 };
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -56,6 +56,7 @@ const WANTED_FOR: Duration = Duration::from_secs(1);
 pub struct InstanceSpec {
     pub id: SandboxId,
     pub limits: Limits,
+    pub init: Option<Init>,
     /// Absent: the id.
     pub hostname: Option<String>,
     pub runtime: Runtime,
@@ -342,6 +343,14 @@ impl Instance {
         let (answer, answered) = oneshot::channel();
         let waiter = Waiter::Capture(CaptureOrder { disk, dir, answer });
         self.requests.send((Request::Capture, waiter)).map_err(|_| deleted())?;
+        answered.await.map_err(|_| deleted())?
+    }
+
+    /// Enlarges its root disk, for which it is woken.
+    pub async fn grow_disk(&self, bytes: u64) -> Result<(), Error> {
+        let (_claim, (answer, answered)) = (self.demand.claim(), oneshot::channel());
+        let request = (Request::Capture, Waiter::Growth(bytes, answer));
+        self.requests.send(request).map_err(|_| deleted())?;
         answered.await.map_err(|_| deleted())?
     }
 

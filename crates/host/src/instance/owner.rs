@@ -30,6 +30,8 @@ pub enum Waiter {
     /// It is told how the instance was when it had fallen asleep, since it may wake at once.
     Sleeper(oneshot::Sender<Result<Status, Error>>, Cause),
     Capture(CaptureOrder),
+    /// Of its disk, to this size. Like a capture, it needs the running guest to itself.
+    Growth(u64, oneshot::Sender<Result<(), Error>>),
 }
 
 impl Waiter {
@@ -38,6 +40,7 @@ impl Waiter {
             Self::Caller(answer) => drop(answer.send(Err(error))),
             Self::Sleeper(answer, _) => drop(answer.send(Err(error))),
             Self::Capture(order) => drop(order.answer.send(Err(error.into()))),
+            Self::Growth(_, answer) => drop(answer.send(Err(error))),
         }
     }
 }
@@ -287,6 +290,10 @@ impl Owner {
                 }
                 Effect::Capture(Waiter::Capture(order)) => {
                     let job = self.jobs.clone().capture(self.life.take().into_guest(), order);
+                    self.job = Some((job.boxed(), CancellationToken::new()));
+                }
+                Effect::Capture(Waiter::Growth(bytes, answer)) => {
+                    let job = self.jobs.clone().grow(self.life.take().into_guest(), bytes, answer);
                     self.job = Some((job.boxed(), CancellationToken::new()));
                 }
                 Effect::Grant(_) | Effect::Capture(_) => {

@@ -171,6 +171,8 @@ impl Start<'_> {
         unstarted: Option<&Service>,
     ) -> anyhow::Result<Guest> {
         let Jobs { host, id, dir, commands, .. } = self.jobs;
+        let fit = host.fit_disk(&mut guest, id.as_str(), self.spec.limits.disk_bytes);
+        unless(self.interrupt, fit).await?;
         if let Some(service) = unstarted {
             self.serve(service, &mut guest, &image).await?;
         }
@@ -204,8 +206,8 @@ impl Start<'_> {
         self.jobs.discard_saved().await?;
         // This also brings back a disk server that has died.
         ensure!(host.disks.has_disk(id.as_str()).await?, "its disk is missing");
-        let mut guest =
-            unless(self.interrupt, host.boot(&run, id.as_str(), self.spec.limits)).await?;
+        let InstanceSpec { limits, init, .. } = self.spec;
+        let mut guest = unless(self.interrupt, host.boot(&run, id.as_str(), limits, init)).await?;
         unless(self.interrupt, self.give_identity(&mut guest)).await?;
         drop(turn);
 

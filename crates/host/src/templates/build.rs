@@ -119,7 +119,8 @@ impl Builder {
 
     async fn boot_and_capture(&self, draft: &Path, run: &Run) -> anyhow::Result<()> {
         let Self { host, recipe, image, .. } = self;
-        let (name, service) = (self.id.as_str(), recipe.startup.as_ref().map(|it| &it.service));
+        let (name, service) =
+            (self.id.as_str(), recipe.startup.as_ref().and_then(|it| it.service.as_ref()));
         // What is bound to fail does so without a boot.
         service.map(|service| service.request(&image.config)).transpose()?;
         fs_err::create_dir(draft)?;
@@ -128,7 +129,7 @@ impl Builder {
         // Only now, since the image could be deleted during the wait, and the disk does not mind.
         let boot = async {
             let _turn = host.boots.acquire().await?;
-            let mut guest = host.boot(run, name, recipe.limits).await?;
+            let mut guest = host.boot(run, name, recipe.limits, recipe.init).await?;
             guest.ask(Prepare {}, PATIENCE).await?;
             Ok(guest)
         };
@@ -138,9 +139,11 @@ impl Builder {
         let folder = run.0.join("commands");
         fs_err::create_dir(&folder)?;
         let commands = Arc::new(Commands::load(folder));
-        if let Some(service) = service {
+        if recipe.startup.is_some() {
             recipe.identity(name).give(&mut guest, addresses).await?;
-            unless(&self.unwanted, self.start(service, &mut guest, &commands)).await?;
+            if let Some(service) = service {
+                unless(&self.unwanted, self.start(service, &mut guest, &commands)).await?;
+            }
             guest.ask(Prepare {}, PATIENCE).await?;
         }
         let disk = host.disks.capture(name, name).await?;

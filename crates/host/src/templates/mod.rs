@@ -12,7 +12,7 @@ use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use glac_net::{Place, Policy};
-use glac_types::{Limits, ProjectId, Runtime, TemplateId};
+use glac_types::{Init, Limits, ProjectId, Runtime, TemplateId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedRwLockReadGuard;
@@ -28,7 +28,7 @@ use crate::locks::Locks;
 use crate::service::Service;
 
 const ABOUT: &str = "template.json";
-const BUILDING: &str = "building";
+pub(crate) const BUILDING: &str = "building";
 
 /// All that a template is made of.
 #[derive(Debug, Clone)]
@@ -36,25 +36,26 @@ pub struct Recipe {
     pub project: ProjectId,
     pub image: ImageSource,
     pub limits: Limits,
+    pub init: Option<Init>,
     /// The control plane's id for it, if it is a named one.
     pub name: Option<TemplateId>,
     pub startup: Option<Startup>,
 }
 
-/// A template's service, and the settings that it cannot be given once it runs.
+/// What a template's service or units cannot be given once they run.
 #[derive(Debug, Clone)]
 pub struct Startup {
-    pub service: Service,
+    pub service: Option<Service>,
     pub hostname: Option<String>,
     pub runtime: Runtime,
-    /// Holds while the service runs in the template and in its spares.
+    /// Holds while they run in the template and in its spares.
     pub policy: Policy,
 }
 
 #[derive(Debug, Default)]
 pub struct Templates {
     /// Held for writing to build or evict one, and for reading to copy it.
-    locks: Locks,
+    pub locks: Locks,
     builds: Mutex<HashMap<TemplateId, Weak<Build>>>,
     /// The named ones that are wanted, and so are not evicted.
     pub names: Mutex<HashSet<TemplateId>>,
@@ -86,9 +87,10 @@ impl Recipe {
     fn hash(&self, about: &About) -> TemplateId {
         let startup =
             self.startup.as_ref().map(|Startup { service, hostname, runtime, policy }| {
-                (&service.command, &service.ready, &service.env, hostname, runtime, policy)
+                let service = service.as_ref().map(|it| (&it.command, &it.ready, &it.env));
+                (service, hostname, runtime, policy)
             });
-        let key = (&self.project, about, self.limits, startup);
+        let key = (&self.project, about, self.limits, self.init, startup);
         let key = serde_json::to_vec(&key).expect("a recipe is plain data");
         TemplateId::from_digest(blake3::hash(&key).as_bytes())
     }
@@ -162,21 +164,24 @@ mod tests {
         fn startup(recipe: &mut Recipe) -> &mut Startup {
             recipe.startup.as_mut().unwrap()
         }
-        let service = Service { command: None, ready: None, env: Ok([].into()) };
+        fn service(recipe: &mut Recipe) -> &mut Service {
+            startup(recipe).service.as_mut().unwrap()
+        }
         let recipe = Recipe {
             project: ProjectId::random(),
             image: ImageSource::Unavailable(Error::not_found("")),
             limits: Limits { vcpus: 1, memory_bytes: 1, disk_bytes: 1 },
+            init: None,
             name: None,
             startup: Some(Startup {
-                service,
+                service: Some(Service { command: None, ready: None, env: Ok([].into()) }),
                 hostname: None,
                 runtime: Runtime::default(),
                 policy: Policy::default(),
             }),
         };
         let about = About { image: "a".into(), platform: "a".into(), name: None };
-        let changes: [fn(&mut Recipe, &mut About); 14] = [
+        let changes: [fn(&mut Recipe, &mut About); 15] = [
             |_, _| {},
             |_, it| it.image = "b".into(),
             |_, it| it.platform = "b".into(),
@@ -185,9 +190,10 @@ mod tests {
             |it, _| it.limits.vcpus = 2,
             |it, _| it.limits.memory_bytes = 2,
             |it, _| it.startup = None,
-            |it, _| startup(it).service.command = Some(CommandLine::Line("b".into())),
-            |it, _| startup(it).service.ready = Some(Ready::default()),
-            |it, _| startup(it).service.env = Ok([("A".into(), "b".into())].into()),
+            |it, _| it.init = Some(Init::Systemd),
+            |it, _| service(it).command = Some(CommandLine::Line("b".into())),
+            |it, _| service(it).ready = Some(Ready::default()),
+            |it, _| service(it).env = Ok([("A".into(), "b".into())].into()),
             |it, _| startup(it).hostname = Some("b".into()),
             |it, _| startup(it).policy.egress.deny = vec!["b.test".parse().unwrap()],
             |it, _| startup(it).runtime.shm_size_bytes = Some(1),

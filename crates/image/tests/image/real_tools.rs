@@ -25,7 +25,8 @@ fn host_with_layout() -> Host {
          cd ../..; umoci repack --refresh-bundle --image layout:1 bundle
          mv bundle/rootfs/etc/old bundle/rootfs/etc/new; umoci repack --image layout:1 bundle
          umoci config --image layout:1 --config.env A=b=c --config.workingdir /etc \
-            --config.user 7:8 --config.entrypoint sh --config.cmd -l --config.stopsignal SIGINT",
+            --config.user 7:8 --config.entrypoint sh --config.cmd -l --config.stopsignal SIGINT \
+            --config.exposedports 80/tcp --config.label k=v",
     );
     host
 }
@@ -37,6 +38,8 @@ async fn assert_is_the_layout(host: &Host, image: &Image) {
         user: Some("7:8".into()),
         entrypoint: vec!["sh".into()],
         cmd: vec!["-l".into()],
+        exposed_ports: ["80/tcp".into()].into(),
+        labels: [("k".into(), "v".into())].into(),
         stop_signal: Some("SIGINT".into()),
     };
     assert_eq!(image.config, config);

@@ -42,9 +42,7 @@ use crate::memory::GuestMemory;
 use crate::process::{Process, Setup};
 use crate::run_dir::{RunDir, Socket, make_pipe, open_pipe};
 use crate::vm::with_log;
-use crate::{
-    Accel, BootSource, Capture, Disk, Interval, Machine, Vm, kernel_options, mac, passing,
-};
+use crate::{Accel, BootSource, Capture, Disk, Interval, Machine, Vm, mac, passing};
 
 const PATIENCE_FOR_START: Duration = Duration::from_secs(60);
 
@@ -70,7 +68,7 @@ impl Firecracker {
             let files = [("/kernel", &*source.kernel), ("/initramfs", &source.initramfs)];
             let Started { process, gate } = self.start(&dir, machine, &files).await?;
             let api = Api::new(&dir);
-            for (path, body) in self.configuration(machine) {
+            for (path, body) in self.configuration(machine, source) {
                 api.put(&path, body).await?;
             }
             let link = json!({"iface_id": "net", "host_dev_name": "tap", "guest_mac": mac()});
@@ -148,7 +146,7 @@ impl Firecracker {
     }
 
     /// What comes before a boot. Disks appear to the guest in this order.
-    fn configuration(&self, machine: &Machine) -> Vec<(String, Value)> {
+    fn configuration(&self, machine: &Machine, source: &BootSource) -> Vec<(String, Value)> {
         // Without the tracking, every diff would hold all the memory that is resident.
         let size = json!({
             "vcpu_count": machine.vcpus,
@@ -158,7 +156,7 @@ impl Firecracker {
         let source = json!({
             "kernel_image_path": "/kernel",
             "initrd_path": "/initramfs",
-            "boot_args": kernel_options(&Accel::Kvm),
+            "boot_args": source.command_line(&Accel::Kvm),
         });
         let vsock = json!({"guest_cid": 3, "uds_path": "/run/agent"});
         let fixed = [("/machine-config", size), ("/boot-source", source), ("/vsock", vsock)];

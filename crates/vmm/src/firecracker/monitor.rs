@@ -69,9 +69,14 @@ impl Monitor {
         position: usize,
         path: &Path,
     ) -> anyhow::Result<()> {
-        let (id, inside) = (drive_id(position), drive_path(position));
-        root::cover(process, Path::new(&inside), path)?;
-        let drive = json!({"drive_id": id, "path_on_host": inside});
+        root::cover(process, Path::new(&drive_path(position)), path)?;
+        self.reopen_disk(dir, position).await
+    }
+
+    /// It then tells the guest the file's size.
+    pub async fn reopen_disk(&self, dir: &RunDir, position: usize) -> anyhow::Result<()> {
+        let id = drive_id(position);
+        let drive = json!({"drive_id": id, "path_on_host": drive_path(position)});
         Api::new(dir).patch(&format!("/drives/{id}"), drive).await
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::Version;
-use crate::{Accel, BootSource, Disk, Machine, kernel_options, mac};
+use crate::{Accel, BootSource, Disk, Machine, mac};
 
 #[derive(Debug)]
 pub enum Start<'a> {
@@ -62,7 +62,7 @@ impl Plan<'_> {
             Start::Boot(source) => {
                 args.add("-kernel", text(&source.kernel)?);
                 args.add("-initrd", text(&source.initramfs)?);
-                args.add("-append", kernel_options(self.accel));
+                args.add("-append", source.command_line(self.accel));
             }
             Start::Incoming => args.add("-incoming", "defer"),
         }

@@ -99,8 +99,12 @@ impl Monitor {
         self.qmp.execute("blockdev-add", args::file(&node, &name, false)).await?;
         let options = json!({"options": [args::slot(position, json!(node))]});
         self.qmp.execute("blockdev-reopen", options).await?;
-        // This is what tells the guest.
-        let size = json!({"node-name": args::disk_node(position), "size": file.metadata()?.len()});
+        self.resize_disk(position, file.metadata()?.len()).await
+    }
+
+    /// This is what tells the guest.
+    pub async fn resize_disk(&self, position: usize, bytes: u64) -> anyhow::Result<()> {
+        let size = json!({"node-name": args::disk_node(position), "size": bytes});
         self.qmp.execute("block_resize", size).await.map(drop)
     }
 

@@ -76,7 +76,11 @@ impl Host {
     }
 
     pub async fn try_boot(&self) -> anyhow::Result<Vm> {
-        let source = BootSource { kernel: self.file("kernel"), initramfs: self.file("initramfs") };
+        let source = BootSource {
+            kernel: self.file("kernel"),
+            initramfs: self.file("initramfs"),
+            options: Vec::new(),
+        };
         self.vmm.boot(&self.next_run_dir(), &self.machine, &source).await
     }
 

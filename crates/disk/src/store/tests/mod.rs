@@ -64,7 +64,7 @@ impl Fixture {
 
     fn content(&self, disk: &str) -> Result<Vec<u8>> {
         let disk = self.store.disk(disk)?;
-        let mut content = vec![0xee; disk.size as usize];
+        let mut content = vec![0xee; disk.size() as usize];
         disk.read(0, &mut content).map(|()| content)
     }
 
@@ -239,8 +239,7 @@ fn a_power_cut_never_maps_a_block_whose_data_it_lost() {
     disk.write(BLOCK, &noise(2, 4 * KIB)).unwrap();
 
     let layer = fixture.path("layers/a");
-    let header = Header::read(&File::open(&layer).unwrap()).unwrap().unwrap();
-    overwrite(&layer, header.data_start() + BLOCK, b"garbage");
+    overwrite(&layer, header::DATA_START + BLOCK, b"garbage");
     fs::write(fixture.path("layers/never-flushed"), b"").unwrap();
     fs::write(fixture.path("drafts/0123"), b"half made").unwrap();
     fixture.reboot();
@@ -337,4 +336,30 @@ fn collecting_is_safe_while_references_move_between_disks_and_snapshots() {
     });
     store.collect().unwrap();
     assert_eq!(fixture.objects(), 3);
+}
+
+#[test]
+fn a_disk_grows_with_its_content_and_stays_grown_in_copies_and_after_a_power_cut() {
+    let mut fixture = Fixture::new();
+    let (content, far) = (noise(1, CHUNK_BYTES + 5), 3 << 30);
+    let disk = fixture.disk_of("a", &content);
+    disk.write(0, b"near").unwrap();
+    assert_eq!(fixture.store.grow("a", 4 << 30).unwrap(), 4 << 30);
+    assert_eq!(fixture.store.grow("a", 1 << 30).unwrap(), 4 << 30);
+    disk.write(far, b"far!").unwrap();
+    disk.flush().unwrap();
+    fixture.reboot();
+    fixture.store.capture("a", "grown", || Ok(())).unwrap();
+    fixture.store.create("b", "grown").unwrap();
+
+    for name in ["a", "b"] {
+        let disk = fixture.store.disk(name).unwrap();
+        assert_eq!(disk.size(), 4 << 30);
+        let end = [content[CHUNK_BYTES + 4], 0, 0, 0];
+        for (at, expected) in [(0, b"near"), (far, b"far!"), (CHUNK + 4, &end)] {
+            let mut found = [0; 4];
+            disk.read(at, &mut found).unwrap();
+            assert_eq!(&found, expected);
+        }
+    }
 }

@@ -1,0 +1,146 @@
+//! Templates whose images are built by steps, and the archives that those copy.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::Stream;
+use glac_host::{Blueprint, Failure, ImageSource as Source, Reference, RootImage, Section};
+use glac_types::{
+    BuildRequest, BuildStage, CreateSandbox, Error, ErrorCode, ImageSource, ProjectId, SCRATCH,
+    Step, TemplateId, Uploaded,
+};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::TemplateRow;
+use super::build::{Build, failure};
+use crate::origins::policy_of_build;
+use crate::view::{image, limits};
+use crate::{Caller, Control};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Construction {
+    steps: Vec<Step>,
+    stages: Vec<BuildStage>,
+    /// A replacement inherits it, or it would find what a build without the cache has outdated.
+    salt: String,
+}
+
+impl Construction {
+    pub(super) fn of(request: BuildRequest, replaced: Option<&TemplateRow>) -> Option<Self> {
+        let inherited = || Some(replaced?.details.construction.as_ref()?.salt.clone());
+        let salt = request.no_cache.then(|| TemplateId::random().to_string()).or_else(inherited);
+        Some(Self { steps: request.steps?, stages: request.stages, salt: salt.unwrap_or_default() })
+    }
+}
+
+impl Control {
+    pub async fn add_upload(
+        &self,
+        caller: &Caller,
+        archive: impl Stream<Item = io::Result<Bytes>> + Unpin,
+    ) -> Result<Uploaded, Error> {
+        self.tenants.lock().check_cap(&caller.project)?;
+        self.host.add_upload(&caller.project, archive).await
+    }
+
+    pub fn get_upload(&self, caller: &Caller, digest: &str) -> Result<Uploaded, Error> {
+        self.host.upload(&caller.project, digest)
+    }
+
+    /// Refuses one whose image could not be had, or not be given `name`.
+    pub(super) async fn check_construction(
+        &self,
+        project: &ProjectId,
+        name: Option<&str>,
+        settings: &CreateSandbox,
+        construction: &Construction,
+    ) -> Result<(), Error> {
+        let bases = self.bases(project, settings, construction).await?;
+        let Some(name) = name else { return Ok(()) };
+        let canonical = |name: &str| name.parse::<Reference>().map(|it| it.to_string());
+        let own =
+            canonical(name).map_err(|error| Error::invalid_field("name", error.to_string()))?;
+        let is_base = bases.iter().any(|(base, _)| canonical(base).is_ok_and(|it| it == own));
+        let old = self.store.image(project, &own).await?;
+        if is_base || old.is_some_and(|old| old.source == ImageSource::Imported) {
+            let message = format!(
+                "the built image would replace {name:?}, which it is built from or which was \
+                 imported; choose another name"
+            );
+            return Err(Error::new(ErrorCode::NameTaken, message).with_field("name"));
+        }
+        Ok(())
+    }
+
+    /// Whether building this would give what a template is already.
+    pub(super) async fn is_up_to_date(
+        &self,
+        row: &TemplateRow,
+        settings: &CreateSandbox,
+        construction: &Construction,
+    ) -> Result<bool, Error> {
+        let has = row.details.image.as_ref();
+        let Some(has) = has.filter(|_| row.details.was_built && row.details.settings == *settings)
+        else {
+            return Ok(false);
+        };
+        let mut bases = Vec::new();
+        for (_, source) in self.bases(&row.project, settings, construction).await? {
+            if let Source::Registry { .. } = source {
+                return Ok(false);
+            }
+            bases.push(
+                self.host.fetch_image(&row.project, &source, &(Arc::new(|_| {}) as _)).await?,
+            );
+        }
+        Ok(blueprint(row, construction, bases).digest() == has.digest)
+    }
+
+    pub(super) async fn construct(
+        self: &Arc<Self>,
+        row: &TemplateRow,
+        construction: &Construction,
+        build: &watch::Sender<Build>,
+    ) -> Result<RootImage, Failure> {
+        let sources = self.bases(&row.project, &row.details.settings, construction).await;
+        let mut bases = Vec::new();
+        for (name, source) in sources.map_err(failure)? {
+            bases.push(self.fetch(&row.project, name, &source, build).await?);
+        }
+        build.send_modify(|build| build.progress = None);
+        let blueprint = blueprint(row, construction, bases);
+        self.host.build_image(&blueprint, &|entry| build.send_modify(|it| it.tell(entry))).await
+    }
+
+    /// Those of its stages, then its own. As in Docker, one that the project has is not pulled again.
+    async fn bases<'a>(
+        &self,
+        project: &ProjectId,
+        settings: &'a CreateSandbox,
+        construction: &'a Construction,
+    ) -> Result<Vec<(&'a str, Source)>, Error> {
+        let mut wanted = Vec::from_iter(construction.stages.iter().map(|it| (&*it.image, None)));
+        wanted.push((image(settings), settings.image_pull_secret.as_deref()));
+        let mut bases = Vec::new();
+        for (name, secret) in wanted {
+            let source = match self.image_source(project, name, secret).await? {
+                _ if name == SCRATCH => Source::Scratch,
+                Source::Registry { cached: Some(image), .. } => Source::Local(image),
+                source => source,
+            };
+            bases.push((name, source));
+        }
+        Ok(bases)
+    }
+}
+
+fn blueprint(row: &TemplateRow, construction: &Construction, bases: Vec<RootImage>) -> Blueprint {
+    let (project, settings) = (row.project.clone(), &row.details.settings);
+    let Construction { steps, stages, salt } = construction.clone();
+    let parts = stages.into_iter().map(|it| (Some(it.name), it.steps)).chain([(None, steps)]);
+    let sections = parts.zip(bases).map(|((name, steps), base)| Section { name, base, steps });
+    let policy = policy_of_build(&project, settings);
+    Blueprint { project, limits: limits(settings), policy, salt, sections: sections.collect() }
+}

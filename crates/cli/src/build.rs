@@ -1,6 +1,6 @@
 //! `glac templates build`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::PathBuf;
 
@@ -61,10 +61,16 @@ impl Build {
         let (text, args) = (env_file::read_text(&path)?, self.build_arg.into_iter().collect());
         let dockerfile = Dockerfile::parse(&name, &text, args, self.target.as_deref())?;
         let mut bases = HashMap::new();
-        for (index, image) in dockerfile.images().into_iter().enumerate() {
-            // It is for one registry, and must not be sent to another.
-            let secret = request.settings.image_pull_secret.clone().filter(|_| index == 0);
-            bases.insert(image, settings_of(client, image, secret, self.pull).await?);
+        let secret = request.settings.image_pull_secret.take();
+        let registries =
+            BTreeSet::from_iter(dockerfile.images().into_iter().filter_map(registry_of));
+        ensure!(
+            secret.is_none() || registries.len() < 2,
+            "--image-pull-secret is for one registry, and the images are from {registries:?}; fetch \
+             the private ones with `glac images pull` first"
+        );
+        for image in dockerfile.images() {
+            bases.insert(image, settings_of(client, image, secret.clone(), self.pull).await?);
         }
         let (image, build) = dockerfile.translate(&bases, &mut context)?;
         for archive in context.archives {
@@ -83,6 +89,14 @@ impl Build {
             bail!("the build failed ({}): {failure}", show::word(template.failure_code));
         }
         self.format.print(&template, |template| template.id.to_string())
+    }
+}
+
+fn registry_of(image: &str) -> Option<&str> {
+    match image.split_once('/') {
+        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => Some(host),
+        Some(("glac", _)) => None,
+        _ => Some("docker.io").filter(|_| image != SCRATCH),
     }
 }
 

@@ -43,10 +43,19 @@ impl RootImage {
 }
 
 pub fn describe_config(config: &ImageConfig) -> ImageSettings {
-    let ImageConfig { env, workdir, user, entrypoint, cmd, stop_signal, exposed_ports, labels } =
-        config.clone();
-    let exposed_ports = Vec::from_iter(exposed_ports);
-    ImageSettings { env, workdir, user, entrypoint, cmd, stop_signal, exposed_ports, labels }
+    let config = config.clone();
+    ImageSettings {
+        env: config.env,
+        workdir: config.workdir,
+        user: config.user,
+        entrypoint: config.entrypoint,
+        cmd: config.cmd,
+        stop_signal: config.stop_signal,
+        exposed_ports: Vec::from_iter(config.exposed_ports),
+        shell: config.shell,
+        on_build: config.on_build,
+        labels: config.labels,
+    }
 }
 
 /// Where an instance's image comes from.

@@ -41,5 +41,7 @@ pub struct ImageConfig {
     pub cmd: Vec<String>,
     pub stop_signal: Option<String>,
     pub exposed_ports: BTreeSet<String>,
+    pub shell: Vec<String>,
+    pub on_build: Vec<String>,
     pub labels: BTreeMap<String, String>,
 }

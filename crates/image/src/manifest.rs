@@ -97,6 +97,8 @@ struct RunConfig {
     cmd: Option<Vec<String>>,
     stop_signal: Option<String>,
     exposed_ports: Option<BTreeMap<String, IgnoredAny>>,
+    shell: Option<Vec<String>>,
+    on_build: Option<Vec<String>>,
     labels: Option<BTreeMap<String, String>>,
 }
 
@@ -247,6 +249,8 @@ pub fn image(digest: String, config: &[u8], blobs: Vec<(String, u64)>) -> Result
         cmd: config.cmd.unwrap_or_default(),
         stop_signal: set(config.stop_signal),
         exposed_ports: config.exposed_ports.unwrap_or_default().into_keys().collect(),
+        shell: config.shell.unwrap_or_default(),
+        on_build: config.on_build.unwrap_or_default(),
         labels: config.labels.unwrap_or_default(),
     };
     Ok(Image { digest, config, layers, size_bytes })

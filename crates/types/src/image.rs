@@ -34,6 +34,10 @@ pub struct ImageSettings {
     pub stop_signal: Option<String>,
     /// Such as `80/tcp`. They are a note for people, and open nothing.
     pub exposed_ports: Vec<String>,
+    /// What a Dockerfile that builds on it runs lines with.
+    pub shell: Vec<String>,
+    /// Its `ONBUILD` instructions.
+    pub on_build: Vec<String>,
     pub labels: BTreeMap<String, String>,
 }
 

@@ -27,7 +27,7 @@ pub struct Step {
     /// Must exit with 0 within an hour. What it leaves running is killed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<CommandLine>,
-    /// Variables for this `run` alone. The image's own come before them.
+    /// Variables for this `run` alone, on top of the image's.
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub args: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,6 +45,9 @@ pub struct Step {
     pub entrypoint: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cmd: Option<Vec<String>>,
+    /// For Dockerfiles that build on the image. A `run` does not go by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shell: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop_signal: Option<Signal>,
     /// Adds to the image's `exposed_ports`.
@@ -136,13 +139,14 @@ impl Step {
             self.workdir.is_some(),
             self.entrypoint.is_some(),
             self.cmd.is_some(),
+            self.shell.is_some(),
             self.stop_signal.is_some(),
             self.expose.is_some(),
             self.labels.is_some(),
         ];
         require(actions.iter().filter(|is| **is).count() == 1, "run", || {
             "a step has exactly one of `run`, `copy`, `env`, `user`, `workdir`, `entrypoint`, \
-             `cmd`, `stop_signal`, `expose` and `labels`"
+             `cmd`, `shell`, `stop_signal`, `expose` and `labels`"
         })?;
         require(self.args.is_empty() || self.run.is_some(), "args", || "needs `run`")?;
         let is_short = self.title.as_ref().is_none_or(|title| title.len() <= MAX_TITLE_BYTES);

@@ -12,7 +12,7 @@ mod stage;
 mod tests;
 mod words;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use glac_types::{BuildRequest, BuildStage, ImageSettings};
@@ -84,15 +84,9 @@ impl Dockerfile {
         Ok(it)
     }
 
-    /// Those that the build needs, the one that it ends up on first.
-    pub(crate) fn images(&self) -> Vec<&str> {
-        let mut images = vec![self.image_of(self.outlines.len() - 1)];
-        for image in self.needed().map(|index| self.image_of(index)) {
-            if !images.contains(&image) {
-                images.push(image);
-            }
-        }
-        images
+    /// Those that the build needs.
+    pub(crate) fn images(&self) -> BTreeSet<&str> {
+        self.needed().map(|index| self.image_of(index)).collect()
     }
 
     /// The image to start from, and what to do to it. `bases` has the settings of [`Self::images`].
@@ -106,6 +100,11 @@ impl Dockerfile {
             let Outline { base, instructions, .. } = &self.outlines[index];
             // One that builds on another repeats its steps, which the cache makes free.
             let mut stage = match base {
+                Base::Image(image)
+                    if !instructions.is_empty() && !bases[&**image].on_build.is_empty() =>
+                {
+                    bail!("{image} has ONBUILD instructions, which are not supported")
+                }
                 Base::Image(image) => Stage::on(&bases[&**image]),
                 Base::Outline(parent) => stages[parent].continued(),
             };

@@ -32,7 +32,8 @@ impl Stage {
     pub fn on(image: &ImageSettings) -> Self {
         let mut env = image.env.clone();
         env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
-        let shell = vec!["/bin/sh".into(), "-c".into()];
+        let usual = || vec!["/bin/sh".into(), "-c".into()];
+        let shell = if image.shell.is_empty() { usual() } else { image.shell.clone() };
         Self { steps: Vec::new(), env, args: Variables::new(), shell, has_own_cmd: false }
     }
 
@@ -50,7 +51,7 @@ impl Stage {
         from: Option<String>,
         context: &mut Context,
     ) -> Result<()> {
-        let variables: Variables = self.args.clone().into_iter().chain(self.env.clone()).collect();
+        let variables: Variables = self.env.clone().into_iter().chain(self.args.clone()).collect();
         let (lexer, blank) = (file.lexer, Step::default);
         let word = || lexer.word(&it.rest, &variables);
         let steps = match &*it.keyword {
@@ -65,7 +66,7 @@ impl Stage {
             "SHELL" => {
                 let shell = it.list().filter(|words| !words.is_empty());
                 self.shell = shell.context(r#"write SHELL as a list, such as ["bash", "-c"]"#)?;
-                Vec::new()
+                vec![Step { shell: Some(self.shell.clone()), ..blank() }]
             }
             "RUN" => {
                 let proxies = file.given.clone().into_iter();
@@ -79,6 +80,8 @@ impl Stage {
             }
             "ENV" => {
                 let env = lexer.pairs(&it.rest, &variables)?;
+                // As in BuildKit, the later of an ARG and an ENV wins.
+                self.args.retain(|name, _| !env.contains_key(name));
                 self.env.extend(env.clone());
                 vec![Step { env: Some(env), ..blank() }]
             }

@@ -84,13 +84,14 @@ y
 
 #[test]
 fn each_instruction_means_what_it_does_in_docker() {
-    let args = json!({"A": "arg", "GIVEN": "given", "V": "1"});
+    let args = json!({"GIVEN": "given", "V": "1"});
     let run = |script: &str| json!({"run": ["bash", "-ec", script], "args": args});
     let copy =
         |to, text| json!({"copy": {"to": to, "content": text, "mode": "0755", "owner": "1"}});
     let expected = json!([
-        {"env": {"B": "image 1", "C": "it's", "D": "given", "E": "$A", "A": "new", "F": "image"}},
+        {"env": {"B": "arg 1", "C": "it's", "D": "given", "E": "$A", "A": "new", "F": "arg"}},
         {"env": {"OLD": "an old form"}},
+        {"shell": ["bash", "-ec"]},
         run("echo $B &&     true"),
         {"run": ["a", "$b"], "args": args},
         {"workdir": "/my 1"},
@@ -237,4 +238,15 @@ proptest! {
         let ignore = Ignore::parse(&parts.join("/")).unwrap();
         prop_assert_eq!(ignore.hides(names.join("/").as_ref()), begins(&parts, &names));
     }
+}
+
+#[test]
+fn a_bases_shell_is_used_and_its_onbuild_refused() {
+    let dockerfile = Dockerfile::parse("f", "FROM a\nRUN b", Variables::new(), None).unwrap();
+    let mut context = Context::open(Path::new("/"), Path::new("/f")).unwrap();
+    let mut on = |base| dockerfile.translate(&[("a", base)].into(), &mut context);
+    let (_, build) = on(ImageSettings { shell: vec!["zsh".into()], ..Default::default() }).unwrap();
+    assert_eq!(json!(build)["steps"][0]["run"], json!(["zsh", "b"]));
+    let refusal = on(ImageSettings { on_build: vec!["RUN c".into()], ..Default::default() });
+    assert!(refusal.unwrap_err().to_string().contains("ONBUILD"));
 }

@@ -171,6 +171,7 @@ impl Control {
         if let Some(construction) = &construction {
             self.check_construction(&caller.project, name.as_deref(), &settings, construction)
                 .await?;
+            self.make_way(&caller.project, name.as_deref().filter(|_| replace)).await?;
             if let Some(old) = old
                 && self.is_up_to_date(&old, &settings, construction).await?
             {

@@ -19,6 +19,8 @@ use crate::origins::policy_of_build;
 use crate::view::{image, limits};
 use crate::{Caller, Control};
 
+const MOST_BUILDS: usize = 4;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Construction {
     steps: Vec<Step>,
@@ -72,6 +74,29 @@ impl Control {
             return Err(Error::new(ErrorCode::NameTaken, message).with_field("name"));
         }
         Ok(())
+    }
+
+    /// Ends the builds that were to take over this name, which would undo a later one when they
+    /// end. Refuses if too many others are under way.
+    pub(super) async fn make_way(
+        &self,
+        project: &ProjectId,
+        name: Option<&str>,
+    ) -> Result<(), Error> {
+        let _naming = self.naming_images.lock().await;
+        let all: Vec<TemplateRow> =
+            self.store.originals(project, &Default::default(), i64::MAX).await?;
+        let mut under_way = 0;
+        for row in all.iter().filter(|row| !row.details.was_built) {
+            if name.is_some() && row.name.is_none() && row.details.replaces.as_deref() == name {
+                self.store.delete_original(row.id.as_str()).await?;
+                self.let_go_of(row).await?;
+            } else if row.details.construction.is_some() && row.details.failure.is_none() {
+                under_way += 1;
+            }
+        }
+        let message = format!("a project runs {MOST_BUILDS} builds at once; wait, or delete one");
+        (under_way < MOST_BUILDS).then_some(()).ok_or(Error::new(ErrorCode::RateLimited, message))
     }
 
     /// Whether building this would give what a template is already.

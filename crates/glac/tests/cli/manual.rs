@@ -1,15 +1,10 @@
 //! The help, the completions and the manual, held against the program.
 
 use std::fs;
-use std::path::Path;
 
 use glac_testkit::Server;
 
-use glac_testkit::user::{User, tiny_image};
-
-fn page(name: &str) -> String {
-    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name)).unwrap()
-}
+use glac_testkit::user::{User, examples, page, tiny_image};
 
 /// Every command below `command` that has none of its own, with the flags that its help shows.
 fn commands(user: &User, command: &str) -> Vec<(String, Vec<String>)> {
@@ -78,14 +73,6 @@ fn a_reader_that_has_gone_is_no_error_to_report() {
         let line = format!("exec 3> >(:); wait $!; glac {words} >&3");
         assert_eq!(user.run(&line).expect(141).stderr, "", "{words}");
     }
-}
-
-/// The shell examples of a page that call `glac`, with the default image for one from outside.
-fn examples(name: &str) -> Vec<String> {
-    let text =
-        page(name).replace("python:3.13-slim", "glac/base").replace("python:3.13", "glac/base");
-    let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    blocks.filter(|block| !block.contains("scripts/")).map(String::from).collect()
 }
 
 #[test]

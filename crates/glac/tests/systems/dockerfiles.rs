@@ -87,6 +87,12 @@ fn a_failed_step_names_its_line_and_shows_its_output_and_the_old_template_stays(
     );
     user.write("other", b"\xff\xfeF\0R\0");
     user.fails("glac templates build --name kept -f other .", 1, "UTF-8");
+    user.write("other", "FROM a.test/private\nFROM small\nCOPY --from=0 a b");
+    user.fails(
+        "glac templates build --name kept -f other --image-pull-secret a .",
+        1,
+        "one registry",
+    );
     user.write("other", "FROM kept\n");
     user.fails("glac templates build --name kept -f other .", 1, "which it is built from");
     user.fails("glac templates build .", 2, "--name");

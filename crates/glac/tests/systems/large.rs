@@ -43,7 +43,8 @@ fn docker_builds_and_runs_a_container_under_systemd() {
     let target = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned();
     let packages = File::open(target.join("docker-packages.tar")).unwrap();
     let upload = server.request(Method::POST, "/v1/uploads").body(packages).reply().expect(201);
-    let install = "for deb in *.deb; do dpkg -s ${deb%%_*} >/dev/null 2>&1 && rm $deb; done
+    let install =
+        "cd archives; for deb in *.deb; do dpkg -s ${deb%%_*} >/dev/null 2>&1 && rm $deb; done
         dpkg --force-unsafe-io -i *.deb";
     let fields = json!({
         "init": "systemd", "limits": {"memory_bytes": 1 << 30},

@@ -5,6 +5,7 @@
 mod disks;
 mod dockerfiles;
 mod large;
+mod manual;
 mod schedules;
 mod steps;
 mod support;

@@ -11,7 +11,10 @@ fn a_sandbox_waits_for_the_steps_of_its_template_and_gets_what_they_made() {
     let steps = json!([
         {"copy": {"content": "app:x:7:8::/:/bin/sh\n", "to": "/etc/passwd"}},
         {"env": {"A": "$literal"}},
+        {"workdir": "/closed"},
+        {"run": "chmod 700 ."},
         {"user": "app"},
+        {"run": "[ $PWD = /closed ]"},
         {"workdir": "/srv/app"},
         {"run": "echo $A $B $(id -u) >made; sleep 999 & nc 203.0.113.1 80; ! nc 203.0.113.2 80", "args": {"B": "b"}},
         {"run": ["sh", "-c", "! pidof sleep"]},
@@ -29,7 +32,7 @@ fn a_sandbox_waits_for_the_steps_of_its_template_and_gets_what_they_made() {
         server.get(&format!("/v1/templates/{}?wait=true", text(&template["id"]))).expect(200);
     let log = log_of(server, &template);
     assert!(
-        log.starts_with("==> copy to /etc/passwd\n==> workdir /srv/app\n==> run echo"),
+        log.starts_with("==> copy to /etc/passwd\n==> workdir /closed\n==> run chmod"),
         "{log}"
     );
     assert!(log.contains("\n198.51.100.1\n") && log.ends_with("==> Booting\n==> Ready\n"), "{log}");
@@ -83,4 +86,17 @@ fn a_build_carries_on_after_a_crash_from_its_last_step_and_leaves_nothing_when_d
     std::fs::File::open(note).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     drop(running(server, json!({"image": "small"})));
     eventually("a step that is long unused is forgotten", || count("steps") == 0);
+}
+
+#[test]
+fn a_project_runs_four_builds_at_once_and_a_later_replacement_ends_an_earlier_one() {
+    let world = own();
+    let create = |name: &str| {
+        let fields = json!({"name": name, "image": "small", "steps": [{"run": "sleep 999"}], "replace": true});
+        world.server.post("/v1/templates", fields)
+    };
+    let ids = ["a", "b", "c", "d"].map(|name| text(&create(name).expect(201)["id"]));
+    create("e").expect_error(429, "rate_limited");
+    create("a").expect(201);
+    world.server.get(&format!("/v1/templates/{}", ids[0])).expect_error(404, "not_found");
 }

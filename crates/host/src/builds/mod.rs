@@ -80,7 +80,10 @@ async fn build(host: &Arc<Shared>, it: &Blueprint, log: Log<'_>) -> anyhow::Resu
         last = Some((chain.disk(), build_chain(host, it, chain, log).await?));
     }
     let (disk, size_bytes) = last.expect("a blueprint has a section");
-    cache::copy(host, disk, &image.snapshot).await?;
+    // Steps that have been run again may have left other files, and an image never changes.
+    if !host.disks.has_snapshot(&image.snapshot).await? {
+        cache::copy(host, disk, &image.snapshot).await?;
+    }
     image.size_bytes = size_bytes;
     Ok(image)
 }
@@ -89,7 +92,7 @@ async fn build(host: &Arc<Shared>, it: &Blueprint, log: Log<'_>) -> anyhow::Resu
 async fn build_chain(
     host: &Arc<Shared>,
     blueprint: &Blueprint,
-    Chain { base, links }: &Chain,
+    chain @ Chain { base, links, .. }: &Chain,
     log: Log<'_>,
 ) -> anyhow::Result<u64> {
     let (mut done, mut disk, mut size_bytes) = (0, &base.snapshot, base.size_bytes);
@@ -107,7 +110,7 @@ async fn build_chain(
             Some(workshop) => workshop,
             None => workshop.insert(Workshop::open(host, blueprint, disk).await?),
         };
-        workshop.carry_out(link, log).await?;
+        workshop.carry_out(link, chain.env_at(link), log).await?;
         size_bytes = workshop.keep(&link.disk).await?;
     }
     Ok(size_bytes)

@@ -1,17 +1,18 @@
 //! What a blueprint comes to: the tasks that change a disk, and the image at their end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Component, Path, PathBuf};
 
 use glac_image::ImageConfig;
-use glac_types::{CommandRequest, CopyStep, Mode, Step};
+use glac_types::{CommandLine, CopyStep, Mode, Step};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::{Blueprint, Section};
 use crate::images::RootImage;
 
-const STEP_TIMEOUT_MS: u64 = 3_600_000;
+/// Each task has a copy of its folder and user. No guest takes one this long.
+const LONGEST_SETTING: usize = 4096;
 const LONGEST_TITLE: usize = 200;
 
 pub struct Plan {
@@ -23,6 +24,8 @@ pub struct Plan {
 pub struct Chain {
     pub base: RootImage,
     pub links: Vec<Link>,
+    /// Each setting of a variable, in order. A copy in every task would be quadratic.
+    variables: Vec<(String, String)>,
 }
 
 pub struct Link {
@@ -30,12 +33,24 @@ pub struct Link {
     pub task: Task,
     /// The name of the disk that it leaves: a hash of its task and of the disk before.
     pub disk: String,
+    /// How many of its chain's variables come before it.
+    variables: usize,
 }
 
 #[derive(Serialize)]
 pub enum Task {
-    Run(CommandRequest),
-    Unpack { source: Source, to: String, owner: Option<String>, mode: Option<Mode> },
+    Run {
+        command: CommandLine,
+        args: BTreeMap<String, String>,
+        workdir: String,
+        user: Option<String>,
+    },
+    Unpack {
+        source: Source,
+        to: String,
+        owner: Option<String>,
+        mode: Option<Mode>,
+    },
 }
 
 #[derive(Serialize)]
@@ -47,22 +62,24 @@ pub enum Source {
 }
 
 impl Plan {
-    pub fn of(Blueprint { project, limits, salt, sections, .. }: &Blueprint) -> Self {
+    pub fn of(Blueprint { project, limits, policy, salt, sections }: &Blueprint) -> Self {
         let (mut chains, mut stages, mut config) =
             (Vec::new(), HashMap::new(), ImageConfig::default());
         for Section { name, base, steps } in sections {
-            let mut chain = Chain { base: base.clone(), links: Vec::new() };
             config = base.config.clone();
+            let variables = Vec::from_iter(config.env.clone());
+            let mut setting = hash(&(project, salt, limits.disk_bytes, &policy.egress, &variables));
+            let mut chain = Chain { base: base.clone(), links: Vec::new(), variables };
             for step in steps {
                 configure(&mut config, step);
+                for variable in step.env.clone().into_iter().flatten() {
+                    setting = hash(&(setting, &variable));
+                    chain.variables.push(variable);
+                }
                 let Some((summary, task)) = task_of(step, &config, &stages) else { continue };
-                let key = hash(&(project, salt, limits.disk_bytes, chain.disk(), &task));
-                let title = step.title.clone().unwrap_or(summary);
-                chain.links.push(Link {
-                    title: one_line(&title),
-                    task,
-                    disk: format!("stp-{key:.32}"),
-                });
+                let disk = format!("stp-{:.32}", hash(&(&setting, chain.disk(), &task)));
+                let title = one_line(step.title.as_ref().unwrap_or(&summary));
+                chain.links.push(Link { title, task, disk, variables: chain.variables.len() });
             }
             stages.insert(name.as_deref(), chain.disk().to_owned());
             chains.push(chain);
@@ -77,6 +94,11 @@ impl Chain {
     pub fn disk(&self) -> &str {
         self.links.last().map_or(&self.base.snapshot, |link| &link.disk)
     }
+
+    /// The image's variables, as they are at this link.
+    pub fn env_at(&self, link: &Link) -> BTreeMap<String, String> {
+        self.variables[..link.variables].iter().cloned().collect()
+    }
 }
 
 fn configure(config: &mut ImageConfig, step: &Step) {
@@ -89,6 +111,7 @@ fn configure(config: &mut ImageConfig, step: &Step) {
     config.user = step.user.or(config.user.take());
     config.stop_signal = step.stop_signal.map(|it| it.to_string()).or(config.stop_signal.take());
     config.entrypoint = step.entrypoint.unwrap_or(std::mem::take(&mut config.entrypoint));
+    config.shell = step.shell.unwrap_or(std::mem::take(&mut config.shell));
     config.cmd = step.cmd.unwrap_or(std::mem::take(&mut config.cmd));
 }
 
@@ -98,17 +121,11 @@ fn task_of(
     config: &ImageConfig,
     stages: &HashMap<Option<&str>, String>,
 ) -> Option<(String, Task)> {
-    let (workdir, user) = (resolve(config, "."), config.user.clone());
+    let (workdir, user) =
+        (resolve(config, "."), config.user.as_deref().map(|it| clip(it).to_owned()));
     if let Some(command) = &step.run {
-        let request = CommandRequest {
-            command: Some(command.clone()),
-            env: step.args.clone().into_iter().chain(config.env.clone()).collect(),
-            cwd: Some(workdir),
-            user,
-            timeout_ms: Some(STEP_TIMEOUT_MS),
-            ..CommandRequest::default()
-        };
-        return Some((format!("run {}", command.words().join(" ")), Task::Run(request)));
+        let task = Task::Run { command: command.clone(), args: step.args.clone(), workdir, user };
+        return Some((format!("run {}", command.words().join(" ")), task));
     }
     if step.workdir.is_some() {
         let (source, to) = (Source::Nothing, format!("{workdir}/"));
@@ -128,7 +145,9 @@ fn task_of(
 /// The absolute form of a path that may start from the working folder.
 fn resolve(config: &ImageConfig, path: &str) -> String {
     let mut clean = PathBuf::from("/");
-    for part in Path::new(config.workdir.as_deref().unwrap_or_default()).join(path).components() {
+    for part in
+        Path::new(clip(config.workdir.as_deref().unwrap_or_default())).join(path).components()
+    {
         match part {
             Component::Normal(name) => clean.push(name),
             Component::ParentDir => _ = clean.pop(),
@@ -136,6 +155,10 @@ fn resolve(config: &ImageConfig, path: &str) -> String {
         }
     }
     clean.to_string_lossy().into_owned()
+}
+
+fn clip(setting: &str) -> &str {
+    &setting[..setting.ceil_char_boundary(LONGEST_SETTING)]
 }
 
 fn one_line(text: &str) -> String {
@@ -189,7 +212,7 @@ mod tests {
         let Plan { chains, image } = plan(1, steps);
         let targets = chains[0].links.iter().map(|link| match &link.task {
             Task::Unpack { to, .. } => to,
-            Task::Run(_) => unreachable!(),
+            Task::Run { .. } => unreachable!(),
         });
         assert_eq!(Vec::from_iter(targets), ["/a/b/", "/a/c/", "/a/c/", "/d", "/a/c/e"]);
         assert_eq!(image.config.workdir.unwrap(), "/a/c");

@@ -1,5 +1,6 @@
 //! A guest that carries out a build's tasks, one after another.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
@@ -27,7 +28,7 @@ use crate::session::Agent;
 use crate::stored;
 use crate::templates::BUILDING;
 
-/// Beyond the time that the agent gives a `run`.
+const RUN_TIMEOUT_MS: u64 = 3_600_000;
 const PATIENCE_FOR_TASK: Duration = Duration::from_mins(62);
 const OUTPUT_IN_FAILURE: usize = 2000;
 const PIECE_BYTES: usize = 256 << 10;
@@ -77,6 +78,7 @@ impl<'a> Workshop<'a> {
     pub async fn carry_out(
         &mut self,
         Link { title, task, .. }: &Link,
+        env: BTreeMap<String, String>,
         log: Log<'_>,
     ) -> anyhow::Result<()> {
         if let Task::Unpack { source: Source::Disk { name, .. }, .. } = task
@@ -101,7 +103,7 @@ impl<'a> Workshop<'a> {
             supplier: self.supplier.as_ref().map(|(_, it)| it.guest.agent()),
             hear: &hear,
         };
-        let work = async { Ok(hands.work(task).await) };
+        let work = async { Ok(hands.work(task, env).await) };
         let failure = |why: String| Failure {
             code: FailureCode::StepFailed,
             message: format!("the step `{title}` {why}"),
@@ -138,15 +140,20 @@ struct Hands<'a> {
 
 impl Hands<'_> {
     /// Gives its exit code.
-    async fn work(&self, task: &Task) -> Result<i32, Error> {
+    async fn work(&self, task: &Task, mut env: BTreeMap<String, String>) -> Result<i32, Error> {
         match task {
-            Task::Run(request) => {
-                self.follow(&start(&self.agent, request.clone()).await?, None).await
+            Task::Run { command, args, workdir, user } => {
+                env.extend(args.clone());
+                let (command, user, timeout_ms) =
+                    (Some(command.clone()), user.clone(), Some(RUN_TIMEOUT_MS));
+                let request =
+                    CommandRequest { command, env, user, timeout_ms, ..CommandRequest::default() };
+                self.follow(&start(&self.agent, workdir, request).await?, None).await
             }
             Task::Unpack { source, to, owner, mode } => {
                 let mode = mode.map(|mode| mode.to_string()).unwrap_or_default();
                 let args = ["unpack", to, owner.as_deref().unwrap_or_default(), &mode];
-                let unpacker = start(&self.agent, helper(args)).await?;
+                let unpacker = start(&self.agent, "/", helper(args)).await?;
                 let feed = async {
                     let code = self.supply(source, &unpacker).await?;
                     unpacker.end_input().await.map(|()| code)
@@ -172,7 +179,7 @@ impl Hands<'_> {
             Source::Disk { paths, .. } => {
                 let supplier = self.supplier.as_ref().expect("it has been opened for this task");
                 let args = ["pack"].into_iter().chain(paths.iter().map(String::as_str));
-                return self.follow(&start(supplier, helper(args)).await?, Some(to)).await;
+                return self.follow(&start(supplier, "/", helper(args)).await?, Some(to)).await;
             }
         }
         Ok(0)
@@ -198,15 +205,16 @@ impl Hands<'_> {
     }
 }
 
-async fn start(agent: &Agent, request: CommandRequest) -> Result<Login, Error> {
-    Login::spawn(agent.clone(), &ImageConfig::default(), request, |spawn| spawn).await
+async fn start(agent: &Agent, workdir: &str, request: CommandRequest) -> Result<Login, Error> {
+    let image = ImageConfig { workdir: Some(workdir.into()), ..ImageConfig::default() };
+    Login::spawn(agent.clone(), &image, request, |spawn| spawn).await
 }
 
 /// One of the agent's own programs.
 fn helper<'a>(args: impl IntoIterator<Item = &'a str>) -> CommandRequest {
     let argv = [AGENT_PROGRAM].into_iter().chain(args).map(Into::into).collect();
-    let (command, cwd) = (Some(CommandLine::Argv(argv)), Some("/".into()));
-    CommandRequest { command, cwd, open_stdin: true, ..CommandRequest::default() }
+    let command = Some(CommandLine::Argv(argv));
+    CommandRequest { command, open_stdin: true, ..CommandRequest::default() }
 }
 
 fn archive_of(text: &str) -> std::io::Result<Bytes> {

@@ -41,6 +41,7 @@ async fn assert_is_the_layout(host: &Host, image: &Image) {
         exposed_ports: ["80/tcp".into()].into(),
         labels: [("k".into(), "v".into())].into(),
         stop_signal: Some("SIGINT".into()),
+        ..ImageConfig::default()
     };
     assert_eq!(image.config, config);
     let disk = host.build(image).await.unwrap();

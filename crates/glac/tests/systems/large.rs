@@ -58,10 +58,11 @@ fn docker_builds_and_runs_a_container_under_systemd() {
     assert_eq!(server.get(&path).expect(200)["status"], "ready", "{}", log_of(server, &template));
 
     let machine = running(server, json!({"template": template["id"]}));
-    let dockerfile = "FROM scratch\nCOPY lib /lib\nCOPY lib64 /lib64\nCOPY busybox /bin/sh\nRUN echo built >/said\n";
+    let dockerfile = "FROM scratch\nCOPY lib /lib\nCOPY lib64 /lib64\nCOPY busybox /bin/sh\nCOPY busybox /bin/\nRUN echo built >/said\n";
     machine.write("/app/Dockerfile", dockerfile).expect(200);
     machine.sh("cd /app; cp /bin/busybox .; cp --parents $(ldd busybox | grep -o '/lib[^ ]*') .
         docker build -t app .");
-    let said = machine.sh("docker run --rm app sh -c 'cat /said; nc 203.0.113.1 80'");
+    let said =
+        machine.sh("docker run --rm app sh -c 'busybox cat /said; busybox nc 203.0.113.1 80'");
     assert_eq!(said, "built\n198.51.100.1");
 }

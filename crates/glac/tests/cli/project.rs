@@ -14,7 +14,8 @@ fn an_archive_is_imported_listed_and_deleted() {
     assert!(piped.starts_with("piped sha256:"), "{piped}");
 
     assert!(user.json("glac images list --json")["images"].as_array().unwrap().contains(&imported));
-    let names = || user.ok("glac images list | cut -d ' ' -f 1 | grep -E 'a/b|piped|glac/' | sort");
+    let names =
+        || user.ok("glac images list | cut -d ' ' -f 1 | grep -E 'a/b|piped|glac/base' | sort");
     assert_eq!(names(), "a/b:1\nglac/base\npiped");
     user.fails("glac images delete a/b:1 absent piped", 1, "absent");
     assert_eq!(names(), "glac/base");

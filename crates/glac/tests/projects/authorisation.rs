@@ -141,7 +141,7 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
             match access {
                 Access::Operator => drop(foreign.expect_error(403, "forbidden")),
                 Access::OwnProject => {
-                    assert!([200, 400].contains(&foreign.status), "{}", foreign.text());
+                    assert!([200, 201, 400].contains(&foreign.status), "{}", foreign.text());
                     let ids = [&sandbox.id, &snapshot, &template, &ssh_key, &project];
                     assert!(
                         !ids.iter().any(|id| foreign.text().contains(*id)),

@@ -61,7 +61,7 @@ fn the_agent_starts_in_an_empty_root() {
     stdout(Command::new("install").args(["bytes", "init"]).current_dir(&root));
 
     let output = Command::new("chroot").arg(root.path()).arg("/init").output().unwrap();
-    assert_eq!(output.status.code(), Some(2), "{output:?}");
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
     assert!(output.stderr.starts_with(b"glac-agent: "), "{output:?}");
 }
 

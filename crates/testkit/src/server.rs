@@ -148,6 +148,7 @@ impl Server {
         let mut command = Command::new(self.program());
         let kept = [
             "PATH",
+            "TMPDIR",
             "GLAC_CACHE_DIR",
             "GLAC_VMM",
             "GLAC_ACCEL",

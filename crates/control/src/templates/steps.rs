@@ -19,7 +19,7 @@ use crate::origins::policy_of_build;
 use crate::view::{image, limits};
 use crate::{Caller, Control};
 
-const MOST_BUILDS: usize = 4;
+const MOST_BUILDS: usize = 8;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Construction {

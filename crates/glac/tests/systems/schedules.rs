@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use glac_testkit::leaks::host_path;
-use glac_testkit::{Sandbox, Value, eventually, json, slowness};
+use glac_testkit::{Sandbox, Value, eventually, json, patience, slowness};
 
 use crate::support::{assert_healthy, machine};
 
@@ -27,27 +28,33 @@ fn add_timer(machine: &Sandbox, name: &str, settings: &str) {
     machine.sh(&format!("systemctl enable --now {name}.timer"));
 }
 
-#[test]
-fn a_timer_unit_wakes_a_saved_machine_and_then_an_idle_one_with_cron_sleeps_for_good() {
-    let machine = machine();
-    assert_eq!(machine.sh("systemctl is-active cron; systemctl stop cron"), "active");
-    add_timer(&machine, "soon", &format!("OnActiveSec={}", 20 * slowness()));
-    let log = machine.exec(json!({"command": ": >>/log; exec tail -f /log"}));
-    // An earlier timer may wake it first, and each wake is followed by another save.
-    eventually("the unit runs", || {
-        machine.post("/sleep", json!({"tier": "saved"})).expect(200);
-        eventually("a timer wakes it", || machine.get()["status"] == "running");
-        std::thread::sleep(std::time::Duration::from_secs(2));
-        log.lines(0, false).next().is_some()
-    });
+/// When a sleeper is to be woken, if it is asleep.
+fn alarm(machine: &Sandbox) -> Option<Value> {
+    Some(read(&record(machine, "nap.json"))?["next_owed_timer"]["secs_since_epoch"].clone())
+}
 
-    log.request(glac_testkit::Method::POST, "/kill").send().unwrap();
-    machine.sh("systemctl start cron");
+#[test]
+fn an_idle_machine_with_cron_sleeps_for_good_and_a_timer_unit_wakes_a_saved_one() {
+    let machine = machine();
+    assert_eq!(machine.sh("systemctl is-active cron"), "active");
     machine.patch(json!({"sleep_after_seconds": 2})).expect(200);
-    eventually("it sleeps with nothing to wake for", || {
-        read(&record(&machine, "nap.json")).is_some_and(|nap| nap["next_owed_timer"].is_null())
-    });
-    assert_eq!(machine.get()["status"], "sleeping");
+    // cron's first wait is owed, and so is one that it begins while anything else is going on.
+    let deadline = Instant::now() + 2 * patience();
+    while alarm(&machine) != Some(Value::Null) {
+        assert!(Instant::now() < deadline, "it is still {}", machine.get());
+        std::thread::sleep(Duration::from_millis(100));
+    }
+
+    machine.patch(json!({"sleep_after_seconds": null})).expect(200);
+    let log = machine.exec(json!({"command": ": >>/log; exec tail -f /log"}));
+    let wait = 20 + 5 * u64::from(slowness());
+    let earliest = machine.sh("systemctl stop cron; date +%s").parse::<u64>().unwrap() + wait;
+    add_timer(&machine, "soon", &format!("OnActiveSec={wait}"));
+    // The journal has a timer of its own, for 5 seconds after its last entry.
+    machine.sh("journalctl --sync");
+    machine.sleep("saved");
+    assert!(alarm(&machine).unwrap().as_u64().unwrap() >= earliest - 1);
+    eventually("the unit runs", || log.lines(0, false).next().is_some());
 }
 
 #[test]

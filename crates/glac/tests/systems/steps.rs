@@ -89,14 +89,15 @@ fn a_build_carries_on_after_a_crash_from_its_last_step_and_leaves_nothing_when_d
 }
 
 #[test]
-fn a_project_runs_four_builds_at_once_and_a_later_replacement_ends_an_earlier_one() {
+fn a_project_runs_eight_builds_at_once_and_a_later_replacement_ends_an_earlier_one() {
     let world = own();
     let create = |name: &str| {
         let fields = json!({"name": name, "image": "small", "steps": [{"run": "sleep 999"}], "replace": true});
         world.server.post("/v1/templates", fields)
     };
-    let ids = ["a", "b", "c", "d"].map(|name| text(&create(name).expect(201)["id"]));
-    create("e").expect_error(429, "rate_limited");
+    let ids =
+        ["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| text(&create(name).expect(201)["id"]));
+    create("i").expect_error(429, "rate_limited");
     create("a").expect(201);
     world.server.get(&format!("/v1/templates/{}", ids[0])).expect_error(404, "not_found");
 }

@@ -49,7 +49,7 @@ pub fn machine() -> Sandbox<'static> {
 
 #[track_caller]
 pub fn assert_healthy(machine: &Sandbox) {
-    let line = "systemctl --failed --no-legend; systemctl is-system-running || true";
+    let line = "systemctl is-system-running --wait; systemctl --failed --no-legend";
     assert_eq!(machine.sh(line), "running");
 }
 

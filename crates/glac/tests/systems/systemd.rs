@@ -17,9 +17,9 @@ cd ../repository; dpkg-deb --build ../package greeter.deb
   echo SHA256: $(sha256sum <greeter.deb | cut -c-64); } >Packages"#;
 
 fn machine_ids(machine: &Sandbox) -> Vec<String> {
-    let ask = |name| format!("busctl call {name} / org.freedesktop.DBus.Peer GetMachineId");
-    let (bus, init) = (ask("org.freedesktop.DBus"), ask("org.freedesktop.systemd1"));
-    let said = machine.sh(&format!("cat /etc/machine-id; ls /var/log/journal; {bus}; {init}"));
+    let said = machine.sh("cat /etc/machine-id && ls /var/log/journal && dbus-uuidgen --get &&
+        busctl call org.freedesktop.systemd1 / org.freedesktop.DBus.Peer GetMachineId");
+    assert_eq!(said.lines().count(), 4, "{said}");
     let mut ids =
         Vec::from_iter(said.lines().map(|it| it.trim_start_matches("s ").replace('"', "")));
     ids.dedup();
@@ -83,11 +83,13 @@ fn systemd_is_the_first_process_and_commands_are_in_the_agents_unit() {
 fn a_forks_journal_lands_under_its_own_machine_id() {
     let source = machine();
     source.sh("logger before; journalctl --sync");
+    let theirs = machine_ids(&source);
     let id = text(&source.post("/fork", json!({})).expect(201)["sandboxes"][0]["id"]);
     let fork = Sandbox { server: shared(), id };
     let log = "logger after; journalctl --sync; journalctl -t root -o cat";
     assert_eq!(fork.sh(log), "before\nafter");
-    let (own, theirs) = (machine_ids(&fork), machine_ids(&source));
+    let own = machine_ids(&fork);
+    assert_eq!(machine_ids(&source), theirs);
     assert!(own.len() == 1 && theirs.len() == 1 && own != theirs, "{own:?} {theirs:?}");
     assert_eq!(fork.sh(&format!("journalctl -t root -o cat _MACHINE_ID={}", own[0])), "after");
     assert_eq!(fork.get()["init"], "systemd");

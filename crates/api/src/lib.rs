@@ -4,8 +4,11 @@
 //! document. A handler's doc comment is its description there.
 
 mod answer;
+mod console;
+mod cors;
 mod extract;
 mod linger;
+mod mcp;
 mod observe;
 mod openapi;
 mod range;
@@ -15,7 +18,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{Method, Uri, header};
-use axum::routing::get;
+use axum::routing::{any, get};
 use glac_control::Control;
 use glac_types::{Error, ErrorCode};
 
@@ -28,10 +31,13 @@ pub fn router(control: Arc<Control>) -> Router {
     let json = [(header::CONTENT_TYPE, "application/json")];
     Router::from(routes::all())
         .route("/openapi.json", get((json, document)))
+        .route("/mcp", any(mcp::serve))
+        .merge(console::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
         .layer(axum::middleware::map_request(linger::wrap))
         .layer(axum::middleware::from_fn_with_state(control.clone(), observe::observe))
+        .layer(axum::middleware::from_fn(cors::allow_any_origin))
         .with_state(control)
 }
 

@@ -8,6 +8,7 @@ mod accounts;
 mod attach;
 mod build;
 mod build_log;
+mod code;
 mod copy;
 mod dockerfile;
 mod env_file;
@@ -18,6 +19,7 @@ mod flags;
 mod images;
 mod later;
 mod login;
+mod mcp;
 mod progress;
 mod projects;
 mod run;
@@ -94,6 +96,8 @@ pub enum Command {
     /// List the machines that run sandboxes (needs the operator's key)
     #[command(subcommand)]
     Hosts(accounts::Hosts),
+    /// Serve the Model Context Protocol on standard input and output
+    Mcp,
     /// Remember a server and its API key
     Login(login::Login),
 }
@@ -125,6 +129,7 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
             Command::Accounts(command) => command.run(&client()?).await,
             Command::Plans(command) => command.run(&client()?).await,
             Command::Hosts(command) => command.run(&client()?).await,
+            Command::Mcp => mcp::serve(client()?).await.map(|()| 0),
             Command::Login(command) => command.run().await.map(|()| 0),
         }
     };

@@ -12,7 +12,7 @@ use glac_types::{Sandbox, SandboxStatus, SleepRequest, SleepTier};
 use crate::flags::{CommonFlags, CreateFlags, UpdateFlags};
 use crate::progress::Stages;
 use crate::show::{self, Format};
-use crate::{access, copy, exec, snapshots, usage, values};
+use crate::{access, code, copy, exec, snapshots, usage, values};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
@@ -58,6 +58,12 @@ pub enum Sandboxes {
     Logs(exec::Logs),
     /// Send a signal to a command
     Kill(exec::Kill),
+    /// Run Python in a sandbox of the image glac/code, and exit with 1 if it raises
+    ///
+    /// The first Ctrl-C interrupts the code, and the second leaves it.
+    Code(code::Code),
+    /// List, interrupt or delete the sets of variables that code runs in
+    Contexts(code::Contexts),
     /// Copy files into or out of a sandbox
     Cp(copy::Cp),
     /// Print the link to a port
@@ -75,6 +81,7 @@ impl Sandboxes {
         match self {
             Self::Exec(command) => return command.run(client).await,
             Self::Shell(command) => return command.run(client).await,
+            Self::Code(command) => return command.run(client).await,
             Self::Cp(command) => return command.run(client).await,
             Self::Fork(command) => return command.run(client).await,
             Self::Delete(command) => return Ok(command.run(client).await),
@@ -83,6 +90,7 @@ impl Sandboxes {
             Self::Update(command) => command.run(client).await?,
             Self::Snapshot(command) => command.run(client).await?,
             Self::Execs(command) => command.run(client).await?,
+            Self::Contexts(command) => command.run(client).await?,
             Self::Logs(command) => command.run(client).await?,
             Self::Url(command) => command.run(client).await?,
             Self::Token(command) => command.run(client).await?,

@@ -90,7 +90,7 @@ pub(crate) async fn delete_each(
     each_failure(futures_util::stream::iter(names).then(|name| delete(name))).await
 }
 
-fn chain(error: &anyhow::Error) -> String {
+pub(crate) fn chain(error: &anyhow::Error) -> String {
     let mut text = error.to_string();
     for cause in error.chain().skip(1).map(ToString::to_string) {
         if !text.contains(&cause) {

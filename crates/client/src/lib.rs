@@ -7,12 +7,14 @@
 
 mod access;
 mod accounts;
+mod code;
 mod commands;
 mod error;
 mod events;
 mod files;
 mod images;
 mod lines;
+mod mcp;
 mod output;
 mod projects;
 mod retry;
@@ -26,6 +28,7 @@ mod transport;
 mod upload;
 mod usage;
 
+pub use code::CodeLines;
 pub use error::{Error, Result};
 pub use events::Events;
 pub use files::Download;

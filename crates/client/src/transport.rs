@@ -64,11 +64,19 @@ impl Client {
         if let Some(odd) = segments.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
             return Err(glac_types::Error::not_found(format!("{odd:?} is no id or name")).into());
         }
+        Ok(self.request_at(method, ["v1"].iter().chain(segments)))
+    }
+
+    pub(crate) fn request_at(
+        &self,
+        method: Method,
+        segments: impl IntoIterator<Item: AsRef<str>>,
+    ) -> RequestBuilder {
         let mut url = self.settings.url.clone();
         let mut path = url.path_segments_mut().expect("an HTTP URL has a path");
-        path.pop_if_empty().push("v1").extend(segments);
+        path.pop_if_empty().extend(segments);
         drop(path);
-        Ok(self.http.request(method, url).bearer_auth(&self.settings.key))
+        self.http.request(method, url).bearer_auth(&self.settings.key)
     }
 
     pub(crate) fn retry(&self, repeat: Repeat) -> Retry {
@@ -139,15 +147,18 @@ impl Client {
         self.call(Repeat::Harmless, self.request(Method::PATCH, segments)?.json(body)).await
     }
 
-    /// Posts a body under a new idempotency key, which makes repeating the call harmless.
+    /// A POST with a new idempotency key, which makes repeating it harmless.
+    pub(crate) fn post_once(&self, segments: &[&str]) -> Result<RequestBuilder> {
+        let key: String = glac_types::random_bytes().iter().map(|b| format!("{b:02x}")).collect();
+        Ok(self.request(Method::POST, segments)?.header("Idempotency-Key", key))
+    }
+
     pub(crate) async fn create<T: DeserializeOwned>(
         &self,
         segments: &[&str],
         body: &impl Serialize,
     ) -> Result<T> {
-        let key: String = glac_types::random_bytes().iter().map(|b| format!("{b:02x}")).collect();
-        let request = self.request(Method::POST, segments)?.header("Idempotency-Key", key);
-        self.call(Repeat::Harmless, request.json(body)).await
+        self.call(Repeat::Harmless, self.post_once(segments)?.json(body)).await
     }
 
     pub(crate) async fn delete(&self, request: RequestBuilder) -> Result<()> {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures_util::{Stream, StreamExt};
 use glac_host::{Claim, Command, CommandSpec, Files, Instance};
 use glac_types::{
-    CommandRequest, CreateSandbox, Error, ExecId, ExecList, PageQuery, ProjectId, RunOnce,
-    RunResult, SERVICE_ALIAS, SandboxStatus,
+    CommandRequest, CreateSandbox, Error, ExecId, ExecList, OutputLine, PageQuery, ProjectId,
+    RunOnce, RunResult, SERVICE_ALIAS, SandboxStatus,
 };
 use tokio::sync::oneshot;
 
@@ -26,6 +27,18 @@ impl std::ops::Deref for Attended {
 
     fn deref(&self) -> &Command {
         &self.command
+    }
+}
+
+impl Attended {
+    /// The command, for reading.
+    pub fn shared(&self) -> Arc<Command> {
+        self.command.clone()
+    }
+
+    /// All of its output, to its end. The sandbox is attended for as long as this is read.
+    pub(crate) fn into_output(self) -> impl Stream<Item = OutputLine> {
+        self.shared().output(0, true).inspect(move |_| _ = &self)
     }
 }
 

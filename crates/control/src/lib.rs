@@ -4,6 +4,7 @@
 //! hands them all over again, which is the whole of recovery. It never touches a host's files.
 
 mod accounts;
+mod code;
 mod commands;
 mod creation;
 mod deletion;
@@ -35,6 +36,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use code::CodeRun;
 pub use commands::Attended;
 use futures_util::future::join_all;
 pub use glac_host::{

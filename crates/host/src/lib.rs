@@ -30,6 +30,7 @@ mod snapshots;
 mod sponsor;
 mod stored;
 mod templates;
+mod warming;
 
 pub use builds::{Blueprint, Entry as LogEntry, Section};
 pub use commands::{Command, CommandSpec, Login, LoginOutput, LoginProgram, LoginSpec};

@@ -1,44 +1,25 @@
 //! Platform images: Debian and Ubuntu roots that `mmdebstrap` builds from the recipes in `recipes/`.
 
-use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use fs_err as fs;
 use glac_image::ImageConfig;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::OnStep;
-use crate::archive::{self, ARCHITECTURE, Archive, DEBIAN, Distribution, UBUNTU};
-use crate::store::{Entry, Key, Site, if_present, set_mode};
+use crate::archive::{self, ARCHITECTURE, Archive, Distribution};
+use crate::recipe::{Instructions, Recipe};
+use crate::store::{Entry, Site, if_present, set_mode};
 use crate::tool::{self, Tool};
-
-/// The image that `glac setup` builds when none is named.
-pub const BASE_IMAGE: &str = "glac/base";
-/// What a sandbox gets that names no image: the first of these that has been built.
-pub const DEFAULT_IMAGES: [&str; 2] = ["glac/default", BASE_IMAGE];
-/// The same, for one that is to run systemd.
-pub const SYSTEM_IMAGES: [&str; 2] = ["glac/ubuntu", "glac/debian"];
-/// The platform images that can be built.
-pub const IMAGE_NAMES: &[&str] =
-    &[BASE_IMAGE, DEFAULT_IMAGES[0], SYSTEM_IMAGES[0], SYSTEM_IMAGES[1]];
-
-/// Their distributions, and what they add to [`BASE`], in the same order.
-const RECIPES: [(&Distribution, &str); IMAGE_NAMES.len()] =
-    [(&DEBIAN, ""), (&DEBIAN, DEFAULT), (&UBUNTU, SYSTEM), (&DEBIAN, SYSTEM)];
-const BASE: &str = include_str!("../recipes/base.toml");
-const DEFAULT: &str = include_str!("../recipes/default.toml");
-const SYSTEM: &str = include_str!("../recipes/system.toml");
 
 /// A script trusts what the host does, so that it works behind a proxy that opens TLS.
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
-const RUN_SCRIPT: &str = r#"chroot "$1" env -u RECIPE_SCRIPT SSL_CERT_FILE=/tmp/host.crt \
-    PIP_CERT=/tmp/host.crt sh -euc "$RECIPE_SCRIPT" && rm "$1/tmp/host.crt""#;
+const RUN_SCRIPT: &str = r#"chroot "$1" env -u RECIPE_SCRIPT -u RECIPE_FILES \
+    SSL_CERT_FILE=/tmp/host.crt PIP_CERT=/tmp/host.crt sh -euc "$RECIPE_SCRIPT" && rm "$1/tmp/host.crt""#;
 
-/// Raise this when a change to the code below should replace images that are already built.
-const REVISION: u32 = 1;
 const ROOT_DISK: &str = "root.ext4";
 
 /// How `mmdebstrap` announces its phases, and what they are called here.
@@ -49,11 +30,6 @@ const PHASES: &[(&str, &str)] = &[
     ("I: installing remaining packages", "Installing the other packages"),
     ("I: running --customize-hook", "Configuring the system"),
 ];
-
-/// Whether the name is reserved for a platform image, as opposed to one from a registry.
-pub fn is_platform_name(name: &str) -> bool {
-    name.starts_with("glac/")
-}
 
 /// A built platform image. Its disk is read-only and never changes.
 #[derive(Clone, Debug)]
@@ -84,37 +60,7 @@ impl PlatformImage {
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct Recipe {
-    name: &'static str,
-    distribution: &'static Distribution,
-    text: &'static str,
-}
-
-/// What a recipe's file holds.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Instructions {
-    packages: Vec<String>,
-    script: String,
-    env: BTreeMap<String, String>,
-}
-
 impl Recipe {
-    pub(crate) fn named(name: &str) -> Result<Self> {
-        let found = IMAGE_NAMES.iter().zip(RECIPES).find(|(known, _)| **known == name);
-        found.map(|(name, (distribution, text))| Self { name, distribution, text }).ok_or_else(
-            || {
-                let known = IMAGE_NAMES.join(", ");
-                anyhow!("the platform image {name} is not available; there are {known}")
-            },
-        )
-    }
-
-    pub(crate) fn key(&self) -> Key {
-        Key::new(self.name, &format!("{REVISION} {} {BASE} {}", self.distribution.suite, self.text))
-    }
-
     pub(crate) fn build(&self, site: &Site, on_step: OnStep) -> Result<Details> {
         tool::check_host()?;
         let instructions = self.instructions()?;
@@ -129,15 +75,6 @@ impl Recipe {
         let config = ImageConfig { env, workdir, cmd, ..ImageConfig::default() };
         Ok(Details { config, size_bytes, built_at: Timestamp::now() })
     }
-
-    fn instructions(&self) -> Result<Instructions> {
-        let [base, own] = [BASE, self.text].map(toml::from_str::<Instructions>);
-        let (mut all, own) = (base?, own?);
-        all.packages.extend(own.packages);
-        all.script += &own.script;
-        all.env.extend(own.env);
-        Ok(all)
-    }
 }
 
 /// Installs the packages and runs the script in a new tree under `scratch`.
@@ -151,6 +88,8 @@ fn bootstrap(
     let (tree, apt_conf) = (scratch.join("root"), scratch.join("apt.conf"));
     // A file, because a proxy's password must not show in the list of processes.
     fs::write(&apt_conf, archive::apt_settings()?)?;
+    let files = scratch.join("files");
+    write_files(&files, &instructions.files)?;
     Tool::new("mmdebstrap")
         .args(["--mode=root", "--format=directory", "--variant=minbase"])
         .args(["--architectures", ARCHITECTURE, "--include", &instructions.packages.join(",")])
@@ -159,7 +98,9 @@ fn bootstrap(
         // The tree is thrown away after a crash, so flushing each of its files gains nothing.
         .arg("--dpkgopt=force-unsafe-io")
         .arg(format!(r#"--essential-hook=cp {CERTIFICATES} "$1/tmp/host.crt""#))
+        .arg(r#"--essential-hook=cp -aT "$RECIPE_FILES" "$1/opt""#)
         .arg(format!("--customize-hook={RUN_SCRIPT}"))
+        .env("RECIPE_FILES", files)
         .env("RECIPE_SCRIPT", &instructions.script)
         .arg(distribution.suite)
         .arg(&tree)
@@ -176,6 +117,22 @@ fn bootstrap(
             format!("cannot install its packages (if a download failed, {})", distribution.remedy())
         })?;
     Ok(tree)
+}
+
+/// Makes the image's `/opt`, with the recipe's own files in `glac`.
+fn write_files(opt: &Path, files: &[(&str, &str)]) -> Result<()> {
+    fs::create_dir(opt)?;
+    set_mode(opt, 0o755)?;
+    for (name, content) in files {
+        let path = opt.join("glac").join(name);
+        fs::create_dir_all(path.parent().expect("it is in a folder"))?;
+        fs::write(&path, content)?;
+        for folder in path.ancestors().skip(1).take_while(|folder| *folder != opt) {
+            set_mode(folder, 0o755)?;
+        }
+        set_mode(&path, if content.starts_with("#!") { 0o755 } else { 0o644 })?;
+    }
+    Ok(())
 }
 
 /// Removes what `mmdebstrap` copied from the host or was told about it. An image is handed to
@@ -203,16 +160,7 @@ fn forget_host(distribution: &'static Distribution, tree: &Path) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_recipe_parses_and_has_what_the_base_has() {
-        for name in IMAGE_NAMES {
-            assert!(is_platform_name(name));
-            let all = Recipe::named(name).unwrap().instructions().unwrap();
-            assert!(all.packages.contains(&"sudo".into()) && all.script.contains("useradd"));
-            assert_eq!(all.env["LANG"], "C.UTF-8");
-        }
-    }
+    use crate::archive::DEBIAN;
 
     #[test]
     fn a_link_in_the_tree_is_replaced_and_not_followed() {

@@ -21,6 +21,7 @@ mod firecracker;
 mod image;
 mod kernel;
 mod modules;
+mod recipe;
 mod store;
 mod tool;
 
@@ -29,13 +30,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use firecracker::FirecrackerSource;
-pub use image::{
-    BASE_IMAGE, DEFAULT_IMAGES, IMAGE_NAMES, PlatformImage, SYSTEM_IMAGES, is_platform_name,
-};
+pub use image::PlatformImage;
 pub use kernel::Kernel;
+pub use recipe::{BASE_IMAGE, DEFAULT_IMAGES, IMAGE_NAMES, SYSTEM_IMAGES, is_platform_name};
 pub use tool::{MissingTool, missing_tools};
 
-use image::Recipe;
+use recipe::Recipe;
 use store::Store;
 
 /// The guest agent: a static program that runs as PID 1.

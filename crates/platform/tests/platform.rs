@@ -156,9 +156,9 @@ fn looking_in_an_empty_cache_finds_nothing_and_makes_nothing() {
     assert!(cache.kernel().unwrap().is_none());
     assert!(cache.image(BASE_IMAGE).unwrap().is_none());
 
-    let expected = "the platform image glac/desktop is not available; there are glac/base, \
-                    glac/default, glac/ubuntu, glac/debian";
-    assert_eq!(cache.image("glac/desktop").unwrap_err().to_string(), expected);
-    assert_eq!(cache.prepare_image("glac/desktop", &|_| {}).unwrap_err().to_string(), expected);
+    let expected = "the platform image glac/other is not available; there are glac/base, \
+                    glac/default, glac/ubuntu, glac/debian, glac/code, glac/agents, glac/desktop";
+    assert_eq!(cache.image("glac/other").unwrap_err().to_string(), expected);
+    assert_eq!(cache.prepare_image("glac/other", &|_| {}).unwrap_err().to_string(), expected);
     assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
 }

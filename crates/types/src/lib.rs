@@ -7,6 +7,7 @@
 mod access;
 mod account;
 mod check;
+mod code;
 mod command;
 mod egress;
 mod error;
@@ -37,6 +38,7 @@ mod usage;
 pub use access::*;
 pub use account::*;
 pub use check::{MAX_ENV_BYTES, MAX_LABELS, PRODUCT_LABEL};
+pub use code::*;
 pub use command::*;
 pub use egress::*;
 pub use error::*;

@@ -2,6 +2,7 @@
 
 mod access;
 mod accounts;
+mod code;
 mod commands;
 mod events;
 mod files;
@@ -26,6 +27,7 @@ pub fn all() -> Routes {
         .merge(sandboxes::routes())
         .merge(commands::routes())
         .merge(terminal::routes())
+        .merge(code::routes())
         .merge(files::routes())
         .merge(access::routes())
         .merge(snapshots::routes())

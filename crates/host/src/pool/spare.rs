@@ -19,6 +19,7 @@ use crate::instance::keep_disk;
 use crate::layout::ids_in;
 use crate::stored;
 use crate::templates::{Recipe, Templates};
+use crate::warming::warm;
 
 const REHEARSAL_TIMEOUT_MS: u64 = 10_000;
 
@@ -59,6 +60,7 @@ impl Spare {
         let identity = stock.recipe.identity(id.as_str());
         identity.clone().give(&mut guest, addresses).await?;
         rehearse(&mut guest, &stock.image).await?;
+        warm(&mut guest, &stock.image.config).await?;
         guest.vm.pause().await?;
         guest.spare_cpu = guest.vm.probe().cpu_time().unwrap_or_default();
         guest.vm.set_priority(Priority::Normal)?;

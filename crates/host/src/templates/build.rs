@@ -21,6 +21,7 @@ use crate::images::RootImage;
 use crate::layout::Run;
 use crate::service::{Service, exit_of};
 use crate::stored;
+use crate::warming::warm;
 
 const REPORTED_OUTPUT: usize = 256 << 10;
 const REPORT_EVERY: Duration = Duration::from_millis(500);
@@ -141,9 +142,12 @@ impl Builder {
         let commands = Arc::new(Commands::load(folder));
         if recipe.startup.is_some() {
             recipe.identity(name).give(&mut guest, addresses).await?;
-            if let Some(service) = service {
-                unless(&self.unwanted, self.start(service, &mut guest, &commands)).await?;
-            }
+        }
+        let warmed = warm(&mut guest, &image.config).await?;
+        if let Some(service) = service {
+            unless(&self.unwanted, self.start(service, &mut guest, &commands)).await?;
+        }
+        if warmed || recipe.startup.is_some() {
             guest.ask(Prepare {}, PATIENCE).await?;
         }
         let disk = host.disks.capture(name, name).await?;

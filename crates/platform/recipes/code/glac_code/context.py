@@ -1,0 +1,90 @@
+"""A set of variables: one kernel at a time, which runs one piece of code at a time."""
+
+import asyncio
+from typing import Any
+
+from glac_code.caller import Caller, error_of
+from glac_code.process import Cell, KernelProcess
+
+# How long code has to stop once it has been interrupted. Then its kernel is killed.
+GRACE_SECONDS = 10
+
+
+class Context:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._turn = asyncio.Lock()
+        self._kernel: KernelProcess | None = None
+        self._interrupted = asyncio.Event()
+        self._closed = False
+
+    def describe(self) -> dict[str, Any]:
+        count = self._kernel.execution_count if self._kernel else 0
+        return {"name": self._name, "busy": self._turn.locked(), "execution_count": count}
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._kernel:
+            await self._kernel.kill("its context was deleted")
+
+    async def warm(self, caller: Caller) -> dict[str, Any]:
+        """Takes the path of a run, unless a user's code has, and leaves no trace of that."""
+        async with self._turn:
+            is_new = self._kernel is None
+            kernel = self._kernel = self._kernel or KernelProcess(caller)
+            if kernel.execution_count:
+                return {}
+            for code in ["__import__('glac_code.preload')", "1 / 0"] * is_new + ["1 + 1"] * 2:
+                await self._attend(kernel, Cell(code, None), caller, None)
+            return {"refused": kernel.ended.result()} if kernel.ended.done() else {}
+
+    async def run(
+        self, caller: Caller, code: str, timeout_ms: int | None, chdir: bool
+    ) -> dict[str, Any]:
+        cell, timed_out, restarted = Cell(code, caller, chdir), False, False
+        async with self._turn:
+            if self._kernel and self._kernel.ended.done():
+                self._kernel, restarted = None, True
+            if self._closed:
+                cell.error = error_of("KernelDied", "its context was deleted")
+            else:
+                kernel = self._kernel = self._kernel or KernelProcess(caller)
+                timed_out = await self._attend(kernel, cell, caller, timeout_ms)
+                if kernel.ended.done():
+                    self._kernel, restarted = None, True
+                    lost = f"the kernel and its variables are gone: {kernel.ended.result()}"
+                    cell.error = error_of("KernelDied", lost)
+        return {
+            "error": cell.error,
+            "execution_count": cell.execution_count,
+            "timed_out": timed_out,
+            "restarted": restarted,
+            "truncated": caller.truncated,
+        }
+
+    async def _attend(
+        self, kernel: KernelProcess, cell: Cell, caller: Caller, timeout_ms: int | None
+    ) -> bool:
+        """Sees a cell to its end or its kernel's, and tells whether its time ran out."""
+        self._interrupted.clear()
+        await kernel.begin(cell)
+        ends = [cell.done, kernel.ended]
+        stops = [asyncio.create_task(stop) for stop in (self._interrupted.wait(), caller.gone())]
+        seconds = None if timeout_ms is None else timeout_ms / 1000
+        happened = await _first(ends + stops, seconds)
+        for stop in stops:
+            stop.cancel()
+        await asyncio.wait(stops)
+        if not any(end.done() for end in ends):
+            kernel.interrupt(cell)
+            if not await _first(ends, GRACE_SECONDS):
+                await kernel.kill(f"the code went on for {GRACE_SECONDS} s after its interrupt")
+        return not happened
+
+
+async def _first(futures: list[asyncio.Future[Any]], seconds: float | None) -> bool:
+    done, _ = await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    return bool(done)

@@ -13,8 +13,19 @@ export type { EventFilter } from "./resources/events.js";
 export type { Archive, PullOptions } from "./resources/images.js";
 export type { SandboxFilter } from "./resources/sandboxes.js";
 export type { UsageOptions } from "./resources/usage.js";
+export type {
+  Agent,
+  AgentEvent,
+  AgentName,
+  AgentOptions,
+  AgentResult,
+  AgentRun,
+  AgentRunOptions,
+} from "./sandbox/agent.js";
+export type { CodeOptions, Contexts, Display, Execution } from "./sandbox/code.js";
 export type { Command, InputOptions, ResultOptions } from "./sandbox/command.js";
 export type { Commands, RunOptions } from "./sandbox/commands.js";
+export { type ClickOptions, Desktop, type ScrollDirection } from "./sandbox/desktop.js";
 export type {
   FileOptions,
   Files,

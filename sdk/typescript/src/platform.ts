@@ -32,7 +32,6 @@ export interface HttpAnswer {
 /** An open WebSocket. */
 export interface Socket {
   send(frame: Uint8Array | string): void;
-  close(): void;
 }
 
 export interface SocketListener {

@@ -54,7 +54,7 @@ export class BrowserPlatform implements Platform {
     const close = () => socket.close();
     signal?.addEventListener("abort", close);
     socket.binaryType = "arraybuffer";
-    socket.onopen = () => listener.opened({ send: (frame) => socket.send(frame), close });
+    socket.onopen = () => listener.opened({ send: (frame) => socket.send(frame) });
     socket.onmessage = ({ data }: MessageEvent<ArrayBuffer | string>) =>
       listener.received(typeof data === "string" ? data : new Uint8Array(data));
     return new Promise((resolve) => {

@@ -16,6 +16,8 @@ import type {
 } from "../generated/schema.js";
 import type { Transport } from "../http/transport.js";
 import type { CallOptions } from "../waiting.js";
+import { Agent, type AgentName, type AgentOptions } from "./agent.js";
+import { type CodeOptions, Contexts, type Execution, runCode } from "./code.js";
 import type { Command } from "./command.js";
 import { Commands, type RunOptions } from "./commands.js";
 import { Files } from "./files.js";
@@ -42,6 +44,8 @@ export interface UrlOptions extends CallOptions, Pick<CreateToken, "expires_in_s
 export class Sandbox implements AsyncDisposable {
   readonly commands: Commands;
   readonly files: Files;
+  /** The sets of variables that `runCode` runs in. */
+  readonly contexts: Contexts;
   readonly #transport: Transport;
   #id: string;
   #info: SandboxInfo | undefined;
@@ -52,6 +56,7 @@ export class Sandbox implements AsyncDisposable {
     this.#info = typeof sandbox === "string" ? undefined : sandbox;
     this.commands = new Commands(transport, this);
     this.files = new Files(transport, this);
+    this.contexts = new Contexts(transport, this);
   }
 
   /** Its id. A handle that was made from a name has that instead, until it has read the sandbox. */
@@ -101,6 +106,16 @@ export class Sandbox implements AsyncDisposable {
     const { command, cols = 80, rows = 24, ...rest } = options;
     const started = await this.commands.start(command, { ...rest, tty: { cols, rows } });
     return started.attach({ signal: options.signal });
+  }
+
+  /** Runs Python in the Jupyter kernel of `glac/code`. An exception in the code is a result. */
+  runCode(code: string, options: CodeOptions = {}): Promise<Execution> {
+    return runCode(this.#transport, this.id, code, options);
+  }
+
+  /** A coding agent of `glac/agents`. Nothing starts until its `run`. */
+  agent(name: AgentName, options: AgentOptions = {}): Agent {
+    return new Agent(this.commands, name, options);
   }
 
   /** A port's link, and whether it is open to anyone. */

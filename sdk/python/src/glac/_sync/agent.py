@@ -1,0 +1,147 @@
+# Generated from _async/agent.py by scripts/generate.py. Do not edit.
+"""Coding agents. All that is known of each one's CLI is in the image, in `glac-run-agent`."""
+
+import time
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
+
+from .._transcript import Transcript
+from ..errors import AgentError, CommandLostError, NotFoundError
+from ..results import AgentResult
+from .commands import Command
+from .runtime import Lock, sleep
+
+if TYPE_CHECKING:
+    from .sandbox import Sandbox
+
+NOT_FOUND = 127
+POLL_SECONDS = 0.05
+
+
+class AgentRun:
+    """One turn of an agent. Iterating gives its CLI's JSON events, each time from the first."""
+
+    def __init__(self, command: Command) -> None:
+        self.command = command
+        self.conversation: str | None = None
+        """The conversation's id, once reading has come to it."""
+        self._cancelled = False
+        self._finished: Transcript | None = None
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self._read(Transcript())
+
+    def wait(self) -> AgentResult:
+        """Waits for its end. An agent's failure is a result, with `ok` false."""
+        transcript = self._finished or Transcript()
+        if not self._finished:
+            for _ in self._read(transcript):
+                pass
+        info = self.command.refresh(wait=True)
+        if info.exit_code is None:
+            raise CommandLostError("the sandbox stopped during the agent's run", "command_lost")
+        return AgentResult(
+            ok=transcript.ok,
+            text=transcript.text,
+            conversation=self.conversation,
+            cancelled=self._cancelled and not transcript.ok,
+            timed_out=info.timed_out,
+            exit_code=info.exit_code,
+            stderr=transcript.stderr,
+        )
+
+    def cancel(self, *, grace_ms: int = 5000) -> None:
+        """Ends it with SIGTERM, and SIGKILL if it is still there after `grace_ms`."""
+        if (self.command.refresh()).status != "running":
+            return
+        self._cancelled = True
+        self.command.kill("SIGTERM")
+        deadline = time.monotonic() + grace_ms / 1000
+        while (self.command.refresh()).status == "running":
+            if time.monotonic() >= deadline:
+                self.command.kill("SIGKILL")
+                self.command.refresh(wait=True)
+                return
+            sleep(POLL_SECONDS)
+
+    def _read(self, transcript: Transcript) -> Generator[dict[str, Any], None]:
+        with closing(self.command.output()) as pieces:
+            for output in pieces:
+                events = transcript.feed(output)
+                self.conversation = transcript.conversation or self.conversation
+                for event in events:
+                    yield event
+        self._finished = transcript
+
+
+class Agent:
+    """A conversation with a coding agent, which runs unattended, as `user`."""
+
+    def __init__(self, sandbox: "Sandbox", name: str, conversation: str | None) -> None:
+        self.name = name
+        self._sandbox = sandbox
+        self._conversation = conversation
+        self._last: AgentRun | None = None
+        self._turn = Lock()
+
+    @property
+    def conversation(self) -> str | None:
+        """The id to give `sandbox.agent` later, once a run has been read far enough to know it."""
+        return (self._last and self._last.conversation) or self._conversation
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        cwd: str = "/home/user",
+        model: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout_ms: int | None = None,
+        args: Sequence[str] = (),
+    ) -> AgentRun:
+        """Starts the next turn, once the one before has ended. `args` go to the agent's CLI.
+
+        Raises `AgentError` if the agent's key is missing, or the image is not `glac/agents`.
+        """
+        if isinstance(args, str):
+            raise TypeError("`args` is a list of arguments, not one string")
+        with self._turn:
+            self._finish_last()
+            line = ["glac-run-agent", self.name]
+            line += ["--resume", self._conversation] if self._conversation else []
+            line += ["--model", model] if model else []
+            command = self._sandbox.exec(
+                [*line, "--", *args],
+                stdin=prompt,
+                user="user",
+                cwd=cwd,
+                env=env or {},
+                timeout_ms=timeout_ms,
+            )
+            self._check_start(command)
+            self._last = AgentRun(command)
+            return self._last
+
+    def _finish_last(self) -> None:
+        if self._last is None:
+            return
+        # The conversation is on the disk, and outlives both the command and its output.
+        with suppress(CommandLostError, NotFoundError):
+            self._last.wait()
+        self._conversation, self._last = self.conversation, None
+
+    def _check_start(self, command: Command) -> None:
+        transcript = Transcript()
+        with closing(command.output()) as pieces:
+            for output in pieces:
+                transcript.feed(output)
+                if transcript.refusal is not None:
+                    raise AgentError(transcript.refusal)
+                if transcript.started:
+                    return
+        info = command.refresh(wait=True)
+        if info.exit_code == NOT_FOUND:
+            raise AgentError("this sandbox has no agents; create it with the image `glac/agents`")
+        end = "timed out" if info.timed_out else f"exited with {info.exit_code}"
+        raise AgentError(f"{self.name} {end} before it started: {transcript.stderr}".strip(": \n"))

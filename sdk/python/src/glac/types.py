@@ -1,0 +1,785 @@
+# Generated from docs/openapi.json by scripts/generate.py. Do not edit.
+"""What the server answers with."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from ._model import Model
+
+
+class Account(Model):
+    """Has a plan, and projects that share its limits."""
+
+    name: str
+    plan: str
+    running_instances: int
+    """How many instances of its projects are starting or running."""
+
+
+class AccountList(Model):
+    """One page of accounts."""
+
+    accounts: list[Account]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+ApiKeyId: TypeAlias = str
+"""An API key's id: `key-` and 20 characters of `a-z0-9`."""
+ProjectId: TypeAlias = str
+"""A project's id: `prj-` and 20 characters of `a-z0-9`."""
+
+
+class ApiKey(Model):
+    """A key to one project."""
+
+    created_at: datetime
+    id: ApiKeyId
+    key: str | None
+    """What to send as `Authorization: Bearer KEY`. Only the answer that made it has this."""
+    name: str | None
+    project: ProjectId
+
+
+class ApiKeyList(Model):
+    """One page of keys."""
+
+    keys: list[ApiKey]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+class CodeContext(Model):
+    """A set of variables, with a kernel of its own."""
+
+    busy: bool
+    """Whether code is running in it."""
+    execution_count: int
+    """How many runs its kernel has had."""
+    name: str
+
+
+class CodeContextList(Model):
+    """One page of contexts."""
+
+    contexts: list[CodeContext]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+class CodeError(Model):
+    """An exception."""
+
+    name: str
+    """Its class, or `KernelDied`."""
+    traceback: str
+    value: str
+
+
+class RichResult(Model):
+    """Something that code has shown, such as a plot or a table."""
+
+    data: dict[str, Any]
+    """Its forms, by media type, as in Jupyter. `image/png` and `image/jpeg` are in base64."""
+    main: bool
+    """Whether it is the value of the code's last expression."""
+
+
+class CodeResult(Model):
+    """All that came of some code."""
+
+    error: CodeError | None
+    """The exception that ended it."""
+    execution_count: int | None
+    """Its number among its kernel's runs, from 1."""
+    restarted: bool
+    """Whether the context's kernel has died, during this run or since the one before, and so its
+    variables are gone."""
+    timed_out: bool
+    """Whether it was interrupted at `timeout_ms`."""
+    truncated: bool
+    """Whether the end of the output is missing. The first 12 MiB are kept."""
+    results: list[RichResult]
+    stderr: str
+    stdout: str
+
+
+EntryKind: TypeAlias = Literal["file", "directory", "symlink", "other"] | str
+"""What kind of thing a path is. Devices, pipes and sockets are `other`."""
+Mode: TypeAlias = str
+"""Permission bits, with setuid, setgid and sticky, as an octal string such as `0644`."""
+
+
+class Entry(Model):
+    """A file's description. Bytes of a name that are not UTF-8 appear as U+FFFD."""
+
+    group: str
+    """A name, or the number where there is none."""
+    mode: Mode
+    modified_at: datetime
+    name: str
+    owner: str
+    """A name, or the number where there is none."""
+    path: str
+    """The absolute path."""
+    size_bytes: int
+    target: str | None
+    """What a symlink points to."""
+    type: EntryKind
+
+
+class EntryList(Model):
+    """All that a folder holds."""
+
+    entries: list[Entry]
+
+
+Cause: TypeAlias = (
+    Literal[
+        "call",
+        "timer",
+        "packet",
+        "input",
+        "idle",
+        "plan",
+        "spend_cap",
+        "no_capacity",
+        "restart",
+        "guest",
+        "failed_save",
+        "recovery",
+        "unknown",
+    ]
+    | str
+)
+"""Why a sandbox slept, woke or stopped. New causes may be added."""
+FailureCode: TypeAlias = (
+    Literal[
+        "invalid_image",
+        "image_pull_failed",
+        "start_failed",
+        "ready_timeout",
+        "boot_failed",
+        "step_failed",
+        "unknown",
+    ]
+    | str
+)
+"""Why a sandbox did not start, for programs. New codes may be added."""
+SleepTier: TypeAlias = Literal["paused", "saved", "disk"] | str
+"""What is left of a sleeping sandbox: frozen memory, saved memory, or only its disk."""
+
+
+class EventData(Model):
+    """Those details that an event's type has."""
+
+    cause: Cause | None
+    duration_ms: int | None
+    """How long a wake took."""
+    failure_code: FailureCode | None
+    image: str | None
+    """A new sandbox's image."""
+    name: str | None
+    """A new sandbox's name."""
+    reason: str | None
+    """Why its saved memory could not be loaded."""
+    tier: SleepTier | None
+    """The tier that it went to, or woke from."""
+
+
+SandboxId: TypeAlias = str
+"""A sandbox's id: `sbx-` and 20 characters of `a-z0-9`."""
+
+
+class Event(Model):
+    """Something that happened."""
+
+    at: datetime
+    data: EventData
+    id: str
+    """A cursor for `after`. A later event's sorts after it."""
+    sandbox: SandboxId
+    type: str
+    """`sandbox.` and then `created`, `started`, `slept`, `saved`, `woke`, `stopped`,
+    `memory_lost`, `failed` or `deleted`. New types may be added."""
+
+
+class EventList(Model):
+    """One page of events."""
+
+    events: list[Event]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+CommandLine: TypeAlias = str | list[str]
+"""A string runs under `sh -c`. A list is a program, looked up on the PATH, and its arguments."""
+ExecId: TypeAlias = str
+"""A command's id: `exe-` and 20 characters of `a-z0-9`."""
+ExecStatus: TypeAlias = Literal["running", "exited", "lost"] | str
+"""Where a command is in its life. It is `lost` if its guest stopped while it ran."""
+
+
+class TtySize(Model):
+    """The size of a terminal, in characters."""
+
+    cols: int
+    rows: int
+
+
+class Exec(Model):
+    """A command that has been started."""
+
+    command: CommandLine | None
+    """Null for the user's shell."""
+    duration_ms: int | None
+    """How long it ran, once it has exited."""
+    exit_code: int | None
+    """Once it has exited: the exit code, or 128 plus the number of the signal that ended it."""
+    id: ExecId
+    output_bytes: int
+    """How much it has written to both streams, which is the position of its next byte."""
+    service: bool
+    """Whether it is the sandbox's service."""
+    signal: int | None
+    """The number of the signal that ended it."""
+    started_at: datetime
+    status: ExecStatus
+    timed_out: bool
+    tty: TtySize | None
+    """The size of its terminal, if it has one."""
+
+
+class ExecList(Model):
+    """One page of commands."""
+
+    execs: list[Exec]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+class Exit(Model):
+    """How a command ended."""
+
+    exit_code: int
+    """The exit code, or 128 plus the number of the signal that ended it."""
+    signal: int | None
+    """The number of the signal that ended it."""
+    timed_out: bool
+
+
+EgressDefault: TypeAlias = Literal["allow", "deny"] | str
+"""What becomes of a connection that no entry names."""
+
+
+class Egress(Model):
+    """Where a sandbox may connect to. Private ranges and the host are closed whatever this says."""
+
+    allow: list[str]
+    """Addresses, CIDR ranges, domains and `*.domain`, each with an optional `:port`."""
+    default: EgressDefault | None
+    """For what no entry names. It may be left out, and is then `allow`, if `allow` is empty."""
+    deny: list[str]
+    """The same. These win over `allow`."""
+
+
+Init: TypeAlias = Literal["systemd"] | str
+"""The image's own first process, which makes the sandbox a server rather than a container."""
+
+
+class Limits(Model):
+    """The size of a sandbox."""
+
+    disk_bytes: int
+    """The size of the root disk."""
+    memory_bytes: int
+    vcpus: int
+
+
+Stage: TypeAlias = Literal["pulling", "unpacking", "booting", "starting_service"] | str
+"""A step of a start or a pull."""
+
+
+class Progress(Model):
+    """How far a start or a pull has come."""
+
+    done_bytes: int
+    stage: Stage
+    total_bytes: int
+    """0 where the stage has no known size."""
+
+
+class Ready(Model):
+    """How to tell that a service is ready: by `port`, by `port` and `path`, or by `command`."""
+
+    command: CommandLine | None
+    """This command, run with the service's user and variables, exits with 0."""
+    path: str | None
+    """It answers an HTTP GET of this path, on `port`, with a status below 400."""
+    port: int | None
+    """It takes TCP connections on this port of the guest's loopback."""
+    timeout_ms: int | None
+    """How long it may take. Default: 120,000; at most 3,600,000."""
+
+
+class Ulimit(Model):
+    """A resource limit. -1 is unlimited."""
+
+    hard: int
+    soft: int
+
+
+class Runtime(Model):
+    """Settings of the guest, as in Docker."""
+
+    dns: list[str]
+    """The IP addresses of name servers."""
+    shm_size_bytes: int | None
+    """The size of `/dev/shm`."""
+    sysctls: dict[str, str]
+    """Kernel settings, by names such as `net.core.somaxconn`."""
+    tmpfs: dict[str, str]
+    """Mount points and their options, such as `size=64m,exec`. A list of `PATH[:OPTIONS]` is
+    also taken."""
+    ulimits: dict[str, Ulimit]
+    """Limits for each command, by names such as `nofile`. One number sets both the soft and the
+    hard limit. A list of `{name, soft, hard}` is also taken. `nofile` is at most 524,288."""
+
+
+SandboxStatus: TypeAlias = Literal["starting", "running", "sleeping", "failed"] | str
+"""Where a sandbox is in its life."""
+SnapshotId: TypeAlias = str
+"""A snapshot's id: `snp-` and 20 characters of `a-z0-9`."""
+Signal: TypeAlias = str | int
+"""A signal's name, with or without `SIG`, or its number on Linux."""
+
+
+class Stop(Model):
+    """How a sandbox's processes are stopped before a restart or deletion."""
+
+    grace_ms: int
+    """How long they have to end before they are killed."""
+    signal: Signal
+
+
+TemplateId: TypeAlias = str
+"""A template's id: `tpl-` and 20 characters of `a-z0-9`."""
+WakeForTimers: TypeAlias = Literal["owed", "all", "none"] | str
+"""Which of its programs' timers a sleeping sandbox is woken for. A timer is `owed` if it was
+pending when the sandbox fell quiet or a process last started, or was set for over 65 seconds."""
+
+
+class Sandbox(Model):
+    """A microVM that is addressed by its id or name."""
+
+    awake_because: str | None
+    """What keeps it from sleeping, in words, when it is `running`."""
+    awake_connections: int
+    """How many upgraded connections its `awake_ports` have."""
+    awake_ports: list[int]
+    connection_idle_seconds: int | None
+    created_at: datetime
+    delete_after_idle_ms: int | None
+    egress: Egress | None
+    env: dict[str, str]
+    expires_at: datetime | None
+    """When it is deleted."""
+    failure: str | None
+    """Why it did not start, when it is `failed`."""
+    failure_code: FailureCode | None
+    forked_from: SandboxId | None
+    """The sandbox that it is a fork of, which may have been deleted since."""
+    host: str | None
+    hostname: str
+    id: SandboxId
+    image: str
+    """The image that it was made from."""
+    image_digest: str | None
+    """The digest of the image's manifest, once it is known."""
+    image_pull_secret: str | None
+    init: Init | None
+    ipv6_address: str | None
+    """Where its public ports take TCP connections."""
+    limits: Limits
+    memory_lost: str | None
+    """Why it last booted from its disk, though it had saved memory to carry on from."""
+    metadata: dict[str, str]
+    """Its labels, and the platform's `product`."""
+    name: str | None
+    progress: Progress | None
+    """How far it has come, while it is `starting`."""
+    project_address: str | None
+    """Its address on the project's network, if it is a member."""
+    project_network: bool
+    public_ports: list[int]
+    ready: Ready | None
+    region: str | None
+    runtime: Runtime
+    secret_env: dict[str, str]
+    """Variables and the names of their secrets. The values are never shown."""
+    sleep_after_seconds: int | None
+    """Null: it never sleeps by itself."""
+    sleep_hold_max_ms: int | None
+    sleep_notice_ms: int | None
+    sleep_tier: SleepTier | None
+    """How deeply it sleeps, when it is `sleeping`."""
+    sleeping_since: datetime | None
+    """When its sleep began, when it is `sleeping`."""
+    snapshot: SnapshotId | None
+    """The snapshot that it was made from, which may have been deleted since."""
+    start: bool
+    start_command: CommandLine | None
+    status: SandboxStatus
+    stop: Stop
+    template: TemplateId | None
+    """The named template that it was made from, which may have been deleted since."""
+    wake_for_timers: WakeForTimers | None
+
+
+class Forks(Model):
+    """The sandboxes that a fork made."""
+
+    sandboxes: list[Sandbox]
+
+
+class Health(Model):
+    status: str
+    """Always `ok`."""
+    version: str
+    """The server's version."""
+
+
+class Host(Model):
+    """A machine that runs instances."""
+
+    cores: int
+    disk_available_bytes: int
+    disk_total_bytes: int
+    memory_available_bytes: int
+    memory_capacity_bytes: int
+    """The most that it lets that come to."""
+    memory_reserved_bytes: int
+    """The sizes of its running instances, added up."""
+    memory_total_bytes: int
+    name: str
+    running_instances: int
+    """Those that are starting or running."""
+    vmm: str
+    """The VMM, its release, the accelerator and the CPU. Saved memory needs the same."""
+
+
+class HostList(Model):
+    """One page of hosts."""
+
+    hosts: list[Host]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+class ImageSettings(Model):
+    """How an image asks for its programs to be run."""
+
+    cmd: list[str]
+    entrypoint: list[str]
+    env: dict[str, str]
+    exposed_ports: list[str]
+    """Such as `80/tcp`. They are a note for people, and open nothing."""
+    labels: dict[str, str]
+    on_build: list[str]
+    """Its `ONBUILD` instructions."""
+    shell: list[str]
+    """What a Dockerfile that builds on it runs lines with."""
+    stop_signal: str | None
+    user: str | None
+    workdir: str | None
+
+
+ImageSource: TypeAlias = Literal["platform", "pulled", "imported", "built"] | str
+"""Where an image came from: with Glac, from a registry, from an archive, or from a template's
+steps."""
+
+
+class Image(Model):
+    """An image that the server holds."""
+
+    config: ImageSettings | None
+    created_at: datetime
+    """When it came to this server."""
+    digest: str
+    """The digest of its manifest."""
+    name: str
+    """What to give as a sandbox's `image`."""
+    size_bytes: int
+    source: ImageSource
+
+
+class ImageList(Model):
+    """One page of images."""
+
+    images: list[Image]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+class Plan(Model):
+    """What an account may use."""
+
+    max_memory_bytes: int
+    """Of one instance."""
+    max_requests_per_second: int | None
+    """Calls to the API, over all the account's projects. Null: no limit."""
+    max_running_instances: int | None
+    """Starting or running at once, over all the account's projects. Null: no limit."""
+    max_vcpus: int
+    """Of one instance."""
+    name: str
+
+
+class PlanList(Model):
+    """One page of plans."""
+
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+    plans: list[Plan]
+
+
+class PortLink(Model):
+    """Where a port of a sandbox is served."""
+
+    public: bool
+    """Whether it needs no key or token."""
+    url: str
+
+
+class Prices(Model):
+    """The operator's prices."""
+
+    cpu_hour_usd: float
+    """For an hour of CPU time."""
+    memory_gib_hour_usd: float
+    state_gb_month_usd: float
+
+
+class Project(Model):
+    """What sandboxes, images, secrets and keys belong to."""
+
+    account: str
+    created_at: datetime
+    delete_after_idle_days: int | None
+    """How long a sandbox that has no `delete_after_idle_ms` may sleep before it is deleted."""
+    id: ProjectId
+    name: str
+    plan: str
+    """Its account's plan."""
+    spend_cap_usd: float | None
+    """Once `spent_usd` reaches this, its sandboxes are put to sleep and stay so."""
+    spent_usd: float
+    """What it has cost in this calendar month, in UTC."""
+
+
+class ProjectList(Model):
+    """One page of projects."""
+
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+    projects: list[Project]
+
+
+class RunResult(Model):
+    """A command that has ended, with its output."""
+
+    duration_ms: int
+    exit_code: int
+    """The exit code, or 128 plus the number of the signal that ended it."""
+    id: ExecId
+    signal: int | None
+    """The number of the signal that ended it."""
+    stderr: str
+    """In the request's `encoding`."""
+    stdout: str
+    """In the request's `encoding`."""
+    timed_out: bool
+    truncated: bool
+    """Whether the start of the output is missing. The last 16 MiB are kept."""
+
+
+class SandboxList(Model):
+    """One page of sandboxes."""
+
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+    sandboxes: list[Sandbox]
+
+
+class Sample(Model):
+    """What a sandbox takes of its host."""
+
+    at: datetime
+    cpu_percent: float
+    """Of one core, since the sample before."""
+    disk_bytes: int
+    """What it has written to its disk, on top of what it was made from."""
+    memory_bytes: int
+    """The host's memory that it shares with no other sandbox."""
+
+
+class SandboxMetrics(Model):
+    """A sandbox's recent samples, oldest first. The last is of now."""
+
+    samples: list[Sample]
+
+
+class Secret(Model):
+    """A secret, without its value."""
+
+    created_at: datetime
+    name: str
+    updated_at: datetime
+    """When its value was last set."""
+
+
+class SecretList(Model):
+    """One page of secrets."""
+
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+    secrets: list[Secret]
+
+
+class Snapshot(Model):
+    """A sandbox's memory, processes and disk at one instant."""
+
+    created_at: datetime
+    id: SnapshotId
+    image: str
+    image_digest: str
+    limits: Limits
+    """The size of every sandbox that is made from it."""
+    name: str | None
+    pause_us: int
+    """How long the sandbox stood still for it, in microseconds."""
+    sandbox: SandboxId
+    """The sandbox that it was taken of, which may have been deleted since."""
+    saved_memory_bytes: int
+    """How much of the memory differed from the template's, and was saved."""
+
+
+class SnapshotList(Model):
+    """One page of snapshots."""
+
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+    snapshots: list[Snapshot]
+
+
+SshKeyId: TypeAlias = str
+"""An SSH key's id: `key-` and 20 characters of `a-z0-9`."""
+
+
+class SshKey(Model):
+    """A key that opens every sandbox of its project over SSH."""
+
+    created_at: datetime
+    fingerprint: str
+    """As `ssh-keygen -l` prints it."""
+    id: SshKeyId
+    name: str | None
+    public_key: str
+
+
+class SshKeyList(Model):
+    """One page of SSH keys."""
+
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+    ssh_keys: list[SshKey]
+
+
+class StopRequest(Model):
+    """How to stop a sandbox's processes before a restart or deletion."""
+
+    grace_ms: int | None
+    """How long they have to end before they are killed. Default: 10,000; at most 600,000."""
+    signal: Signal | None
+    """Default: the image's `STOPSIGNAL`, else SIGTERM."""
+
+
+TemplateStatus: TypeAlias = Literal["building", "ready", "failed"] | str
+"""Where a template is in its life."""
+
+
+class Template(Model):
+    """A booted image, kept under a name for sandboxes to be copied from."""
+
+    created_at: datetime
+    egress: Egress | None
+    env: dict[str, str]
+    failure: str | None
+    """Why it could not be built, when it is `failed`."""
+    failure_code: FailureCode | None
+    hostname: str | None
+    id: TemplateId
+    image: str
+    image_digest: str | None
+    """The image that it keeps to wherever the tag moves, once that is known."""
+    image_pull_secret: str | None
+    init: Init | None
+    limits: Limits
+    metadata: dict[str, str]
+    name: str | None
+    pooled: int
+    """How many running copies of it are waiting to be handed out."""
+    progress: Progress | None
+    """How far it has come, while it is `building`."""
+    project_network: bool
+    public_ports: list[int]
+    ready: Ready | None
+    runtime: Runtime
+    secret_env: dict[str, str]
+    start: bool
+    start_command: CommandLine | None
+    status: TemplateStatus
+    stop: StopRequest
+
+
+class TemplateList(Model):
+    """One page of templates."""
+
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+    templates: list[Template]
+
+
+class Token(Model):
+    """A credential for one sandbox."""
+
+    expires_at: datetime
+    token: str
+
+
+class Uploaded(Model):
+    """An archive for `copy` steps. It is kept for a day after it was last sent, read or used."""
+
+    digest: str
+    """`sha256:` and the hash of its bytes, in hex."""
+    size_bytes: int
+
+
+class Usage(Model):
+    """What one group used."""
+
+    cost_usd: float
+    """At the prices that held when it was used."""
+    cpu_ms: int
+    group: str
+    """A sandbox's id, a product, a day in UTC or a label's value."""
+    memory_mib_ms: int
+    """Reserved memory, rounded up to 128 MiB, while running or paused."""
+    state_gb_months: float
+    """Bytes kept while saved or on disk. A GB is 10^9 bytes, and a month 730 hours."""
+
+
+class UsageReport(Model):
+    """Each group that used something, in order."""
+
+    usage: list[Usage]

@@ -8,7 +8,7 @@ export function encode(text: string): Bytes {
 }
 
 /** A UTF-8 decoder that leaves a byte-order mark in the text, where it was. */
-export function textDecoder(): TextDecoder {
+export function textDecoder(): InstanceType<typeof TextDecoder> {
   return new TextDecoder("utf-8", { ignoreBOM: true });
 }
 

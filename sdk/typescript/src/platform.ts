@@ -19,6 +19,8 @@ export interface HttpRequest {
   path: string;
   headers: Record<string, string>;
   body?: Source;
+  /** Whether the caller is done with each chunk of a successful answer when it asks for the next. */
+  borrows?: boolean;
   signal?: AbortSignal;
 }
 
@@ -51,7 +53,7 @@ export interface Disk {
   read(path: string): Source;
   /** A file, or a folder and then all that is below it. */
   walk(path: string): AsyncIterable<LocalEntry>;
-  /** Replaces a file in one step, once all of it has come. The chunks are used up. */
+  /** Replaces a file in one step, once all of it has come. */
   save(path: string, chunks: AsyncIterable<Bytes>): Promise<void>;
 }
 

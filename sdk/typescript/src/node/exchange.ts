@@ -1,26 +1,30 @@
 // One request and its answer, over `node:http`. Node's `fetch` will not do: it gives up on an
 // answer after five minutes, and keeps a streamed body in memory.
 
+import { setMaxListeners } from "node:events";
 import type { ClientRequest, IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Bytes } from "../bytes.js";
-import { broken, unreachable } from "../errors.js";
+import { broken, GlacError, unreachable } from "../errors.js";
 import type { HttpAnswer, HttpRequest, Source } from "../platform.js";
 import { deferred } from "../waiting.js";
 import { KEEPALIVE_MS, type Route } from "./agent.js";
+import { lend } from "./lend.js";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 
 export async function exchange(
   route: Route,
   url: string,
-  { method, path, headers, body, signal }: HttpRequest,
+  { method, path, headers, body, borrows, signal }: HttpRequest,
 ): Promise<HttpAnswer> {
   signal?.throwIfAborted();
   const request = route.request(url + path, { method, headers, agent: route.agent });
   const isConnected = watchConnection(request);
   // The option `signal` would stay on the socket, and end a later call that reuses it.
   const abort = () => request.destroy();
+  // Node would warn of a leak when more than ten calls share a signal.
+  if (signal) setMaxListeners(0, signal);
   signal?.addEventListener("abort", abort);
   request.once("close", () => signal?.removeEventListener("abort", abort));
 
@@ -33,10 +37,11 @@ export async function exchange(
       // A failure to read the source is the caller's own, and is thrown as it is.
       sendBody(request, body).catch(reject);
     });
+    const status = response.statusCode ?? 0;
     return {
-      status: response.statusCode ?? 0,
+      status,
       header: (name) => response.headers[name]?.toString() ?? null,
-      body: chunks(request, response, signal),
+      body: chunks(request, borrows && status < 300 ? lend(response) : response, signal),
     };
   } catch (error) {
     request.destroy();
@@ -79,14 +84,14 @@ async function sendBody(request: ClientRequest, body?: Source): Promise<void> {
 
 async function* chunks(
   request: ClientRequest,
-  response: IncomingMessage,
+  body: AsyncIterable<Bytes>,
   signal?: AbortSignal,
 ): AsyncGenerator<Bytes, void> {
   try {
-    yield* response as AsyncIterable<Bytes>;
+    yield* body;
   } catch (error) {
     signal?.throwIfAborted();
-    throw broken(error);
+    throw error instanceof GlacError ? error : broken(error);
   } finally {
     // The server has answered without waiting for the rest of the upload.
     if (!request.writableEnded) request.destroy();

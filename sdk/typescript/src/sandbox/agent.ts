@@ -76,7 +76,12 @@ export class Agent {
   /** Starts the agent, unattended, and returns once it is running. */
   async run(prompt: string, options: AgentRunOptions = {}): Promise<AgentRun> {
     const { model, args = [], cwd = HOME, ...rest } = options;
-    await this.#latest?.readUntil(({ conversation }) => conversation !== undefined, rest.signal);
+    try {
+      await this.#latest?.readUntil(({ conversation }) => conversation !== undefined, rest.signal);
+    } catch (error) {
+      // A run that was lost before it named a conversation has none to go on with.
+      if (!hasCode(error, "command_lost")) throw error;
+    }
     this.#conversation = this.conversation;
     this.#latest = undefined;
 

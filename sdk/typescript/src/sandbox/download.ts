@@ -1,9 +1,11 @@
 // Reading a file over as many connections as it takes, without joining two versions of it.
 
 import type { Bytes } from "../bytes.js";
-import { GlacError, hasCode, invalidArgument } from "../errors.js";
+import { badAnswer, GlacError, hasCode, invalidArgument } from "../errors.js";
 import { prepare, type Query } from "../http/request.js";
 import type { Transport } from "../http/transport.js";
+
+const PARTIAL_CONTENT = 206;
 
 /** As many as Linux follows. */
 const MOST_SYMLINKS = 40;
@@ -42,6 +44,7 @@ export async function* download(
   transport: Transport,
   call: FileCall,
   range: FileRange,
+  borrows: boolean,
 ): AsyncGenerator<Bytes, void> {
   let { offset = 0, length } = range;
   const start = offset;
@@ -57,8 +60,11 @@ export async function* download(
     const headers = rangeHeaders({ offset, length });
     let isChecked = false;
     try {
-      const answer = await transport.send(prepare("read_file", { ...call, headers }));
+      const request = prepare("read_file", { ...call, headers });
+      const answer = await transport.send({ ...request, borrows });
+      const isFromStart = offset > 0 && answer.status !== PARTIAL_CONTENT;
       for await (const chunk of answer.body) {
+        if (isFromStart) throw badAnswer("the whole of a file, in place of a range");
         // Only now is the file open, so a change before this moment cannot be missed.
         if (!isChecked) await checkVersion();
         isChecked = true;

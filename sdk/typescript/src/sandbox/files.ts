@@ -55,7 +55,7 @@ export class Files {
   /** Reads it piece by piece, and resumes after a broken connection if it has not changed. */
   readStream(path: string, options: ReadOptions = {}): AsyncGenerator<Bytes, void> {
     const { offset, length, ...rest } = options;
-    return download(this.#transport, this.#about(path, rest), { offset, length });
+    return download(this.#transport, this.#about(path, rest), { offset, length }, false);
   }
 
   /** Replaces it in one step, and makes the folders above it. */
@@ -96,7 +96,9 @@ export class Files {
 
   /** In Node, streams a file to a local path, which holds all of it or is left as it was. */
   async download(path: string, local: string, options: ReadOptions = {}): Promise<void> {
-    await this.#transport.platform.disk.save(local, this.readStream(path, options));
+    const { offset, length, ...rest } = options;
+    const chunks = download(this.#transport, this.#about(path, rest), { offset, length }, true);
+    await this.#transport.platform.disk.save(local, chunks);
   }
 
   /** A folder's entries, by name. */

@@ -170,8 +170,9 @@ export class Terminal implements AsyncIterable<Output>, AsyncDisposable {
     this.#socket = undefined;
     if (last && "exit" in last) return last.exit;
     if (last && "error" in last) throw apiError(last.error);
-    if (!hasOpened) await this.#askWhyRefused();
-    throw broken("the terminal closed before its command ended");
+    if (hasOpened) throw broken("the terminal closed before its command ended");
+    await this.#askWhyRefused();
+    throw broken("the terminal's WebSocket did not open; check that any proxy passes upgrades");
   }
 
   #begin(socket: Socket): void {

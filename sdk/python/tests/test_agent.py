@@ -1,6 +1,7 @@
 """The SDK's half of the agents' protocol. `large/` has the real ones."""
 
 import pytest
+from proxy import refusal
 
 from glac import AgentError, Glac
 
@@ -51,6 +52,15 @@ def test_a_later_run_resumes_even_if_the_one_before_was_never_read(host):
     assert next(iter(agent.run("two")))["args"] == "claude --resume after-one --"
     picked_up = host.agent("claude", conversation=agent.conversation)
     assert next(iter(picked_up.run("three")))["args"] == "claude --resume after-two --"
+
+
+def test_a_conversation_that_cannot_be_found_is_not_silently_dropped(flaky, agents, proxy):
+    agent = flaky.sandboxes.handle(agents).agent("claude")
+    agent.run("one")
+    proxy.fail("/output", refusal(404, "not_found", retryable=False))
+    with pytest.raises(AgentError, match="conversation is unknown"):
+        agent.run("two")
+    assert next(iter(agent.run("two")))["args"] == "claude --"
 
 
 @pytest.mark.parametrize(

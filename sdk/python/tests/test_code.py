@@ -4,7 +4,7 @@ import pytest
 from proxy import CUT_AFTER, Cut, answer
 from support import eventually, unique
 
-from glac import ApiError, CommandLostError
+from glac import ApiError, CommandLostError, NotFoundError
 
 
 @pytest.fixture(scope="module")
@@ -59,14 +59,13 @@ def test_running_code_can_be_interrupted_or_timed_out(sbx):
     assert sbx.run_code(code, timeout_ms=100).timed_out
 
 
-def test_a_context_is_named_in_the_request_and_can_be_deleted(sbx, proxy):
+def test_a_contexts_name_reaches_the_server(sbx):
     # A real one would cost the start of a kernel.
     with pytest.raises(ApiError) as caught:
         sbx.run_code("1", context="Not a name!")
     assert caught.value.field == "context"
-    name = unique()
-    proxy.fail(f"DELETE .*/contexts/{name}$", answer(204, b""))
-    sbx.contexts.delete(name)
+    with pytest.raises(NotFoundError, match=(name := unique())):
+        sbx.contexts.delete(name)
 
 
 def test_a_lost_run_raises_after_its_output(sbx, proxy):

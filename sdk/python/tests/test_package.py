@@ -36,6 +36,15 @@ def test_the_package_says_that_it_is_typed():
     assert (resources.files("glac") / "py.typed").is_file()
 
 
-def test_websockets_is_not_imported_until_a_terminal_is_opened():
-    program = "import glac, sys; glac.Glac().health(); print('websockets' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+def test_a_short_program_imports_no_more_than_it_needs_and_leaves_no_warning():
+    program = """
+import sys
+from glac import Glac
+assert "asyncio" not in sys.modules
+with Glac().sandboxes.create() as sbx:
+    print(sbx.run(["echo", "42"]).stdout, end="")
+assert "websockets" not in sys.modules
+"""
+    command = [sys.executable, "-W", "error", "-c", program]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("42\n", "")

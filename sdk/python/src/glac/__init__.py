@@ -1,26 +1,9 @@
-"""The client of Glac, which runs any OCI image in a microVM of its own.
+"""The client of Glac, which runs any OCI image in a microVM of its own. Start at `Glac`."""
 
-from glac import Glac
-
-with Glac().sandboxes.create() as sbx:
-    print(sbx.run(["uname", "-r"]).stdout)
-"""
+from typing import TYPE_CHECKING
 
 from . import params, types
-from ._async.agent import AsyncAgent, AsyncAgentRun
-from ._async.client import AsyncGlac
-from ._async.commands import AsyncCommand
-from ._async.desktop import AsyncDesktop
-from ._async.files import AsyncFiles
-from ._async.sandbox import AsyncSandbox
-from ._async.terminal import AsyncTerminal
-from ._sync.agent import Agent, AgentRun
-from ._sync.client import Glac
-from ._sync.commands import Command
-from ._sync.desktop import Desktop
-from ._sync.files import Files
-from ._sync.sandbox import Sandbox
-from ._sync.terminal import Terminal
+from ._sync import Agent, AgentRun, Command, Desktop, Files, Glac, Sandbox, Terminal
 from ._version import __version__
 from .errors import (
     AgentError,
@@ -44,6 +27,31 @@ from .errors import (
     UnreachableError,
 )
 from .results import AgentResult, CodeResult, Output, RichResult, RunResult
+
+if TYPE_CHECKING:
+    from ._async import (
+        AsyncAgent,
+        AsyncAgentRun,
+        AsyncCommand,
+        AsyncDesktop,
+        AsyncFiles,
+        AsyncGlac,
+        AsyncSandbox,
+        AsyncTerminal,
+    )
+else:
+
+    def __getattr__(name):
+        # A synchronous program should not wait for `asyncio` to be imported.
+        if name in __all__:
+            from . import _async
+
+            return getattr(_async, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
+
 
 __all__ = [
     "Agent",

@@ -1,1 +1,20 @@
 """The asynchronous client."""
+
+from .agent import AsyncAgent, AsyncAgentRun
+from .client import AsyncGlac
+from .commands import AsyncCommand
+from .desktop import AsyncDesktop
+from .files import AsyncFiles
+from .sandbox import AsyncSandbox
+from .terminal import AsyncTerminal
+
+__all__ = [
+    "AsyncAgent",
+    "AsyncAgentRun",
+    "AsyncCommand",
+    "AsyncDesktop",
+    "AsyncFiles",
+    "AsyncGlac",
+    "AsyncSandbox",
+    "AsyncTerminal",
+]

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
+from .._text import KEPT_BYTES
 from .._transcript import Transcript
 from ..errors import AgentError, CommandLostError, NotFoundError
 from ..results import AgentResult
@@ -126,9 +127,19 @@ class AsyncAgent:
         if self._last is None:
             return
         # The conversation is on the disk, and outlives both the command and its output.
-        with suppress(CommandLostError, NotFoundError):
+        try:
             await self._last.wait()
+            output_gone = self._last.command.info.output_bytes > KEPT_BYTES
+        except CommandLostError:
+            output_gone = False
+        except NotFoundError:
+            output_gone = True
         self._conversation, self._last = self.conversation, None
+        if output_gone and self._conversation is None:
+            raise AgentError(
+                "the last run was never read and its output is no longer kept, so its "
+                "conversation is unknown; run again to begin a new one"
+            )
 
     async def _check_start(self, command: AsyncCommand) -> None:
         transcript = Transcript()

@@ -7,14 +7,20 @@ from asyncio import to_thread as run_blocking
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
+import httpx
+
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
 
-__all__ = ["Chunks", "Lock", "iterate", "notify", "receive", "run_blocking", "sleep"]
+__all__ = ["Chunks", "Lock", "close_with", "iterate", "notify", "receive", "run_blocking", "sleep"]
 
 T = TypeVar("T")
 
 Chunks: TypeAlias = Iterable[bytes] | AsyncIterable[bytes]
+
+
+def close_with(owner: object, pool: httpx.AsyncHTTPTransport) -> None:
+    """Does nothing, since closing needs a running loop, which a finaliser cannot count on."""
 
 
 async def iterate(chunks: Chunks) -> AsyncIterator[bytes]:

@@ -3,9 +3,10 @@
 
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from .._text import KEPT_BYTES
 from .._transcript import Transcript
 from ..errors import AgentError, CommandLostError, NotFoundError
 from ..results import AgentResult
@@ -127,9 +128,19 @@ class Agent:
         if self._last is None:
             return
         # The conversation is on the disk, and outlives both the command and its output.
-        with suppress(CommandLostError, NotFoundError):
+        try:
             self._last.wait()
+            output_gone = self._last.command.info.output_bytes > KEPT_BYTES
+        except CommandLostError:
+            output_gone = False
+        except NotFoundError:
+            output_gone = True
         self._conversation, self._last = self.conversation, None
+        if output_gone and self._conversation is None:
+            raise AgentError(
+                "the last run was never read and its output is no longer kept, so its "
+                "conversation is unknown; run again to begin a new one"
+            )
 
     def _check_start(self, command: Command) -> None:
         transcript = Transcript()

@@ -3,20 +3,28 @@
 This is the one file in this folder that is written by hand.
 """
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from threading import Lock
 from time import sleep
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, TypeVarTuple
 
+import httpx
+
 if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection
 
-__all__ = ["Chunks", "Lock", "iterate", "notify", "receive", "run_blocking", "sleep"]
+__all__ = ["close_with", "Chunks", "Lock", "iterate", "notify", "receive", "run_blocking", "sleep"]
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 Chunks: TypeAlias = Iterable[bytes]
+
+
+def close_with(owner: object, pool: httpx.HTTPTransport) -> None:
+    """Closes the connections of a client that is dropped, so that `Glac()` needs no `with`."""
+    weakref.finalize(owner, pool.close)
 
 
 def iterate(chunks: Chunks) -> Iterator[bytes]:

@@ -18,7 +18,7 @@ from .._settings import Settings
 from .._text import Lines
 from .._version import __version__
 from ..errors import ApiError, BadAnswerError, GlacError, SettingsError
-from .runtime import sleep
+from .runtime import close_with, sleep
 
 T = TypeVar("T")
 
@@ -52,6 +52,7 @@ class Transport:
             )
         except (ImportError, ValueError, httpx.InvalidURL) as error:
             raise SettingsError(f"cannot use the environment's proxy: {error}") from error
+        close_with(self, transport)
         self._http = httpx.Client(
             transport=transport,
             # A range counts the file's own bytes, so nothing on the way may compress them.

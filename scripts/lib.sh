@@ -22,6 +22,9 @@ RUN_NEEDS=(
 # And building it.
 HOST_NEEDS=(build-essential curl:curl "${RUN_NEEDS[@]}")
 
+# shellcheck source-path=SCRIPTDIR source=clients.sh
+source "$REPO/scripts/clients.sh"
+
 say() {
     printf '==> %s\n' "$*" >&2
 }
@@ -176,7 +179,8 @@ use_cache() {
 
 # Installs what the tests need, and moves to the repository.
 prepare_tests() {
-    install_packages "${HOST_NEEDS[@]}" busybox-static dnsmasq:dnsmasq-base htpasswd:apache2-utils \
+    install_packages "${HOST_NEEDS[@]}" busybox-static chromium:chromium dnsmasq:dnsmasq-base \
+        fonts-dejavu-core htpasswd:apache2-utils \
         ip:iproute2 iptables:iptables openssl:openssl python3-pip-whl python3-venv rsync:rsync \
         runc:runc shellcheck:shellcheck skopeo:skopeo sqlite3:sqlite3 ssh:openssh-client umoci:umoci \
         init-system-helpers systemd-analyze:systemd
@@ -184,6 +188,7 @@ prepare_tests() {
     install_rust
     unpack_services
     install_python_tool schemathesis 4.32.5
+    install_clients
 
     use_cache /var/cache/glac-tests
     cd "$REPO" || exit

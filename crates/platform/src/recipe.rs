@@ -59,7 +59,8 @@ const BASE: Part = part!("base");
 const DEFAULT: Part = part!("default");
 const SYSTEM: Part = part!("system");
 const AGENTS: Part = part!("agents", "run_agent.py");
-const DESKTOP: Part = part!("desktop", "browser", "glac-desktop", "index.html", "menu.xml");
+const DESKTOP: Part =
+    part!("desktop", "browser", "glac-desktop", "index.html", "menu.xml", "type.py");
 const CODE: Part = part!(
     "code",
     "glac-code",

@@ -62,6 +62,13 @@ impl<'a> Api<'a> {
         }
     }
 
+    /// The same, for a pool that has just been used, and rests for a moment before it is filled.
+    pub fn until_filled(&self) {
+        self.until_quiet();
+        std::thread::sleep(Duration::from_secs(1));
+        self.until_quiet();
+    }
+
     pub fn get(&self, path: &str) -> Value {
         self.send(self.request(Method::GET, path)).json().unwrap()
     }

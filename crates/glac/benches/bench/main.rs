@@ -8,6 +8,7 @@
 mod api;
 mod bare;
 mod calls;
+mod clients;
 mod container;
 mod copies;
 mod density;
@@ -32,7 +33,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 21] = [
+const PARTS: [(&str, Part, &[&str]); 23] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -52,6 +53,8 @@ const PARTS: [(&str, Part, &[&str]); 21] = [
     ("service", density::service, NO_POOLS),
     ("systemd", systems::systemd, POOLS),
     ("rebuild", systems::rebuild, NO_POOLS),
+    ("sdks", clients::sdks, NO_POOLS),
+    ("code", clients::code, POOLS),
     ("records", records::records, NO_POOLS),
     ("metering", records::metering, NO_POOLS),
 ];

@@ -21,10 +21,7 @@ pub fn systemd(api: &Api, _: &Vmm) {
         for (samples, init) in samples.iter_mut().zip([Some("systemd"), None]) {
             let fields = json!({"image": "glac/debian", "init": init, "stop": {"grace_ms": 0}});
             drop(samples.time_if(round > 0, || api.started(fields)));
-            api.until_quiet();
-            // A pool that has just been used rests for a moment before it is filled.
-            std::thread::sleep(std::time::Duration::from_secs(1));
-            api.until_quiet();
+            api.until_filled();
         }
     }
     report::table(

@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use glac_testkit::Server;
-
-use glac_testkit::user::{User, examples, page, tiny_image};
+use glac_testkit::user::{User, blocks, examples, page, tiny_image};
+use glac_testkit::{Registry, Server, TestImage};
 
 /// Every command below `command` that has none of its own, with the flags that its help shows.
 fn commands(user: &User, command: &str) -> Vec<(String, Vec<String>)> {
@@ -151,4 +150,35 @@ fn the_networks_examples_work() {
     assert!(user.ok("glac sandboxes get web").contains("*.example.com:443"));
     assert!(run(ssh).ends_with("\nLinux"));
     user.ok("glac sandboxes exec web test -f /srv/notes.txt");
+}
+
+#[test]
+fn the_examples_of_sleep_projects_images_and_backups_work() {
+    let server = Server::unstarted("data").stocked();
+    server.start(&["--base-size", "1,128M", "--pool-size", "0"]);
+    let user = User::of(&server);
+    let sleep = examples("docs/sleep.md").concat().replace("--name db", "--name db --image small");
+    assert!(user.ok(&sleep).contains("sleep_after_seconds"));
+    assert_eq!(user.json("glac sandboxes get db --json")["sleep_tier"], "saved");
+
+    let [tenants, usage, events] = &examples("docs/projects.md")[..] else {
+        panic!("a new example")
+    };
+    assert!(user.ok(&format!("{tenants}{usage}")).contains("glac_"));
+    user.start(&format!("exec {}", events.replace("web", "db"))).shows("sandbox.slept");
+
+    let (open, private) = (Registry::open(), Registry::start(Some("me:secret"), ""));
+    let image = TestImage::busybox();
+    open.push(&image, "python:3.13-slim");
+    private.push(&image, "team/app:1.2");
+    let pulls = blocks("docs/images.md", "sh")[..2].concat();
+    let pulls = pulls.replace("python:", &open.reference("python:"));
+    let pulls = pulls.replace("registry.example.com", &private.address);
+    let shown = user.ok(&format!("glac secrets set registry me:secret\n{pulls}"));
+    assert_eq!(shown.matches("sbx-").count(), 2, "{shown}");
+
+    let [backup] = &examples("docs/operating.md")[..] else { panic!("a new example") };
+    let elsewhere = "GLAC_DATA_DIR=other glac host restore";
+    user.ok(&backup.replace("/mnt/backups/", "").replace("glac host restore", elsewhere));
+    assert_eq!(user.ok("cat other/admin.key"), server.key());
 }

@@ -63,6 +63,8 @@ fn cases() -> BTreeMap<&'static str, (Access, &'static str, Value)> {
         (Object, "", &json!({"scopes": ["exec"]}), "create_token"),
         (Scoped("exec"), "", &command, "run exec"),
         (Scoped("exec"), "", &none, "list_execs get_exec read_output write_stdin kill_exec"),
+        (Scoped("exec"), "", &json!({"code": "1"}), "run_code"),
+        (Scoped("exec"), "", &none, "list_contexts delete_context interrupt_context"),
         (Scoped("tty"), "", &none, "attach_terminal"),
         (Scoped("ports"), "", &none, "get_port_link"),
         (Scoped("files"), file, &none, "read_file write_file delete_file stat_file list_files"),
@@ -117,7 +119,9 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
                 cases.get(name).unwrap_or_else(|| panic!("{name} has no case"));
             walked.insert(name);
             let object = pattern.split('/').nth(2).and_then(|it| objects.get(it)).unwrap_or(&"");
-            let path = (pattern.replace("{id}", object).replace("{name}", object))
+            let path = (pattern.replace("contexts/{name}", "contexts/default"))
+                .replace("{id}", object)
+                .replace("{name}", object)
                 .replace("{digest}", &upload)
                 .replace("{exec}", &exec)
                 .replace("{key}", &api_key)

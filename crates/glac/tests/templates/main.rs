@@ -11,3 +11,4 @@ mod readiness;
 mod services;
 mod support;
 mod unnamed;
+mod warming;

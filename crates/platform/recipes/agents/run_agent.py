@@ -6,16 +6,20 @@ CLI:
 
     {"glac": {"started": true}} or {"glac": {"refused": MESSAGE}}    first
     {"glac": {"conversation": ID}}                                   what --resume takes
-    {"glac": {"result": {"ok": BOOL, "text": TEXT}}}                 last
+    {"glac": {"result": {"ok": BOOL, "text": TEXT}}}                 last, unless it gets SIGTERM
 """
 
 import argparse
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -24,6 +28,7 @@ class Progress:
     conversation: str | None = None
     ok: bool = False
     text: str = ""
+    cancelled: bool = False
 
 
 @dataclass
@@ -79,7 +84,10 @@ def say(**line: Any) -> None:
     print(json.dumps({"glac": line}), flush=True)
 
 
-def objection(name: str) -> str | None:
+def objection(name: str, resume: str | None) -> str | None:
+    # Codex would take anything else for a name that it does not know, and begin afresh.
+    if resume is not None and not re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}", resume):
+        return f"{resume!r} is not a conversation's id"
     if name not in AGENTS:
         return f"there is no agent {name!r}; there are {' and '.join(AGENTS)}"
     keys = AGENTS[name].keys
@@ -88,8 +96,19 @@ def objection(name: str) -> str | None:
     return None
 
 
+def kill_the_rest() -> None:
+    """The CLIs' tools leave the process group, but cannot leave the command's cgroup."""
+    cgroup = Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2]
+    for pid in map(int, Path(f"/sys/fs/cgroup{cgroup}/cgroup.procs").read_text().split()):
+        with suppress(ProcessLookupError, PermissionError):
+            if pid != os.getpid():
+                os.kill(pid, signal.SIGKILL)
+
+
 def follow(agent: Agent, command: list[str]) -> int:
     progress = Progress()
+    # The CLI gets the signal too, and is given the time to save its conversation.
+    signal.signal(signal.SIGTERM, lambda *_: setattr(progress, "cancelled", True))
     with subprocess.Popen(command, stdout=subprocess.PIPE) as cli:
         assert cli.stdout
         say(started=True)
@@ -107,6 +126,9 @@ def follow(agent: Agent, command: list[str]) -> int:
                 agent.note(progress, event)
                 if progress.conversation != known:
                     say(conversation=progress.conversation)
+    if progress.cancelled:
+        kill_the_rest()
+        return 128 + signal.SIGTERM
     say(result={"ok": progress.ok and cli.returncode == 0, "text": progress.text})
     return cli.returncode if cli.returncode >= 0 else 128 - cli.returncode
 
@@ -119,7 +141,7 @@ def main() -> int:
     parser.add_argument("--resume")
     parser.add_argument("--model")
     given = parser.parse_args(words[:split])
-    if refusal := objection(given.agent):
+    if refusal := objection(given.agent, given.resume):
         say(refused=refusal)
         return os.EX_CONFIG
     agent = AGENTS[given.agent]

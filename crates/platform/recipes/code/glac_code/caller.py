@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,8 @@ class Caller:
 
     async def gone(self) -> None:
         """Returns if the command is killed."""
-        try:
+        with suppress(ConnectionError):
             await self._reader.read()
-        except ConnectionError:
-            pass
 
     def say(self, line: dict[str, Any]) -> None:
         self._write(_encode(line))

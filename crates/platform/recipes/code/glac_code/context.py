@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from glac_code.caller import Caller, error_of
-from glac_code.process import Cell, KernelProcess
+from glac_code.process import Cell, KernelProcess, any_of
 
 # How long code has to stop once it has been interrupted. Then its kernel is killed.
 GRACE_SECONDS = 10
@@ -71,20 +71,15 @@ class Context:
         """Sees a cell to its end or its kernel's, and tells whether its time ran out."""
         self._interrupted.clear()
         await kernel.begin(cell)
-        ends = [cell.done, kernel.ended]
+        ends = (cell.done, kernel.ended)
         stops = [asyncio.create_task(stop) for stop in (self._interrupted.wait(), caller.gone())]
         seconds = None if timeout_ms is None else timeout_ms / 1000
-        happened = await _first(ends + stops, seconds)
+        happened = await any_of(*ends, *stops, seconds=seconds)
         for stop in stops:
             stop.cancel()
         await asyncio.wait(stops)
-        if not any(end.done() for end in ends):
+        if not (cell.done.done() or kernel.ended.done()):
             kernel.interrupt(cell)
-            if not await _first(ends, GRACE_SECONDS):
+            if not await any_of(*ends, seconds=GRACE_SECONDS):
                 await kernel.kill(f"the code went on for {GRACE_SECONDS} s after its interrupt")
         return not happened
-
-
-async def _first(futures: list[asyncio.Future[Any]], seconds: float | None) -> bool:
-    done, _ = await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-    return bool(done)

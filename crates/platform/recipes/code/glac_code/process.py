@@ -19,6 +19,12 @@ from glac_code.caller import Caller, error_of
 LAUNCH = ["/usr/bin/setpriv", "--pdeathsig=KILL", sys.executable, "-P", "-m", "glac_code.kernel"]
 
 
+async def any_of(*futures: asyncio.Future[Any], seconds: float | None = None) -> bool:
+    """Waits for one of them, and tells whether that was in time."""
+    done, _ = await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    return bool(done)
+
+
 class Cell:
     """One piece of code. With no caller it is a rehearsal."""
 
@@ -74,7 +80,7 @@ class KernelProcess:
 
     async def begin(self, cell: Cell) -> None:
         """Returns when the cell can be interrupted, or is over."""
-        await asyncio.wait([self._ready, self.ended], return_when=asyncio.FIRST_COMPLETED)
+        await any_of(self._ready, self.ended)
         if self.ended.done():
             return
         # Only what has changed, so that the code's own changes to its variables last.
@@ -93,7 +99,7 @@ class KernelProcess:
         message = self._client.session.msg("execute_request", content, metadata=metadata)
         self._cells = {message["msg_id"]: cell}
         self._client.shell_channel.send(message)
-        await asyncio.wait([cell.begun, cell.done, self.ended], return_when=asyncio.FIRST_COMPLETED)
+        await any_of(cell.begun, cell.done, self.ended)
         self.execution_count = cell.execution_count or self.execution_count
 
     def interrupt(self, cell: Cell) -> None:
@@ -122,8 +128,8 @@ class KernelProcess:
         listening.cancel()
         await asyncio.wait([listening])
         self._client.context.destroy(linger=0)
-        cause = self._cause or self._explain(self._process.wait())
-        self._process.wait()
+        status = self._process.wait()
+        cause = self._cause or self._explain(status)
         shutil.rmtree(self._folder)
         return cause
 

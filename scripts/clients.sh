@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# Installing the SDKs as their users would, for the tests and the benchmark. It needs lib.sh.
+
+# Puts a new enough Node on the PATH. Debian 12's is too old, so the other is conda-forge's.
+install_node() {
+    local own
+    own=$(target_dir)/node
+    node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null && has npm && return
+    PATH=$own/bin:$PATH
+    [[ -x $own/bin/npm ]] && return
+    say "Installing Node"
+    /usr/bin/python3 -m venv --clear "$own-installer"
+    "$own-installer/bin/pip" install --quiet py-rattler==0.30.0
+    "$own-installer/bin/python" - "$own" <<'END'
+import asyncio, sys, rattler
+
+async def main():
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], ["nodejs 24.*"], virtual_packages=machine)
+    await rattler.install(records, sys.argv[1], show_progress=False)
+
+asyncio.run(main())
+END
+}
+
+# Runs a command unless it has succeeded since the files last changed: unless_done STAMP FILE... -- COMMAND...
+unless_done() {
+    local stamp=$1 files=() sum
+    while shift && [[ $1 != -- ]]; do files+=("$1"); done
+    sum=$(cat "${files[@]}" | sha256sum)
+    [[ $(cat "$stamp" 2>/dev/null) == "$sum" ]] && return
+    "${@:2}"
+    echo "$sum" >"$stamp"
+}
+
+install_python_packages() {
+    say "Installing the Python packages of the tests"
+    /usr/bin/python3 -m venv --clear "$GLAC_TEST_CLIENTS/python"
+    "$GLAC_TEST_CLIENTS/python/bin/pip" install --quiet --no-compile "${@/#/--requirement=}"
+}
+
+# Builds the wheel and the tarball, and installs them outside the checkout, in GLAC_TEST_CLIENTS.
+install_clients() {
+    install_packages python3-pip-whl python3-venv
+    install_node
+    # One for each checkout.
+    GLAC_TEST_CLIENTS=${XDG_CACHE_HOME:-$HOME/.cache}/glac-tests/$(sha256sum <<<"$REPO" | cut -c-12)
+    export GLAC_TEST_CLIENTS
+    mkdir -p "$GLAC_TEST_CLIENTS"
+
+    local python=$GLAC_TEST_CLIENTS/python wheels=$GLAC_TEST_CLIENTS/wheels
+    local lists=("$REPO"/{sdk/python/requirements-dev.txt,crates/glac/tests/clients/requirements.txt})
+    unless_done "$python/.done" "${lists[@]}" -- install_python_packages "${lists[@]}"
+    rm -rf "$wheels"
+    "$python/bin/python" -m build --no-isolation --outdir "$wheels" "$REPO/sdk/python" >/dev/null
+    "$python/bin/pip" install --quiet --force-reinstall --no-deps "$wheels"/*.whl
+
+    unless_done "$REPO/node_modules/.done" "$REPO/package-lock.json" -- \
+        npm ci --prefix "$REPO" --ignore-scripts --no-audit --no-fund --loglevel error
+    "$REPO/sdk/typescript/scripts/make-test-project" "$GLAC_TEST_CLIENTS/node"
+}

@@ -14,7 +14,7 @@ import httpx
 if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection
 
-__all__ = ["close_with", "Chunks", "Lock", "iterate", "notify", "receive", "run_blocking", "sleep"]
+__all__ = ["Chunks", "Lock", "close_with", "iterate", "notify", "receive", "run_blocking", "sleep"]
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")

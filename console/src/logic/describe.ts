@@ -1,0 +1,39 @@
+/** Events, in words. Types and causes that are not known here are shown by their own names. */
+
+import type { SandboxEvent } from "glac";
+import { duration, sentence } from "./format.ts";
+
+const CAUSES: Partial<Record<string, string>> = {
+  call: "for a call",
+  timer: "for a timer",
+  packet: "for a packet",
+  input: "for input",
+  idle: "when idle",
+  plan: "to fit the plan",
+  spend_cap: "at the spend cap",
+  no_capacity: "because the host was short of memory",
+  restart: "for a restart",
+  guest: "by itself",
+  failed_save: "because its save failed",
+  recovery: "as the server found when it started",
+};
+
+const words = (code: string) => code.replaceAll("_", " ");
+
+export function eventTitle({ type }: SandboxEvent): string {
+  return type === "sandbox.slept" ? "Fell asleep" : sentence(words(type.replace(/^sandbox\./, "")));
+}
+
+/** Reads on from the title. */
+export function eventDetail({ type, data }: SandboxEvent): string {
+  const { tier, cause, image, duration_ms, failure_code, reason } = data;
+  const parts = [
+    image && `from ${image}`,
+    cause && (CAUSES[cause] ?? `cause: ${words(cause)}`),
+    tier && (type === "sandbox.woke" ? `from the ${tier} tier` : `into the ${tier} tier`),
+    typeof duration_ms === "number" && `in ${duration(duration_ms)}`,
+    failure_code && words(failure_code),
+    reason,
+  ];
+  return parts.filter(Boolean).join(", ");
+}

@@ -1,0 +1,145 @@
+import type { Egress, Sample, SandboxInfo } from "glac";
+import { Sparkline } from "../../charts/sparkline.tsx";
+import { labelsOf } from "../../logic/filter.ts";
+import {
+  bytes,
+  commandLine,
+  duration,
+  number,
+  SECOND,
+  sentence,
+  size,
+} from "../../logic/format.ts";
+import { useLoad } from "../../state/load.ts";
+import { href } from "../../state/router.ts";
+import { Copyable } from "../../ui/copy.tsx";
+import { Card, Facts, Figure } from "../../ui/layout.tsx";
+import { Ago, Chip } from "../../ui/marks.tsx";
+import { Await, Notice } from "../../ui/states.tsx";
+import { SandboxLink } from "../sandbox-link.tsx";
+import type { TabProps } from "./tab.ts";
+import { RecentLanes } from "./timeline.tsx";
+
+export function OverviewTab({ sandbox, info, history }: TabProps) {
+  const timeline = (
+    <a class="link hint" href={href(`sandboxes/${info.id}/timeline`)}>
+      Whole timeline
+    </a>
+  );
+  return (
+    <>
+      {info.failure && <Notice kind="error">{sentence(info.failure)}</Notice>}
+      {info.memory_lost && (
+        <Notice kind="warning">
+          It last booted from its disk, as its saved memory was lost: {info.memory_lost}
+        </Notice>
+      )}
+      {info.status !== "failed" && <Samples sandbox={sandbox} info={info} />}
+      <Card title="Awake and asleep" aside={timeline}>
+        <Await loaded={history}>{({ events }) => <RecentLanes events={events} />}</Await>
+      </Card>
+      <div class="columns">
+        <Card title="Machine">
+          <Facts facts={machineFacts(info)} />
+        </Card>
+        <Card title="Settings">
+          <Facts facts={settingsFacts(info)} />
+        </Card>
+      </div>
+    </>
+  );
+}
+
+/** They are taken on the host, so reading them wakes nothing. */
+function Samples({ sandbox, info }: Omit<TabProps, "history">) {
+  const load = async (signal: AbortSignal) =>
+    info.status === "starting" ? [] : sandbox.metrics({ signal });
+  const samples = useLoad(load, [info.status === "starting"], 5 * SECOND).value ?? [];
+  const tile = (
+    name: string,
+    unit: string,
+    read: (sample: Sample) => number,
+    format: (value: number) => string,
+  ) => {
+    const points = samples.map((sample) => ({ at: Date.parse(sample.at), value: read(sample) }));
+    const last = points.at(-1);
+    return (
+      <div class="card tile">
+        <Figure name={name} value={last ? format(last.value) : "–"} unit={unit} />
+        <Sparkline points={points} />
+      </div>
+    );
+  };
+  return (
+    <div class="tiles">
+      {tile(
+        "CPU",
+        "of a core",
+        (sample) => sample.cpu_percent,
+        (percent) => `${number(percent)}%`,
+      )}
+      {tile("Memory", "not shared", (sample) => sample.memory_bytes, bytes)}
+      {tile(
+        "Disk",
+        `not shared, of ${bytes(info.limits.disk_bytes)}`,
+        (sample) => sample.disk_bytes,
+        bytes,
+      )}
+    </div>
+  );
+}
+
+function machineFacts(info: SandboxInfo) {
+  const code = (text: string | null | undefined) => text && <code>{text}</code>;
+  return {
+    Id: <Copyable text={info.id} what="id" />,
+    Image: info.image,
+    Size: size(info.limits),
+    Created: <Ago at={info.created_at} />,
+    "Forked from": info.forked_from && <SandboxLink id={info.forked_from} />,
+    Snapshot: code(info.snapshot),
+    Template: code(info.template),
+    Hostname: info.hostname !== info.id && code(info.hostname),
+    "IPv6 address": info.ipv6_address && <Copyable text={info.ipv6_address} what="address" />,
+    "Project address": code(info.project_address),
+    Host: [info.host, info.region].filter(Boolean).join(", "),
+  };
+}
+
+function settingsFacts(info: SandboxInfo) {
+  const { sleep_after_seconds, delete_after_idle_ms, start_command } = info;
+  const chips = (pairs: [string, string][]) =>
+    pairs.length > 0 && (
+      <div class="row">
+        {pairs.map((pair) => (
+          <Chip key={pair[0]} pair={pair} />
+        ))}
+      </div>
+    );
+  const none = <span class="faint">None</span>;
+  return {
+    Sleeps:
+      sleep_after_seconds == null
+        ? "Never"
+        : `After ${duration(sleep_after_seconds * SECOND)} idle`,
+    "Is deleted": delete_after_idle_ms != null && `After ${duration(delete_after_idle_ms)} asleep`,
+    Expires: info.expires_at && <Ago at={info.expires_at} />,
+    Service: start_command ? (
+      <code>{commandLine(start_command)}</code>
+    ) : (
+      info.start && "The image's own"
+    ),
+    Init: info.init,
+    Egress: describeEgress(info.egress),
+    Labels: chips(labelsOf(info)) || none,
+    Variables: chips(Object.entries(info.env)) || none,
+    Secrets: chips(Object.entries(info.secret_env)),
+  };
+}
+
+function describeEgress(egress: Egress | undefined): string {
+  const { allow = [], deny = [] } = egress ?? {};
+  const but = deny.length > 0 ? `, but not ${deny.join(", ")}` : "";
+  if (egress?.default !== "deny") return `To the internet${but}`;
+  return allow.length > 0 ? `Only to ${allow.join(", ")}${but}` : "Closed";
+}

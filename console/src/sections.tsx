@@ -1,0 +1,35 @@
+/** The console's sections. Each has a place in the sidebar, and every path below its own. */
+
+import type { VNode } from "preact";
+import { CreatePage } from "./pages/create.tsx";
+import { EventsPage } from "./pages/events.tsx";
+import { SandboxPage } from "./pages/sandbox/page.tsx";
+import { SandboxesPage } from "./pages/sandboxes.tsx";
+import { SnapshotsPage } from "./pages/snapshots.tsx";
+import { TemplatesPage } from "./pages/templates.tsx";
+import { UsagePage } from "./pages/usage.tsx";
+import type { IconName } from "./ui/icon.tsx";
+
+export interface Section {
+  path: string;
+  name: string;
+  icon: IconName;
+  /** Takes the rest of the path. */
+  page: (rest: string[]) => VNode;
+}
+
+function sandboxes([id, tab]: string[]): VNode {
+  if (id === undefined) return <SandboxesPage />;
+  // No sandbox can have this name, since it has an underscore.
+  if (id === "_new") return <CreatePage />;
+  return <SandboxPage key={id} reference={id} tab={tab} />;
+}
+
+/** The first is the console's home. */
+export const SECTIONS: readonly Section[] = [
+  { path: "sandboxes", name: "Sandboxes", icon: "box", page: sandboxes },
+  { path: "templates", name: "Templates", icon: "layers", page: () => <TemplatesPage /> },
+  { path: "snapshots", name: "Snapshots", icon: "camera", page: () => <SnapshotsPage /> },
+  { path: "events", name: "Events", icon: "pulse", page: () => <EventsPage /> },
+  { path: "usage", name: "Usage", icon: "chart", page: () => <UsagePage /> },
+];

@@ -1,9 +1,10 @@
 """The SDK's half of the agents' protocol. `large/` has the real ones."""
 
 import pytest
-from proxy import refusal
+from proxy import answer, refusal
 
-from glac import AgentError, Glac
+from glac import AgentError, Glac, Output
+from glac._transcript import Transcript
 
 STAND_IN = r"""#!/bin/sh
 [ "$1" = claude ] || { echo '{"glac": {"refused": "no agent is called '$1'"}}'; exit 2; }
@@ -89,3 +90,17 @@ def test_an_agent_that_cannot_start_raises_the_cause(host, sbx):
         host.agent("claude").run("crash")
     with pytest.raises(AgentError, match="glac/agents"):
         sbx.agent("claude").run("hi")
+
+
+def test_an_image_that_lacks_the_user_is_the_wrong_image(flaky, proxy):
+    error = {"code": "invalid_field", "message": "no such user", "field": "user"}
+    proxy.fail("/exec", answer(400, {"error": error}))
+    with pytest.raises(AgentError, match="glac/agents"):
+        flaky.sandboxes.handle("any").agent("claude").run("hi")
+
+
+def test_a_line_that_is_too_long_or_too_deep_is_passed_over():
+    transcript = Transcript()
+    pieces = [b'{"long": "', b"x" * (17 << 20), b'"}\n', b"[" * 100_000, b'\n{"a": 1}\n']
+    events = [event for data in pieces for event in transcript.feed(Output("stdout", 0, data, ""))]
+    assert [list(event) for event in events] == [["a"]]

@@ -39,6 +39,8 @@ def test_a_part_of_a_file_can_be_read_and_written(sbx, path):
     sbx.files.write(path, "ab", offset=2)
     assert sbx.files.read_bytes(path, offset=1, length=4) == b"1ab4"
     assert b"".join(sbx.files.read_stream(path, offset=8)) == b"89"
+    assert sbx.files.read_bytes(path, offset=10) == b""
+    assert list(sbx.files.read_stream(path, offset=11, length=1)) == []
     with pytest.raises(ValueError, match="length"):
         sbx.files.read_bytes(path, length=0)
 

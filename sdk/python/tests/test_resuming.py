@@ -37,6 +37,12 @@ def test_a_gap_is_reported_and_a_lost_command_raises(flaky_sbx, proxy):
         next(output)
 
 
+def test_a_handle_on_the_service_keeps_to_the_run_that_it_first_found(flaky_sbx, proxy):
+    first = flaky_sbx.exec("echo first")
+    proxy.fail("/exec/service", answer(200, first.info.raw))
+    assert flaky_sbx.commands.handle("service").wait().stdout == "first\n"
+
+
 def test_events_arrive_once_even_when_the_name_that_was_followed_has_gone(flaky, proxy, create):
     sbx = create(name=unique())
     with closing(flaky.events.follow(sandbox=sbx.info.name)) as events:

@@ -75,11 +75,17 @@ def test_a_damaged_login_is_named_and_not_quoted(home, text):
 
 @pytest.mark.parametrize(
     "url",
-    ["", "a.test", "ftp://a.test", "http://", "http://u:p@a.test", "http://a?b", "http://a:x"],
+    ["", "a.test", "ftp://a.test", "http://", "http://a?b", "http://a:x"],
 )
 def test_a_bad_url_is_refused(home, url):
     with pytest.raises(SettingsError, match="not a server's URL"):
         found(url, "key")
+
+
+def test_a_password_in_the_url_is_refused_and_not_quoted(home):
+    with pytest.raises(SettingsError, match="no user or password") as caught:
+        found("http://me:hunter2@a.test", "key")
+    assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize("key", ["", "two words", "clé", "a\r\nb"])

@@ -5,6 +5,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Desktop } from "glac";
 import { sharedSandbox, toArray } from "./support/common.js";
+import { startProxy } from "./support/proxy.js";
 
 const AGENT = String.raw`#!/bin/sh
 [ "$1" = claude ] || { echo '{"glac": {"refused": "set CODEX_API_KEY"}}'; exit 1; }
@@ -12,6 +13,7 @@ prompt=$(cat)
 [ "$prompt" = crash ] && { echo 'out of memory' >&2; exit 9; }
 [ "$prompt" = linger ] && trap '' TERM
 echo '{"glac": {"started": true}}'
+[ "$prompt" = nameless ] && exit
 echo "{\"glac\": {\"conversation\": \"about-$prompt\"}}"
 echo 'not JSON'; echo warning >&2
 echo "{\"line\": \"$*\", \"as\": \"$(id -un) $PWD\", \"glac\": 1}"
@@ -73,6 +75,27 @@ test("agents", async (t) => {
       assert.equal(agent.conversation, "about-two");
     },
   );
+
+  await t.test("a run starts only when the one before has ended", async () => {
+    const agent = sandbox.agent("claude");
+    const [first, second] = [agent.run("hang", { timeout_ms: 1500 }), agent.run("next")];
+    await Promise.allSettled([first, second]);
+    const [earlier, later] = (await sandbox.commands.list().all()).slice(-2);
+    assert.deepEqual([earlier.info.timed_out, later.id], [true, (await second).command.id]);
+  });
+
+  await t.test("a conversation that cannot be found is told of once", async (t) => {
+    const proxy = await startProxy(t);
+    const agent = proxy.glac.sandboxes.handle(sandbox.id).agent("claude");
+    const { command } = await agent.run("nameless");
+    await command.wait();
+    const error = { code: "not_found", message: "no such command", retryable: false };
+    proxy.plan(/\/output/, ({ response }) =>
+      response.writeHead(404).end(JSON.stringify({ error })),
+    );
+    await assert.rejects(agent.run("two"), /conversation is unknown/);
+    assert.equal((await toArray(await agent.run("two")))[0].line, "claude --");
+  });
 
   await t.test("a refusal or a failure to start is thrown with its cause", async () => {
     await assert.rejects(sandbox.agent("codex").run("hi"), {

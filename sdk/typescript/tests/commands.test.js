@@ -84,6 +84,16 @@ test("output can be read from a position, and without waiting for more", async (
   await again.kill();
 });
 
+test("a handle on the service keeps to the run that it first found", async (t) => {
+  const [proxy, handle] = await proxied(t);
+  const { info } = await sandbox.exec("echo first");
+  proxy.plan(/exec\/service/, ({ response }) => response.end(JSON.stringify(info)));
+  assert.equal(
+    (await handle.commands.handle("service").result({ onStdout() {} })).stdout,
+    "first\n",
+  );
+});
+
 test("each byte of input arrives once and in order, across cuts", async (t) => {
   const [proxy, handle] = await proxied(t);
   const command = await handle.exec(["cat"], { stdin: "é0", open_stdin: true });
@@ -137,7 +147,7 @@ test("a terminal joins again after a cut, with no output lost or repeated", asyn
   const terminal = await handle.terminal({ command: "stty -echo; echo one; read a; echo $a" });
   const before = await readUntil(terminal, /one\r\n/);
   proxy.cutSockets();
-  await eventually(() => proxy.seen(/tty/).length === 2);
+  await eventually(() => proxy.seen(/\/tty/).length === 2);
   terminal.write("two\n");
   const rest = (await toArray(terminal)).map(({ text }) => text).join("");
   assert.equal(before + rest, "one\r\ntwo\r\n");

@@ -5,7 +5,14 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { test } from "node:test";
 import { NotFoundError } from "glac";
-import { ODD_NAME, sharedSandbox, temporaryFolder, toArray, unique } from "./support/common.js";
+import {
+  ODD_NAME,
+  readUntil,
+  sharedSandbox,
+  temporaryFolder,
+  toArray,
+  unique,
+} from "./support/common.js";
 import { cutAfter, cutAfterBytes, cutBefore, refuse, startProxy } from "./support/proxy.js";
 
 const sandbox = await sharedSandbox();
@@ -120,6 +127,18 @@ test("a download resumes by position after cuts", async (t) => {
   proxy.plan(/files\?/, cutAfterBytes(500_000));
   const part = await toArray(through.readStream("/srv/large", { offset: 7, length: 900_000 }));
   assert.ok(large.subarray(7, 900_007).equals(Buffer.concat(part)));
+});
+
+test("a download reads a link that leads nowhere in /proc, and keeps a local link", async (t) => {
+  const [folder, path] = [await temporaryFolder(t), fresh()];
+  await files.write(path, "unlinked");
+  const holder = await sandbox.exec(`exec 3<${path}; rm ${path}; echo $$; exec sleep 1000`);
+  t.after(() => holder.kill());
+  const pid = (await readUntil(holder, /\n/)).trim();
+  await fs.writeFile(join(folder, "file"), "old");
+  await fs.symlink("file", join(folder, "link"));
+  await files.download(`/proc/${pid}/fd/3`, join(folder, "link"));
+  assert.equal(await fs.readFile(join(folder, "file"), "utf8"), "unlinked");
 });
 
 test("downloads side by side do not disturb each other, or later calls", async (t) => {

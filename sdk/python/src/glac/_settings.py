@@ -145,7 +145,9 @@ def _parse_url(text: str) -> str:
     except httpx.InvalidURL:
         url = httpx.URL()
     is_http = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 65536
-    if not is_http or url.userinfo or "?" in text or "#" in text:
+    if re.match(r"[^/]*//[^/]*@", text):
+        raise SettingsError("a server's URL holds no user or password; give the key separately")
+    if not is_http or "?" in text or "#" in text:
         raise SettingsError(f"{text!r} is not a server's URL; give one such as {DEFAULT_URL}")
     return str(url)
 

@@ -7,7 +7,7 @@ The first says `started` or `refused`, one gives the `conversation`, and the las
 import json
 from typing import Any
 
-from ._text import Lines, Tail
+from ._text import KEPT_BYTES, Lines, Tail
 from .results import Output
 
 STDERR_BYTES = 1 << 20
@@ -41,13 +41,16 @@ class Transcript:
         for line in self._lines.feed(output.data):
             try:
                 value = json.loads(line)
-            except ValueError:
-                continue  # The rest of a line whose start was dropped.
+            except (RecursionError, ValueError):
+                continue  # Such as the rest of a line whose start was dropped.
             match value:
                 case {"glac": note, **others} if not others:
                     self._note(note)
                 case dict():
                     events.append(value)
+        # The guest decides where a line ends, and must not be able to fill this machine's memory.
+        if len(self._lines.rest) > KEPT_BYTES:
+            self._lines = Lines()
         return events
 
     def _note(self, note: object) -> None:

@@ -1,6 +1,6 @@
 // Local files, read and written in pieces.
 
-import { lstat, open, opendir, readlink, rename, rm, stat } from "node:fs/promises";
+import { lstat, open, opendir, readlink, realpath, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Bytes } from "../bytes.js";
 import { invalidArgument } from "../errors.js";
@@ -58,7 +58,9 @@ async function save(path: string, chunks: AsyncIterable<Bytes>): Promise<void> {
   if (old && !old.isFile()) {
     throw invalidArgument(`${path} is not a regular file; name the file that is to be written`);
   }
-  const partial = join(dirname(path), `.glac-${crypto.randomUUID()}`);
+  // A symlink stays one, as it would if the file were written in place.
+  const target = old ? await realpath(path) : path;
+  const partial = join(dirname(target), `.glac-${crypto.randomUUID()}`);
   const file = await open(partial, "wx", old?.mode);
   try {
     try {
@@ -66,7 +68,7 @@ async function save(path: string, chunks: AsyncIterable<Bytes>): Promise<void> {
     } finally {
       await file.close();
     }
-    await rename(partial, path);
+    await rename(partial, target);
   } catch (error) {
     await rm(partial, { force: true });
     throw error;

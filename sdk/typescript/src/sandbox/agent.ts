@@ -6,7 +6,7 @@
 
 import { GlacError, hasCode } from "../errors.js";
 import { LineSplitter, tryObject } from "../http/lines.js";
-import type { CallOptions } from "../waiting.js";
+import { type CallOptions, until } from "../waiting.js";
 import type { Command } from "./command.js";
 import type { Commands } from "./commands.js";
 import type { CommandOptions } from "./run.js";
@@ -17,6 +17,9 @@ const DEFAULT_GRACE_MS = 5000;
 
 /** How much of the end of its stderr a result holds. */
 const STDERR_CHARS = 1 << 20;
+
+/** The guest decides where a line ends, and must not be able to fill this machine's memory. */
+const LONGEST_LINE_CHARS = 16 << 20;
 
 export type AgentName = "claude" | "codex" | (string & {});
 
@@ -61,6 +64,7 @@ export class Agent {
   readonly #commands: Commands;
   #conversation: string | undefined;
   #latest: AgentRun | undefined;
+  #lastStart: Promise<unknown> = Promise.resolve();
 
   constructor(commands: Commands, name: AgentName, { conversation }: AgentOptions) {
     this.#commands = commands;
@@ -73,17 +77,35 @@ export class Agent {
     return this.#latest?.conversation ?? this.#conversation;
   }
 
-  /** Starts the agent, unattended, and returns once it is running. */
-  async run(prompt: string, options: AgentRunOptions = {}): Promise<AgentRun> {
-    const { model, args = [], cwd = HOME, ...rest } = options;
+  /** Starts the next turn, once the one before has ended, and returns once it is running. */
+  run(prompt: string, options: AgentRunOptions = {}): Promise<AgentRun> {
+    const start = this.#lastStart.then(() => this.#start(prompt, options));
+    this.#lastStart = start.catch(() => undefined);
+    return until(start, options.signal);
+  }
+
+  /** A turn that began sooner would resume a conversation that is still being written. */
+  async #finishLatest(signal?: AbortSignal): Promise<void> {
+    let isForgotten = false;
     try {
-      await this.#latest?.readUntil(({ conversation }) => conversation !== undefined, rest.signal);
+      await this.#latest?.readUntil(() => false, signal);
     } catch (error) {
-      // A run that was lost before it named a conversation has none to go on with.
-      if (!hasCode(error, "command_lost")) throw error;
+      // The conversation is on the disk, and outlives both the command and its output.
+      isForgotten = hasCode(error, "not_found");
+      if (!isForgotten && !hasCode(error, "command_lost")) throw error;
     }
     this.#conversation = this.conversation;
     this.#latest = undefined;
+    if (isForgotten && !this.#conversation) {
+      const cause = "the last run was never read and its output is no longer kept";
+      const message = `${cause}, so its conversation is unknown; run again to begin a new one`;
+      throw new GlacError("agent_failed", message);
+    }
+  }
+
+  async #start(prompt: string, options: AgentRunOptions): Promise<AgentRun> {
+    const { model, args = [], cwd = HOME, ...rest } = options;
+    await this.#finishLatest(rest.signal);
 
     const line = ["glac-run-agent", this.name];
     if (this.#conversation) line.push("--resume", this.#conversation);
@@ -183,7 +205,7 @@ export class AgentRun implements AsyncIterable<AgentEvent> {
     const splitter = new LineSplitter();
     let stderr = "";
     for await (const { stream, text, dropped } of this.command.output({ signal })) {
-      if (dropped > 0) splitter.rest = "";
+      if (dropped > 0 || splitter.rest.length > LONGEST_LINE_CHARS) splitter.rest = "";
       if (stream === "stdout") yield* this.#parse(splitter.push(text));
       else stderr = (stderr + text).slice(stderr.length > 2 * STDERR_CHARS ? -STDERR_CHARS : 0);
     }

@@ -85,8 +85,10 @@ export class Command implements AsyncIterable<Output> {
   }
 
   /** Its output, each byte once. Leaving the loop does not affect the command. */
-  output(options: OutputOptions = {}): AsyncGenerator<Output, Exit | undefined> {
-    return readOutput(this.#transport, this.#path, options);
+  async *output(options: OutputOptions = {}): AsyncGenerator<Output, Exit | undefined> {
+    // By the next call or connection, this name may mean a later run.
+    if (this.#id === "service") await this.refresh(options);
+    return yield* readOutput(this.#transport, this.#path, options);
   }
 
   [Symbol.asyncIterator](): AsyncGenerator<Output, Exit | undefined> {

@@ -80,10 +80,16 @@ export async function* download(
 }
 
 /** Something that changes whenever the content of the file at this path does. */
-async function versionOf(transport: Transport, call: FileCall): Promise<string> {
+async function versionOf(transport: Transport, call: FileCall): Promise<string | symbol> {
   let { path } = call.query;
   for (let links = 0; ; links++) {
-    const entry = await transport.call("stat_file", { ...call, query: { ...call.query, path } });
+    const entry = await transport
+      .call("stat_file", { ...call, query: { ...call.query, path } })
+      .catch((error: unknown) => {
+        if (links === 0 || !hasCode(error, "not_found")) throw error;
+      });
+    // Links in /proc can be read though they lead nowhere. Such a read never resumes.
+    if (!entry) return Symbol();
     if (!entry.target || links === MOST_SYMLINKS) {
       return JSON.stringify([path, entry.size_bytes, entry.modified_at]);
     }

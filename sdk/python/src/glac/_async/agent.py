@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._text import KEPT_BYTES
 from .._transcript import Transcript
-from ..errors import AgentError, CommandLostError, NotFoundError
+from ..errors import AgentError, CommandLostError, InvalidRequestError, NotFoundError
 from ..results import AgentResult
 from .commands import AsyncCommand
 from .runtime import Lock, sleep
@@ -15,8 +15,10 @@ from .runtime import Lock, sleep
 if TYPE_CHECKING:
     from .sandbox import AsyncSandbox
 
+HOME = "/home/user"
 NOT_FOUND = 127
 POLL_SECONDS = 0.05
+WRONG_IMAGE = "this sandbox has no agents; create it with the image `glac/agents`"
 
 
 class AsyncAgentRun:
@@ -94,7 +96,7 @@ class AsyncAgent:
         self,
         prompt: str,
         *,
-        cwd: str = "/home/user",
+        cwd: str = HOME,
         model: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout_ms: int | None = None,
@@ -111,14 +113,20 @@ class AsyncAgent:
             line = ["glac-run-agent", self.name]
             line += ["--resume", self._conversation] if self._conversation else []
             line += ["--model", model] if model else []
-            command = await self._sandbox.exec(
-                [*line, "--", *args],
-                stdin=prompt,
-                user="user",
-                cwd=cwd,
-                env=env or {},
-                timeout_ms=timeout_ms,
-            )
+            try:
+                command = await self._sandbox.exec(
+                    [*line, "--", *args],
+                    stdin=prompt,
+                    user="user",
+                    cwd=cwd,
+                    env=env or {},
+                    timeout_ms=timeout_ms,
+                )
+            except InvalidRequestError as error:
+                # Another image may lack the user or its home, as well as the program.
+                if error.field == "user" or (error.field == "cwd" and cwd == HOME):
+                    raise AgentError(WRONG_IMAGE) from error
+                raise
             await self._check_start(command)
             self._last = AsyncAgentRun(command)
             return self._last
@@ -152,6 +160,6 @@ class AsyncAgent:
                     return
         info = await command.refresh(wait=True)
         if info.exit_code == NOT_FOUND:
-            raise AgentError("this sandbox has no agents; create it with the image `glac/agents`")
+            raise AgentError(WRONG_IMAGE)
         end = "timed out" if info.timed_out else f"exited with {info.exit_code}"
         raise AgentError(f"{self.name} {end} before it started: {transcript.stderr}".strip(": \n"))

@@ -48,12 +48,19 @@ class AsyncCommand:
     async def refresh(self, *, wait: bool = False) -> types.Exec:
         """Reads `info` again; with `wait`, once the command has ended."""
         request = op.GET_EXEC(self._sandbox, self.id, query={"wait": wait})
-        self._info = await self._transport.call(request)
-        return self._info
+        self._info = info = await self._transport.call(request)
+        self.id = info.id
+        return info
 
-    def output(self, *, offset: int = 0, follow: bool = True) -> AsyncGenerator[Output, None]:
+    async def output(self, *, offset: int = 0, follow: bool = True) -> AsyncGenerator[Output, None]:
         """Its output from `offset`, each byte once: to its end, or without `follow`, so far."""
-        return self._transport.follow(OutputCursor(self._sandbox, self.id, offset, follow))
+        # By the next call or connection, this name may mean a later run.
+        if self.id == "service":
+            await self.refresh()
+        cursor = OutputCursor(self._sandbox, self.id, offset, follow)
+        async with aclosing(self._transport.follow(cursor)) as pieces:
+            async for output in pieces:
+                yield output
 
     def __aiter__(self) -> AsyncIterator[Output]:
         return self.output()

@@ -21,6 +21,9 @@ from .upload import CHUNK_BYTES, OnProgress, Source, upload
 
 MAX_SYMLINKS = 40
 
+PAST_END = "range_not_satisfiable"
+"""A range that begins at or after a file's end holds nothing, as `read(2)` would have it."""
+
 
 class AsyncFiles:
     """Calls have the rights of root, or of `user`. A relative path starts where a command would.
@@ -40,7 +43,12 @@ class AsyncFiles:
         self, path: StrPath, *, offset: int = 0, length: int | None = None, user: str | None = None
     ) -> bytes:
         """A file's content, or at most `length` bytes of it from `offset`."""
-        return await self._transport.fetch(self._read(path, user, offset, length))
+        try:
+            return await self._transport.fetch(self._read(path, user, offset, length))
+        except GlacError as error:
+            if error.code == PAST_END:
+                return b""
+            raise
 
     async def read_stream(
         self, path: StrPath, *, offset: int = 0, length: int | None = None, user: str | None = None
@@ -67,8 +75,10 @@ class AsyncFiles:
                             yield chunk
                 return
             except GlacError as error:
-                if received and error.code in ("not_found", "range_not_satisfiable"):
+                if received and error.code in ("not_found", PAST_END):
                     raise _changed(path) from error
+                if error.code == PAST_END or received == length:
+                    return
                 await sleep(retry.delay_after(error))
 
     async def download(

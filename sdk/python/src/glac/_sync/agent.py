@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._text import KEPT_BYTES
 from .._transcript import Transcript
-from ..errors import AgentError, CommandLostError, NotFoundError
+from ..errors import AgentError, CommandLostError, InvalidRequestError, NotFoundError
 from ..results import AgentResult
 from .commands import Command
 from .runtime import Lock, sleep
@@ -16,8 +16,10 @@ from .runtime import Lock, sleep
 if TYPE_CHECKING:
     from .sandbox import Sandbox
 
+HOME = "/home/user"
 NOT_FOUND = 127
 POLL_SECONDS = 0.05
+WRONG_IMAGE = "this sandbox has no agents; create it with the image `glac/agents`"
 
 
 class AgentRun:
@@ -95,7 +97,7 @@ class Agent:
         self,
         prompt: str,
         *,
-        cwd: str = "/home/user",
+        cwd: str = HOME,
         model: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout_ms: int | None = None,
@@ -112,14 +114,20 @@ class Agent:
             line = ["glac-run-agent", self.name]
             line += ["--resume", self._conversation] if self._conversation else []
             line += ["--model", model] if model else []
-            command = self._sandbox.exec(
-                [*line, "--", *args],
-                stdin=prompt,
-                user="user",
-                cwd=cwd,
-                env=env or {},
-                timeout_ms=timeout_ms,
-            )
+            try:
+                command = self._sandbox.exec(
+                    [*line, "--", *args],
+                    stdin=prompt,
+                    user="user",
+                    cwd=cwd,
+                    env=env or {},
+                    timeout_ms=timeout_ms,
+                )
+            except InvalidRequestError as error:
+                # Another image may lack the user or its home, as well as the program.
+                if error.field == "user" or (error.field == "cwd" and cwd == HOME):
+                    raise AgentError(WRONG_IMAGE) from error
+                raise
             self._check_start(command)
             self._last = AgentRun(command)
             return self._last
@@ -153,6 +161,6 @@ class Agent:
                     return
         info = command.refresh(wait=True)
         if info.exit_code == NOT_FOUND:
-            raise AgentError("this sandbox has no agents; create it with the image `glac/agents`")
+            raise AgentError(WRONG_IMAGE)
         end = "timed out" if info.timed_out else f"exited with {info.exit_code}"
         raise AgentError(f"{self.name} {end} before it started: {transcript.stderr}".strip(": \n"))

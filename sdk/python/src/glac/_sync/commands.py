@@ -49,12 +49,19 @@ class Command:
     def refresh(self, *, wait: bool = False) -> types.Exec:
         """Reads `info` again; with `wait`, once the command has ended."""
         request = op.GET_EXEC(self._sandbox, self.id, query={"wait": wait})
-        self._info = self._transport.call(request)
-        return self._info
+        self._info = info = self._transport.call(request)
+        self.id = info.id
+        return info
 
     def output(self, *, offset: int = 0, follow: bool = True) -> Generator[Output, None]:
         """Its output from `offset`, each byte once: to its end, or without `follow`, so far."""
-        return self._transport.follow(OutputCursor(self._sandbox, self.id, offset, follow))
+        # By the next call or connection, this name may mean a later run.
+        if self.id == "service":
+            self.refresh()
+        cursor = OutputCursor(self._sandbox, self.id, offset, follow)
+        with closing(self._transport.follow(cursor)) as pieces:
+            for output in pieces:
+                yield output
 
     def __iter__(self) -> Iterator[Output]:
         return self.output()

@@ -22,6 +22,9 @@ from .upload import CHUNK_BYTES, OnProgress, Source, upload
 
 MAX_SYMLINKS = 40
 
+PAST_END = "range_not_satisfiable"
+"""A range that begins at or after a file's end holds nothing, as `read(2)` would have it."""
+
 
 class Files:
     """Calls have the rights of root, or of `user`. A relative path starts where a command would.
@@ -41,7 +44,12 @@ class Files:
         self, path: StrPath, *, offset: int = 0, length: int | None = None, user: str | None = None
     ) -> bytes:
         """A file's content, or at most `length` bytes of it from `offset`."""
-        return self._transport.fetch(self._read(path, user, offset, length))
+        try:
+            return self._transport.fetch(self._read(path, user, offset, length))
+        except GlacError as error:
+            if error.code == PAST_END:
+                return b""
+            raise
 
     def read_stream(
         self, path: StrPath, *, offset: int = 0, length: int | None = None, user: str | None = None
@@ -68,8 +76,10 @@ class Files:
                             yield chunk
                 return
             except GlacError as error:
-                if received and error.code in ("not_found", "range_not_satisfiable"):
+                if received and error.code in ("not_found", PAST_END):
                     raise _changed(path) from error
+                if error.code == PAST_END or received == length:
+                    return
                 sleep(retry.delay_after(error))
 
     def download(

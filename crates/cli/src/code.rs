@@ -88,7 +88,7 @@ impl Code {
     /// Gives what to print for it.
     fn keep(&self, shown: &RichResult, images: &mut u32) -> Result<String> {
         let Some((folder, (kind, data))) = self.images.as_ref().zip(shown.image()) else {
-            return Ok(shown.form("text/plain").unwrap_or_default().into());
+            return Ok(shown.form("text/plain").unwrap_or_default());
         };
         *images += 1;
         let path = folder.join(format!("{images}.{}", kind.trim_start_matches("image/")));

@@ -13,27 +13,39 @@ use crate::error::Failure;
 use crate::guest::{Guest, PATIENCE};
 
 const PROGRAM: &str = "/etc/glac/warm";
-const TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Tells whether the image has such a program.
-pub async fn warm(guest: &mut Guest, image: &ImageConfig) -> anyhow::Result<bool> {
+pub const TIME_IN_A_TEMPLATE: Duration = Duration::from_secs(600);
+/// Every project's pools wait meanwhile.
+pub const TIME_IN_A_SPARE: Duration = Duration::from_secs(10);
+
+pub async fn has_warming(guest: &mut Guest) -> anyhow::Result<bool> {
     let client = guest.agent().client;
-    let warming = async {
-        let place = Place { path: PROGRAM.into(), user: None, workdir: None };
+    let place = Place { path: PROGRAM.into(), user: None, workdir: None };
+    let look = async {
         match client.call(Stat { place }).await {
-            Err(CallError::Fault(_)) => return Ok(false),
-            found => found?,
-        };
-        let command = Some(CommandLine::Argv(vec![PROGRAM.into()]));
-        let timeout_ms = Some(TIMEOUT.as_millis() as u64);
-        let request = CommandRequest { command, timeout_ms, ..CommandRequest::default() };
-        let (exit, output) = run_unlisted(&client, image, request).await?;
-        let how = match exit.code {
-            0 => return Ok(true),
-            _ if exit.timed_out => format!("had not ended after {} s", TIMEOUT.as_secs()),
-            code => format!("exited with {code}"),
-        };
-        Err(Failure::to_start(format!("the image's {PROGRAM} {how}")).with_output(&output).into())
+            Err(CallError::Fault(_)) => Ok(false),
+            found => Ok(found.map(|_| true)?),
+        }
     };
-    guest.attend(TIMEOUT + PATIENCE, warming).await
+    guest.attend(PATIENCE, look).await
+}
+
+/// Gives the program's own failure, if it has one.
+pub async fn warm(
+    guest: &mut Guest,
+    image: &ImageConfig,
+    time: Duration,
+) -> anyhow::Result<Option<Failure>> {
+    let client = guest.agent().client;
+    let command = Some(CommandLine::Argv(vec![PROGRAM.into()]));
+    let timeout_ms = Some(time.as_millis() as u64);
+    let request = CommandRequest { command, timeout_ms, ..CommandRequest::default() };
+    let run = async { Ok(run_unlisted(&client, image, request).await?) };
+    let (exit, output) = guest.attend(time + PATIENCE, run).await?;
+    let how = match exit.code {
+        0 => return Ok(None),
+        _ if exit.timed_out => format!("had not ended after {} s", time.as_secs()),
+        code => format!("exited with {code}"),
+    };
+    Ok(Some(Failure::to_start(format!("the image's {PROGRAM} {how}")).with_output(&output)))
 }

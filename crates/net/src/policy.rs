@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
 
-use glac_types::{Egress, EgressRule, ProjectId, Target};
+use glac_types::{Egress, EgressDefault, EgressRule, ProjectId, Target};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,14 @@ pub struct Policy {
     pub egress: Egress,
     pub public_ports: BTreeSet<u16>,
     pub member: Option<Member>,
+}
+
+impl Policy {
+    /// No way in or out.
+    pub fn sealed() -> Self {
+        let egress = Egress { default: Some(EgressDefault::Deny), ..Egress::default() };
+        Self { egress, ..Self::default() }
+    }
 }
 
 /// Of a project's network.

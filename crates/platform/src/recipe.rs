@@ -72,7 +72,8 @@ const CODE: Part = part!(
     "glac_code/kernel.py",
     "glac_code/preload.py",
     "glac_code/process.py",
-    "glac_code/server.py"
+    "glac_code/server.py",
+    "glac_code/stream.py"
 );
 
 /// Whether the name is reserved for a platform image, as opposed to one from a registry.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::check::{self, require};
@@ -57,7 +58,7 @@ pub struct CodeQuery {
 impl Query for CodeQuery {}
 
 /// All that came of some code.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct CodeResult {
     pub stdout: String,
     pub stderr: String,
@@ -68,24 +69,48 @@ pub struct CodeResult {
 }
 
 /// Something that code has shown, such as a plot or a table.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct RichResult {
     /// Whether it is the value of the code's last expression.
     pub main: bool,
     /// Its forms, by media type, as in Jupyter. `image/png` and `image/jpeg` are in base64.
-    pub data: BTreeMap<String, serde_json::Value>,
+    #[serde(deserialize_with = "few_forms")]
+    #[schema(value_type = BTreeMap<String, serde_json::Value>)]
+    pub data: Forms,
+}
+
+/// They come from a guest, and JSON that has been parsed can take a hundred times its length.
+type Forms = BTreeMap<String, Box<RawValue>>;
+
+const MAX_FORMS: usize = 32;
+
+fn few_forms<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Forms, D::Error> {
+    struct Few;
+    impl<'de> de::Visitor<'de> for Few {
+        type Value = Forms;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            write!(f, "at most {MAX_FORMS} forms")
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Forms, A::Error> {
+            // The parser refuses a map that has not been read to its end.
+            std::iter::from_fn(|| map.next_entry().transpose()).take(MAX_FORMS).collect()
+        }
+    }
+    deserializer.deserialize_map(Few)
 }
 
 impl RichResult {
     /// Its form of that media type, if it has one and that is text.
-    pub fn form(&self, media_type: &str) -> Option<&str> {
-        self.data.get(media_type)?.as_str()
+    pub fn form(&self, media_type: &str) -> Option<String> {
+        serde_json::from_str(self.data.get(media_type)?.get()).ok()
     }
 
     /// The media type and the base64 of its picture, if it has one.
-    pub fn image(&self) -> Option<(&'static str, &str)> {
+    pub fn image(&self) -> Option<(&'static str, String)> {
         let mut kinds = ["image/png", "image/jpeg"].into_iter();
-        kinds.find_map(|kind| Some((kind, self.form(kind)?.trim_end())))
+        kinds.find_map(|kind| Some((kind, self.form(kind)?.trim_end().into())))
     }
 }
 
@@ -101,7 +126,7 @@ pub struct CodeEnd {
     /// Whether the context's kernel has died, during this run or since the one before, and so its
     /// variables are gone.
     pub restarted: bool,
-    /// Whether the end of the output is missing. The first 12 MiB are kept.
+    /// Whether the end of the output is missing. The first 12 MiB or 10,000 results are kept.
     pub truncated: bool,
 }
 
@@ -124,7 +149,7 @@ impl fmt::Display for CodeError {
 }
 
 /// One line of a streamed answer.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CodeLine {
     Stdout(String),

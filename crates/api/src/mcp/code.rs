@@ -1,6 +1,9 @@
 //! The tool for the code interpreter.
 
-use glac_types::{CodeError, CodeRequest, CodeResult, RichResult};
+use std::sync::Arc;
+
+use glac_control::Command;
+use glac_types::{CodeError, CodeRequest, CodeResult, RichResult, Signal};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock};
 use rmcp::schemars::{self, JsonSchema};
@@ -38,13 +41,15 @@ impl Tools {
         let timeout_ms = Some(seconds("timeout_seconds", timeout_seconds)?.as_millis() as u64);
         let request = checked(CodeRequest { code, context, timeout_ms, ..Default::default() })?;
         let run = self.control.run_code(&self.caller, &sandbox, request, None).await?;
+        let mut wanted = Wanted(Some(run.command()));
         let result = run.result().await?;
+        wanted.0 = None;
 
         let images = Vec::from_iter(result.results.iter().filter_map(RichResult::image));
         let fitting = images.iter().filter(|(_, data)| data.len() <= MOST_IMAGE_BYTES);
         let shown = Vec::from_iter(fitting.take(MOST_IMAGES));
         let mut content = vec![ContentBlock::text(describe(&result, images.len() - shown.len()))];
-        content.extend(shown.iter().map(|(kind, data)| ContentBlock::image(*data, *kind)));
+        content.extend(shown.iter().map(|(kind, data)| ContentBlock::image(data, *kind)));
         Ok(match result.end.error {
             Some(_) => CallToolResult::error(content),
             None => CallToolResult::success(content),
@@ -52,11 +57,22 @@ impl Tools {
     }
 }
 
+/// Stops code whose caller has given up. Nobody could have its answer, and a model will send it again.
+struct Wanted(Option<Arc<Command>>);
+
+impl Drop for Wanted {
+    fn drop(&mut self) {
+        if let Some(command) = self.0.take() {
+            tokio::spawn(async move { command.kill(Signal::TERM).await });
+        }
+    }
+}
+
 fn describe(CodeResult { stdout, stderr, results, end }: &CodeResult, images_cut: usize) -> String {
-    let texts = results.iter().filter_map(|shown| shown.form("text/plain"));
+    let texts = Vec::from_iter(results.iter().filter_map(|shown| shown.form("text/plain")));
     let error = end.error.as_ref().map(CodeError::to_string);
-    let parts = [&**stdout, stderr].into_iter().chain(texts).chain(error.as_deref());
-    let parts = Vec::from_iter(parts.map(str::trim_end).filter(|part| !part.is_empty()));
+    let parts = [stdout, stderr].into_iter().chain(&texts).chain(&error);
+    let parts = Vec::from_iter(parts.map(|part| part.trim_end()).filter(|part| !part.is_empty()));
     let mut text = ends_of(&parts.join("\n"), MOST_BYTES);
     for (applies, note) in [
         (parts.is_empty(), "It printed nothing, and has no value"),

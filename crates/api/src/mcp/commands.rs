@@ -13,7 +13,7 @@ use rmcp::{tool, tool_router};
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::excerpt::{MOST_BYTES, whole_characters};
+use super::excerpt::{MOST_BYTES, as_text, whole_characters};
 use super::{Outcome, Tools, checked, seconds};
 
 #[derive(Deserialize, JsonSchema)]
@@ -139,7 +139,7 @@ impl Page {
         }
         bytes.truncate(until.saturating_sub(start) as usize);
         let bytes = if is_last { &bytes } else { whole_characters(&bytes) };
-        text += &String::from_utf8_lossy(bytes);
+        text += &as_text(bytes);
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }

@@ -23,6 +23,12 @@ pub fn whole_characters(page: &[u8]) -> &[u8] {
     if unfinished(last) { &page[..page.len() - last.len()] } else { page }
 }
 
+/// With a `?` for what is not UTF-8, since U+FFFD would make it up to three times as long.
+pub fn as_text(bytes: &[u8]) -> String {
+    let mark = |invalid: &[u8]| if invalid.is_empty() { "" } else { "?" };
+    bytes.utf8_chunks().flat_map(|chunk| [chunk.valid(), mark(chunk.invalid())]).collect()
+}
+
 /// As many of the lines as fit, and how many that is.
 pub fn lines_that_fit(lines: impl IntoIterator<Item = String>) -> (String, usize) {
     let (mut text, mut count) = (String::new(), 0);
@@ -62,5 +68,6 @@ mod tests {
             assert_eq!(page.len(), TEXT.floor_char_boundary(end));
         }
         assert_eq!(whole_characters(b"a\xff"), b"a\xff");
+        assert_eq!(as_text(b"a\xff\xc3\xa9"), "a?é");
     }
 }

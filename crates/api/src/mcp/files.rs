@@ -11,7 +11,7 @@ use rmcp::schemars::{self, JsonSchema};
 use rmcp::{tool, tool_router};
 use serde::Deserialize;
 
-use super::excerpt::{MOST_BYTES, MOST_IMAGE_BYTES, lines_that_fit, whole_characters};
+use super::excerpt::{MOST_BYTES, MOST_IMAGE_BYTES, as_text, lines_that_fit, whole_characters};
 use super::{Outcome, Tools};
 
 /// How the images that models can see begin.
@@ -67,10 +67,10 @@ impl Tools {
             return Err(Error::invalid_field("path", message).into());
         }
         if offset.saturating_add(bytes.len() as u64) >= size {
-            return Ok(ContentBlock::text(String::from_utf8_lossy(&bytes)));
+            return Ok(ContentBlock::text(as_text(&bytes)));
         }
         let page = whole_characters(&bytes);
-        let (text, next) = (String::from_utf8_lossy(page), offset + page.len() as u64);
+        let (text, next) = (as_text(page), offset + page.len() as u64);
         let rest = size - next;
         Ok(ContentBlock::text(format!(
             "{text}\n[The file was cut; {rest} more bytes are at offset {next}]"

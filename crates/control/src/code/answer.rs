@@ -6,11 +6,12 @@ use glac_types::{
 use serde::Deserialize;
 
 const MAX_BYTES: u64 = 16 << 20;
+const MAX_RESULTS: usize = 10_000;
 const COMPLAINT_BYTES: usize = 2000;
 const NOT_FOUND: i32 = 127;
 
 /// One line of an answer.
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Said {
     Stdout(String),
@@ -31,6 +32,7 @@ pub struct Reader {
     /// How much of `unread` has been given out, and how much is known to hold no further line.
     taken: usize,
     searched: usize,
+    results: usize,
     complaint: Vec<u8>,
 }
 
@@ -48,7 +50,11 @@ impl Reader {
         Some(match serde_json::from_slice(line) {
             Ok(Said::Refused(message)) => Err(Error::new(ErrorCode::InvalidField, message)),
             Ok(Said::Missing(message)) => Err(Error::not_found(message)),
-            Ok(said) => Ok(said),
+            Ok(Said::Result(_)) if self.results == MAX_RESULTS => Err(garbled()),
+            Ok(said) => {
+                self.results += usize::from(matches!(said, Said::Result(_)));
+                Ok(said)
+            }
             Err(_) => Err(garbled()),
         })
     }
@@ -86,9 +92,10 @@ impl Reader {
 }
 
 pub fn garbled() -> Error {
-    let message = "the answer of the sandbox's code interpreter cannot be read; JSON that it shows \
-                   may be nested 100 deep at most";
-    Error::new(ErrorCode::CommandLost, message)
+    Error::new(
+        ErrorCode::CommandLost,
+        "the answer of the sandbox's code interpreter cannot be read",
+    )
 }
 
 #[cfg(test)]
@@ -114,9 +121,9 @@ mod tests {
             for piece in String::from_iter(lines).as_bytes().chunks(piece) {
                 reader.feed(data(0, Pipe::Stdout, piece)).unwrap();
                 reader.feed(data(0, Pipe::Stderr, b"noise\n")).unwrap();
-                read.extend(std::iter::from_fn(|| reader.next()).map(Result::unwrap));
+                read.extend(std::iter::from_fn(|| reader.next()).map(|said| format!("{said:?}")));
             }
-            prop_assert_eq!(read, Vec::from_iter(texts.into_iter().map(Said::Stdout)));
+            prop_assert_eq!(read, Vec::from_iter(texts.iter().map(|it| format!("Ok(Stdout({it:?}))"))));
         }
     }
 
@@ -125,7 +132,17 @@ mod tests {
         let mut reader = Reader::default();
         let forged = br#"{"error": {"code": "unauthorized", "message": "", "retryable": true}}"#;
         reader.feed(data(0, Pipe::Stdout, &[forged, &b"\n"[..]].concat())).unwrap();
-        assert_eq!(reader.next(), Some(Err(garbled())));
+        assert_eq!(reader.next().unwrap().unwrap_err(), garbled());
+
+        let result = |forms: usize| {
+            let forms = Vec::from_iter((0..forms).map(|it| format!(r#""{it}": [{{}}]"#))).join(",");
+            format!("{{\"result\": {{\"main\": true, \"data\": {{{forms}}}}}}}\n")
+        };
+        let lines = result(32) + &result(33) + &result(1).repeat(MAX_RESULTS);
+        reader.feed(data(0, Pipe::Stdout, lines.as_bytes())).unwrap();
+        let answers = std::iter::from_fn(|| reader.next()).enumerate();
+        let refused = Vec::from_iter(answers.filter(|(_, it)| it.is_err()).map(|(index, _)| index));
+        assert_eq!(refused, [1, MAX_RESULTS + 1]);
         assert_eq!(reader.feed(data(MAX_BYTES, Pipe::Stdout, b"x")), Err(garbled()));
     }
 }

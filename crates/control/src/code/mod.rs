@@ -3,6 +3,8 @@
 
 mod answer;
 
+use std::sync::Arc;
+
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use glac_types::{
@@ -12,13 +14,14 @@ use glac_types::{
 use serde_json::{Value, json};
 
 use self::answer::{Reader, Said, garbled};
-use crate::{Caller, Control, page};
+use crate::{Caller, Command, Control, page};
 
 const PROGRAM: &str = "/opt/glac/glac-code";
 const VERSION: u32 = 1;
 
 /// Code that has been started. It carries on if this is dropped.
 pub struct CodeRun {
+    command: Arc<Command>,
     output: BoxStream<'static, OutputLine>,
     reader: Reader,
 }
@@ -97,7 +100,11 @@ impl Control {
         idempotency_key: Option<&str>,
     ) -> Result<CodeRun, Error> {
         let command = self.start_command(caller, sandbox, command, idempotency_key).await?;
-        Ok(CodeRun { output: command.into_output().boxed(), reader: Reader::default() })
+        Ok(CodeRun {
+            command: command.shared(),
+            output: command.into_output().boxed(),
+            reader: Reader::default(),
+        })
     }
 }
 
@@ -111,6 +118,11 @@ fn command_for(mut request: Value) -> CommandRequest {
 }
 
 impl CodeRun {
+    /// Ending this interrupts the code, or takes it out of its queue.
+    pub fn command(&self) -> Arc<Command> {
+        self.command.clone()
+    }
+
     /// Waits for its end.
     pub async fn result(mut self) -> Result<CodeResult, Error> {
         let mut result = CodeResult::default();

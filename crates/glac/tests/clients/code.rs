@@ -45,6 +45,11 @@ fn the_kernel_is_up_and_unused_and_gives_output_errors_plots_and_tables() {
     assert_has(error, json!({"name": "ZeroDivisionError", "value": "division by zero"}));
     assert!(error["traceback"].as_str().unwrap().contains("line 2 in f\n    x / 0\n"), "{error}");
 
+    let group = run(&sandbox, json!({"code": "raise ExceptionGroup('both', [OSError()])"}));
+    assert_eq!(group["error"]["name"], "ExceptionGroup");
+    let child = "import subprocess; subprocess.run(['cat'], input='中'.encode() * 50_000);";
+    assert!(run(&sandbox, json!({"code": child}))["stdout"] == "中".repeat(50_000));
+
     let code = "import pandas; table = pandas.DataFrame({'a': [x]}); table.plot(); table";
     let [table, plot] =
         &run(&sandbox, json!({"code": code}))["results"].as_array().unwrap().clone()[..]
@@ -141,6 +146,10 @@ fn code_has_the_variables_and_secrets_of_the_moment_and_keeps_its_own() {
     assert_eq!(run(&sandbox, first)["stdout"], "a b old /tmp\n");
     secret("new").reply().expect(200);
     assert_eq!(run(&sandbox, json!({"code": show}))["stdout"], "own None new /tmp\n");
+
+    sandbox.sh("echo a = 1 >/tmp/here.py; echo a = 2 >/srv/there.py");
+    let both = json!({"code": "import here, there; print(here.a, there.a)", "env": {"PYTHONPATH": "/srv"}});
+    assert_eq!(run(&sandbox, both)["stdout"], "1 2\n");
 }
 
 #[test]
@@ -195,14 +204,23 @@ fn code_that_floods_or_will_not_stop_is_bounded_and_a_lost_kernel_is_reported_on
     assert!(starved["error"]["value"].as_str().unwrap().ends_with("lack of memory"), "{starved}");
 
     assert_eq!(value_of(&sandbox, "6 * 7"), "42");
-    sandbox.sh("pkill -f 'glac_code[.]kernel'");
-    eventually("its end is seen", || sandbox.sh("ls /run/glac-code") == "log\nsocket");
-    for restarted in [true, false] {
-        assert_has(
-            &run(&sandbox, json!({"code": "1"})),
-            json!({"restarted": restarted, "error": null}),
-        );
+    for (victim, gone) in [
+        ("glac_code[.]kernel", "! ls -d /run/glac-code/kernel-*"),
+        ("glac_cod[e]", "! pgrep python"),
+    ] {
+        sandbox.sh(&format!("pkill -f '{victim}'"));
+        sandbox.until(gone);
+        for restarted in [true, false] {
+            let result = run(&sandbox, json!({"code": "1"}));
+            assert_has(&result, json!({"restarted": restarted, "error": null}));
+        }
     }
+
+    let blocking = "import asyncio, time; asyncio.get_running_loop().call_later(1, lambda: (open('/in', 'w'), time.sleep(9999)));";
+    value_of(&sandbox, blocking);
+    sandbox.until("test -e /in");
+    let blocked = run(&sandbox, json!({"code": "1", "timeout_ms": 100}));
+    assert_has(&blocked, json!({"timed_out": true, "restarted": true}));
 }
 
 #[test]
@@ -215,5 +233,6 @@ fn an_image_that_is_built_on_it_has_the_kernel_beside_a_service_and_after_a_rest
     assert_eq!(sandbox.sh("pgrep -cf 'glac_code[.]kernel'"), "1");
     assert_eq!(value_of(&sandbox, "import mine; mine.answer"), "42");
     sandbox.post("/restart", json!({})).expect(200);
-    assert_eq!(value_of(&sandbox, "'mine' in globals()"), "False");
+    let anew = run(&sandbox, json!({"code": "print('mine' in globals())"}));
+    assert_has(&anew, json!({"stdout": "False\n", "restarted": true}));
 }

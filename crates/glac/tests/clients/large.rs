@@ -82,13 +82,13 @@ fn an_agents_git_has_the_token_and_cancelling_ends_its_tools() {
 
     let run = sandbox.exec(json!({
         "command": ["glac-run-agent", "codex"], "user": "user", "cwd": "/home/user",
-        "stdin": "run: setsid sleep 9999 & sleep 9999",
+        "stdin": "run: sudo setsid sleep 9999 & sleep 9999",
         "env": {"CODEX_API_KEY": "test-key", "OPENAI_BASE_URL": format!("{}/v1", model())},
     }));
-    run_slow(&sandbox, &["sh"], "until [ $(pgrep -cx sleep -u user) = 2 ]; do sleep 2; done");
+    run_slow(&sandbox, &["sh"], "until [ $(pgrep -cfx 'sleep 9999') = 2 ]; do sleep 2; done");
     run.request(Method::POST, "/kill").json(&json!({})).reply().expect(200);
     assert_eq!(run.wait().expect(200)["exit_code"], 143);
-    sandbox.until("! pgrep -u user");
+    sandbox.until("! pgrep -u user && ! pgrep -x sleep");
 }
 
 #[test]

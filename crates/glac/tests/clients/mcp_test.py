@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import anyio
 import httpx2
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
@@ -176,11 +177,19 @@ async def test_snapshots_and_forks_carry_on_and_are_listed(box):
 async def test_code_gives_values_plots_and_errors_within_bounds(box):
     async with sandbox(box.client, image="glac/code") as it:
         plot = "import matplotlib.pyplot as plt; x = 6; plt.plot([x]); print('a' * 99999); x * 7"
-        text, image = (await it.call("run_code", code=plot)).content
+        text, image = (await it.call("run_code", code=plot, timeout_seconds=600)).content
         assert "bytes were cut here" in text.text and "\n42\n" in text.text
         assert len(text.text) < BOUND and base64.b64decode(image.data).startswith(b"\x89PNG")
         stopped = await it.run_code(code="while x: pass", timeout_seconds=1, fails=True)
         assert "KeyboardInterrupt" in stopped and stopped.endswith("its time ran out]")
+
+        async with anyio.create_task_group() as calls:
+            calls.start_soon(
+                lambda: it.run_code(code="open('/in', 'w')\nwhile x: pass", timeout_seconds=3600)
+            )
+            await it.run(command="until [ -e /in ]; do sleep 0.2; done", wait_seconds=600)
+            calls.cancel_scope.cancel()
+        assert await it.run_code(code="x") == "6"
 
 
 async def test_a_mistake_is_a_result_that_names_its_cause(box):

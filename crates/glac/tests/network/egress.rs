@@ -152,3 +152,23 @@ fn pip_installs_from_an_index_that_is_allowed() {
         --index-url http://one.test:8080 --trusted-host one.test greeting");
     assert_eq!(sandbox.sh("python3 -c 'import greeting'"), "installed");
 }
+
+#[test]
+fn what_an_image_runs_in_a_spare_has_no_way_out_and_its_sandbox_has() {
+    let world = World::shared();
+    let image = glac_testkit::TestImage::busybox().layer(|root| {
+        use std::os::unix::fs::PermissionsExt;
+        let program = root.join("etc/glac/warm");
+        std::fs::create_dir_all(root.join("etc/glac")).unwrap();
+        std::fs::write(&program, "#!/bin/sh\nnc -w 5 203.0.113.1 80; echo $? >>/tried\n").unwrap();
+        std::fs::set_permissions(program, PermissionsExt::from_mode(0o755)).unwrap();
+    });
+    image.import(&world.server, "warm");
+    let fields = json!({"name": "warm", "image": "warm", "limits": {"memory_bytes": 128 << 20}});
+    world.server.post("/v1/templates", fields).expect(201);
+    let pooled = || world.server.get("/v1/templates/warm").expect(200)["pooled"] == 2;
+    glac_testkit::eventually("its pool is full", pooled);
+    let sandbox = world.server.sandbox(json!({"template": "warm"}));
+    assert_eq!(sandbox.sh("cat /tried; nc 203.0.113.1 80"), "1\n1\n198.51.100.1");
+    assert_eq!(world.server.delete("/v1/templates/warm").status, 204);
+}

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Context;
+use glac_net::Policy;
 use glac_types::{CommandLine, CommandRequest, SandboxId, TemplateId};
 use glac_vmm::Priority;
 
@@ -19,7 +20,7 @@ use crate::instance::keep_disk;
 use crate::layout::ids_in;
 use crate::stored;
 use crate::templates::{Recipe, Templates};
-use crate::warming::warm;
+use crate::warming::{TIME_IN_A_SPARE, has_warming, warm};
 
 const REHEARSAL_TIMEOUT_MS: u64 = 10_000;
 
@@ -52,16 +53,24 @@ impl Spare {
         stored::sync(&host.layout.spares()).await?;
         let template =
             Templates::open(host, &stock.template).await?.context("its template has gone")?;
-        let addresses = stock.recipe.place(host, id.as_str()).addresses();
+        let place = stock.recipe.place(host, id.as_str());
         let mut guest =
             host.copy(&id, &template.original, stock.recipe.limits, Priority::Background).await?;
         drop(template);
 
         let identity = stock.recipe.identity(id.as_str());
-        identity.clone().give(&mut guest, addresses).await?;
+        identity.clone().give(&mut guest, place.addresses()).await?;
         rehearse(&mut guest, &stock.image).await?;
-        warm(&mut guest, &stock.image.config).await?;
+        if has_warming(&mut guest).await? {
+            // If that fails, the spare is only as cold as any copy of its template.
+            warm(&mut guest, &stock.image.config, TIME_IN_A_SPARE).await?;
+        }
         guest.vm.pause().await?;
+        if stock.recipe.startup.is_none() {
+            // Now that it stands still it can have the usual rules, which saves most sandboxes a wait.
+            place.want(0, Policy::default());
+            place.enforce().await?;
+        }
         guest.spare_cpu = guest.vm.probe().cpu_time().unwrap_or_default();
         guest.vm.set_priority(Priority::Normal)?;
         keep_disk(host, &id, stock.image.clone()).await?;

@@ -21,7 +21,7 @@ use crate::images::RootImage;
 use crate::layout::Run;
 use crate::service::{Service, exit_of};
 use crate::stored;
-use crate::warming::warm;
+use crate::warming::{TIME_IN_A_TEMPLATE, has_warming, warm};
 
 const REPORTED_OUTPUT: usize = 256 << 10;
 const REPORT_EVERY: Duration = Duration::from_millis(500);
@@ -35,7 +35,7 @@ pub struct BuildReport {
     outcome: Option<Result<(), Failure>>,
 }
 
-/// A share in a build. When the last goes, one with a service is given up. A plain boot is not,
+/// A share in a build. When the last goes, one with a service or warming is given up. A plain boot is not,
 /// since it always ends and the next caller will want it.
 #[derive(Debug)]
 pub struct Build {
@@ -143,11 +143,15 @@ impl Builder {
         if recipe.startup.is_some() {
             recipe.identity(name).give(&mut guest, addresses).await?;
         }
-        let warmed = warm(&mut guest, &image.config).await?;
+        let warms = has_warming(&mut guest).await?;
+        if warms {
+            let warming = warm(&mut guest, &image.config, TIME_IN_A_TEMPLATE);
+            unless(&self.unwanted, warming).await?.map_or(Ok(()), Err)?;
+        }
         if let Some(service) = service {
             unless(&self.unwanted, self.start(service, &mut guest, &commands)).await?;
         }
-        if warmed || recipe.startup.is_some() {
+        if warms || recipe.startup.is_some() {
             guest.ask(Prepare {}, PATIENCE).await?;
         }
         let disk = host.disks.capture(name, name).await?;

@@ -103,10 +103,11 @@ impl Recipe {
         }
     }
 
-    /// The place of a guest with this id, until someone asks for other rules.
+    /// The place of a guest with this id, until someone asks for other rules. With no startup it may
+    /// serve sandboxes of any rules, so the image's own programs are given no way out.
     pub(crate) fn place(&self, host: &Shared, id: &str) -> Arc<Place> {
         let place = host.network.place(id);
-        place.want(0, self.startup.as_ref().map(|it| it.policy.clone()).unwrap_or_default());
+        place.want(0, self.startup.as_ref().map_or_else(Policy::sealed, |it| it.policy.clone()));
         place
     }
 

@@ -17,7 +17,6 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -99,10 +98,10 @@ def objection(name: str, resume: str | None) -> str | None:
 def kill_the_rest() -> None:
     """The CLIs' tools leave the process group, but cannot leave the command's cgroup."""
     cgroup = Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2]
-    for pid in map(int, Path(f"/sys/fs/cgroup{cgroup}/cgroup.procs").read_text().split()):
-        with suppress(ProcessLookupError, PermissionError):
-            if pid != os.getpid():
-                os.kill(pid, signal.SIGKILL)
+    pids = set(Path(f"/sys/fs/cgroup{cgroup}/cgroup.procs").read_text().split())
+    if others := pids - {str(os.getpid())}:
+        for prefix in [], ["sudo", "-n"]:
+            subprocess.run([*prefix, "kill", "-KILL", *others], stderr=subprocess.DEVNULL)
 
 
 def follow(agent: Agent, command: list[str]) -> int:

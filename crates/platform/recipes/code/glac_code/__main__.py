@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -16,6 +17,8 @@ from glac_code.server import serve  # noqa: E402
 
 path.parent.mkdir(mode=0o700, exist_ok=True)
 path.unlink(missing_ok=True)
+for left_behind in path.parent.glob("kernel-*"):
+    shutil.rmtree(left_behind)
 listener = socket.socket(socket.AF_UNIX)
 listener.bind(str(path))
 listener.listen(socket.SOMAXCONN)

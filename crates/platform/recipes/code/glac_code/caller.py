@@ -11,6 +11,7 @@ from typing import Any
 
 # The host keeps 16 MiB of a command's output, and must lose none of an answer.
 MAX_OUTPUT_BYTES = 12 << 20
+MAX_RESULTS = 10_000
 MAX_ERROR_CHARS = 64 << 10
 
 
@@ -21,11 +22,14 @@ class Caller:
         variables = os.fsdecode((process / "environ").read_bytes()).split("\0")
         self.env = dict(variable.split("=", 1) for variable in variables if "=" in variable)
         self.cwd = os.readlink(process / "cwd")
-        self.truncated = False
+        self.truncated, self._results = False, 0
         self._reader, self._writer, self._room = reader, writer, MAX_OUTPUT_BYTES
 
+    def has_gone(self) -> bool:
+        return self._reader.at_eof()
+
     async def gone(self) -> None:
-        """Returns if the command is killed."""
+        """Returns once the command has been killed."""
         with suppress(ConnectionError):
             await self._reader.read()
 
@@ -34,6 +38,8 @@ class Caller:
 
     def show(self, kind: str, value: Any) -> None:
         """Sends a piece of the code's output, or as much of it as there is room for."""
+        self._results += kind == "result"
+        self.truncated |= self._results > MAX_RESULTS
         if self.truncated:
             return
         line = _encode({kind: value})

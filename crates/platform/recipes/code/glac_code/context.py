@@ -1,6 +1,8 @@
 """A set of variables: one kernel at a time, which runs one piece of code at a time."""
 
 import asyncio
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from glac_code.caller import Caller, error_of
@@ -17,6 +19,8 @@ class Context:
         self._kernel: KernelProcess | None = None
         self._interrupted = asyncio.Event()
         self._closed = False
+        # There while it has variables whose loss has not been told. A file outlives this server.
+        self._used = Path(f"{name}.used")
 
     def describe(self) -> dict[str, Any]:
         count = self._kernel.execution_count if self._kernel else 0
@@ -27,6 +31,7 @@ class Context:
 
     async def close(self) -> None:
         self._closed = True
+        self._used.unlink(missing_ok=True)
         if self._kernel:
             await self._kernel.kill("its context was deleted")
 
@@ -46,15 +51,19 @@ class Context:
     ) -> dict[str, Any]:
         cell, timed_out, restarted = Cell(code, caller, chdir), False, False
         async with self._turn:
-            if self._kernel and self._kernel.ended.done():
-                self._kernel, restarted = None, True
             if self._closed:
                 cell.error = error_of("KernelDied", "its context was deleted")
-            else:
-                kernel = self._kernel = self._kernel or KernelProcess(caller)
+            elif not caller.has_gone():
+                if self._kernel is None or self._kernel.ended.done():
+                    self._kernel, restarted = KernelProcess(caller), self._used.exists()
+                kernel = self._kernel
+                # A full disk must not keep code from running, since that may be what clears it.
+                with suppress(OSError):
+                    self._used.touch()
                 timed_out = await self._attend(kernel, cell, caller, timeout_ms)
                 if kernel.ended.done():
                     self._kernel, restarted = None, True
+                    self._used.unlink(missing_ok=True)
                     lost = f"the kernel and its variables are gone: {kernel.ended.result()}"
                     cell.error = error_of("KernelDied", lost)
         return {
@@ -70,16 +79,25 @@ class Context:
     ) -> bool:
         """Sees a cell to its end or its kernel's, and tells whether its time ran out."""
         self._interrupted.clear()
-        await kernel.begin(cell)
         ends = (cell.done, kernel.ended)
         stops = [asyncio.create_task(stop) for stop in (self._interrupted.wait(), caller.gone())]
-        seconds = None if timeout_ms is None else timeout_ms / 1000
-        happened = await any_of(*ends, *stops, seconds=seconds)
+        await any_of(kernel.ready, kernel.ended, *stops)
+        is_sent, in_time = kernel.ready.done() and not kernel.ended.done(), True
+        if is_sent:
+            kernel.send(cell)
+            in_time = await any_of(*ends, *stops, seconds=timeout_ms and timeout_ms / 1000)
         for stop in stops:
             stop.cancel()
         await asyncio.wait(stops)
+
+        # An idle kernel ignores an interrupt, so that waits for the cell to begin.
+        if is_sent:
+            await any_of(cell.begun, *ends, seconds=GRACE_SECONDS)
         if not (cell.done.done() or kernel.ended.done()):
-            kernel.interrupt(cell)
-            if not await any_of(*ends, seconds=GRACE_SECONDS):
-                await kernel.kill(f"the code went on for {GRACE_SECONDS} s after its interrupt")
-        return not happened
+            # The kernel has nothing to say of one that comes just before or after the code.
+            cell.error = error_of("KeyboardInterrupt", "")
+            if is_sent:
+                kernel.interrupt()
+                if not await any_of(*ends, seconds=GRACE_SECONDS):
+                    await kernel.kill(f"the code went on for {GRACE_SECONDS} s after its interrupt")
+        return not in_time

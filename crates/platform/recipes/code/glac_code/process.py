@@ -8,12 +8,16 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from jupyter_client.asynchronous.client import AsyncKernelClient
 
 from glac_code.caller import Caller, error_of
+
+# The host takes no more of one result.
+MAX_FORMS = 32
 
 # Without the first words, a kernel would outlive a server that is killed.
 LAUNCH = ["/usr/bin/setpriv", "--pdeathsig=KILL", sys.executable, "-P", "-m", "glac_code.kernel"]
@@ -43,11 +47,13 @@ class Cell:
             case "stream" if self.caller:
                 self.caller.show(content["name"], content["text"])
             case "execute_result" | "display_data" | "update_display_data" if self.caller:
-                if data := content["data"]:
+                if data := dict(islice(content["data"].items(), MAX_FORMS)):
                     self.caller.show("result", {"main": kind == "execute_result", "data": data})
             case "error":
                 lines = (line.rstrip("\n") for line in content["traceback"])
                 self.error = error_of(content["ename"], content["evalue"], "\n".join(lines))
+            case "glac_failed" if not self.error:
+                self.error = error_of(content["ename"], content["evalue"])
             case "status" if content["execution_state"] == "idle":
                 self.done.set_result(None)
 
@@ -57,7 +63,7 @@ class KernelProcess:
         self.execution_count = 0
         self._env, self._cause = caller.env, ""
         self._cells: dict[str, Cell] = {}
-        self._folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
+        self._folder = Path(tempfile.mkdtemp(prefix="kernel-", dir=Path.cwd()))
         connection = str(self._folder / "connection.json")
         self._client = AsyncKernelClient(
             transport="ipc", ip=str(self._folder / "ipc"), connection_file=connection
@@ -74,15 +80,11 @@ class KernelProcess:
                 stderr=log,
                 start_new_session=True,
             )
-        self._ready: asyncio.Future[None] = asyncio.Future()
+        self.ready: asyncio.Future[None] = asyncio.Future()
         self.ended = asyncio.create_task(self._live())
         """Gives the cause."""
 
-    async def begin(self, cell: Cell) -> None:
-        """Returns when the cell can be interrupted, or is over."""
-        await any_of(self._ready, self.ended)
-        if self.ended.done():
-            return
+    def send(self, cell: Cell) -> None:
         # Only what has changed, so that the code's own changes to its variables last.
         env = cell.caller.env if cell.caller else self._env
         changes = {name: env.get(name) for name, _ in env.items() ^ self._env.items()}
@@ -99,12 +101,8 @@ class KernelProcess:
         message = self._client.session.msg("execute_request", content, metadata=metadata)
         self._cells = {message["msg_id"]: cell}
         self._client.shell_channel.send(message)
-        await any_of(cell.begun, cell.done, self.ended)
-        self.execution_count = cell.execution_count or self.execution_count
 
-    def interrupt(self, cell: Cell) -> None:
-        # The kernel may be between the steps that lead to the code, where it would lose the cell.
-        cell.error = error_of("KeyboardInterrupt", "")
+    def interrupt(self) -> None:
         self._signal(signal.SIGINT)
 
     async def kill(self, cause: str) -> None:
@@ -134,7 +132,7 @@ class KernelProcess:
         return cause
 
     def _explain(self, status: int) -> str:
-        if not self._ready.done():
+        if not self.ready.done():
             return "it did not start: " + (self._folder / "log").read_text(errors="replace")[-2000:]
         if status == -signal.SIGKILL:
             return "it was killed, most likely for lack of memory"
@@ -143,7 +141,7 @@ class KernelProcess:
     async def _listen(self) -> None:
         self._client.start_channels(stdin=False, hb=False, control=False)
         await self._client.wait_for_ready()
-        self._ready.set_result(None)
+        self.ready.set_result(None)
         await asyncio.gather(self._pass_output_on(), self._discard_replies())
 
     async def _pass_output_on(self) -> None:
@@ -153,6 +151,7 @@ class KernelProcess:
             cell = self._cells.get(message["parent_header"].get("msg_id"))
             if cell and not cell.done.done():
                 cell.take(message["msg_type"], message["content"])
+                self.execution_count = cell.execution_count or self.execution_count
             # A flood must not keep the timeout from being seen.
             await asyncio.sleep(0)
 

@@ -64,7 +64,6 @@ export function CreatePage() {
           <TextField
             name="name"
             label="Name"
-            placeholder="web"
             hint="Of a-z, 0-9 and -. It works wherever the id does."
             autofocus
           />

@@ -32,7 +32,6 @@ const COLUMNS: Column<SandboxInfo>[] = [
   {
     name: "Why",
     needs: "medium",
-    width: "25%",
     cell: (info) => (
       <span class={info.status === "sleeping" ? "faint wrap" : "soft wrap"}>
         <Why info={info} />

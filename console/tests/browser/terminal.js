@@ -101,7 +101,7 @@ inBrowser(
     const box = await ui.sandbox();
     const terminal = terminalOf(ui);
     // It asks for the cursor's place and for news of the focus, and then prints the next line typed.
-    const program = String.raw`printf '\033[6n\033[?1004hready\n'; read -r line; echo "got $line."`;
+    const program = String.raw`printf '\033[6n\033[?1004hready\n'; read -r line; echo "$line" | cat -v | sed s/^/got:/`;
     const command = await box.exec(program, { tty: { cols: 80, rows: 24 } });
     await eventually("it has asked", async () => (await command.refresh()).output_bytes >= 19);
     await box.sleep();
@@ -112,6 +112,6 @@ inBrowser(
     await ui.page.getByRole("heading", { name: box.info.name }).click();
     await terminal.status("Asleep");
     await terminal.enter("only this");
-    await terminal.shows("got only this.");
+    await terminal.shows("got:only this");
   },
 );

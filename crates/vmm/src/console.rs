@@ -2,12 +2,17 @@
 
 use std::collections::VecDeque;
 
-const KEPT_LINES: usize = 40;
+const KEPT_LINES: usize = 3;
+const KEPT_FAULT_LINES: usize = 4;
 const LONGEST_LINE: usize = 300;
+
+/// How the lines begin that name a fault of the kernel's. Pages of registers come after them.
+const FAULTS: [&str; 5] = ["BUG: ", "kernel BUG ", "Oops: ", "RIP: 0010:", "Kernel panic"];
 
 #[derive(Debug, Default)]
 pub struct Console {
     lines: VecDeque<String>,
+    fault: Vec<String>,
     partial: Vec<u8>,
 }
 
@@ -21,6 +26,10 @@ impl Console {
                 let line = without_timestamp(&line).to_owned();
                 halted |= is_halt(&line);
                 self.partial.clear();
+                let is_fault = FAULTS.iter().any(|start| line.starts_with(start));
+                if is_fault && self.fault.len() < KEPT_FAULT_LINES && !self.fault.contains(&line) {
+                    self.fault.push(line.clone());
+                }
                 self.lines.push_back(line);
                 if self.lines.len() > KEPT_LINES {
                     self.lines.pop_front();
@@ -32,12 +41,9 @@ impl Console {
         halted
     }
 
-    /// The lines that best explain a stop: a panic's own, else the last few.
+    /// The lines that best explain a stop: a fault's own, else the last few.
     pub fn last_words(&self) -> Vec<String> {
-        match self.lines.iter().find(|line| line.starts_with("Kernel panic")) {
-            Some(panic) => vec![panic.clone()],
-            None => self.lines.iter().skip(self.lines.len().saturating_sub(3)).cloned().collect(),
-        }
+        if self.fault.is_empty() { self.lines.clone().into() } else { self.fault.clone() }
     }
 }
 
@@ -69,6 +75,15 @@ mod tests {
     #[test]
     fn a_line_that_only_mentions_a_halt_is_not_one() {
         assert!(!Console::default().push(b"[ 1.0] Killed process 7 (reboot: System halted)\n"));
+    }
+
+    #[test]
+    fn a_fault_is_told_by_its_cause_and_not_by_its_registers() {
+        let mut console = Console::default();
+        let place = "RIP: 0010:f+0x1/0x2";
+        let registers = "CR2: 0000000000000000\n".repeat(100);
+        console.push(format!("[ 1.0] BUG: a fault\n{place}\n{registers}{place}\n").as_bytes());
+        assert_eq!(console.last_words(), ["BUG: a fault", place]);
     }
 
     #[test]

@@ -18,3 +18,12 @@ export function keep(shelf: Shelf, key: string, value: string | undefined): void
     // It lasts until the page is left.
   }
 }
+
+/** A tab that this one opens gets a copy of its key, which signing out here would not reach. */
+export function forgetIn(tab: Window): void {
+  try {
+    tab.sessionStorage.clear();
+  } catch {
+    // Then nothing was kept to be copied.
+  }
+}

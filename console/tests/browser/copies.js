@@ -12,7 +12,10 @@ async function createFrom(ui, origin) {
     .waitFor({ state: "attached" });
   await ui.press("Create sandbox");
   await ui.page.getByRole("heading", { name }).waitFor();
-  return (await glac.sandboxes.get(name)).info;
+  // Its origin is deleted next.
+  const copy = await glac.sandboxes.get(name);
+  await copy.wait();
+  return copy.info;
 }
 
 inBrowser(
@@ -48,6 +51,8 @@ inBrowser("a template is listed with its log, starts a sandbox, and is deleted",
   await ui.open("templates");
   await ui.see("No templates yet");
   const { id, name } = await glac.templates.create({ name: unique("template") });
+  // Its boot may queue behind others for longer than a page is waited for.
+  await glac.templates.wait(id);
   await ui.see("Ready", ui.row(name));
   await ui.press("Log");
   await ui.see("==> Ready", ui.page.getByRole("dialog"));

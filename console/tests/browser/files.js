@@ -26,7 +26,8 @@ inBrowser(
     await ui.follow("a b&c");
     await ui.see("This folder is empty");
 
-    const [name, buffer] = ["日本語 a+b%20#.bin", randomBytes(300_000)];
+    // Random bytes could begin with UTF-16's mark, and pass for text.
+    const [name, buffer] = ["日本語 a+b%20#.bin", randomBytes(300_000).fill(0, 0, 1)];
     const upload = (buffer) =>
       ui.page.locator("input[type=file]").setInputFiles({ name, buffer, mimeType: "text/plain" });
     await upload(Buffer.from("old"));

@@ -35,6 +35,9 @@ inBrowser(
     ]);
     await ui.see("From the guest", tab);
     assert.equal(await tab.evaluate(() => window.opener), null);
+    await tab.goto("/console/icon.svg");
+    const hasKey = (page) => page.evaluate(() => "glac.key" in sessionStorage);
+    assert.deepEqual([await hasKey(tab), await hasKey(ui.page)], [false, true]);
     await tab.close();
 
     await ui.press("Make public", row);

@@ -8,7 +8,12 @@ export function uiOf(page) {
       await page.keyboard.press("Enter");
     },
     see: (text, within = page) => within.getByText(text).first().waitFor(),
-    press: (name, within = page) => within.getByRole("button", { name, exact: true }).click(),
+    /** A button ignores clicks until its last call is answered, which an event can overtake. */
+    press: (name, within = page) =>
+      within
+        .getByRole("button", { name, exact: true })
+        .and(page.locator(":not([aria-busy=true])"))
+        .click(),
     follow: (name, within = page) =>
       within.getByRole("link", { name, exact: true }).first().click(),
     tab: (name) => ui.follow(name, page.getByRole("navigation", { name: "Sandbox", exact: true })),

@@ -2,6 +2,7 @@ import { useState } from "preact/hooks";
 import { FieldError, integer } from "../../logic/values.ts";
 import { useLoad } from "../../state/load.ts";
 import { useSession } from "../../state/session.ts";
+import { forgetIn } from "../../state/storage.ts";
 import { Button } from "../../ui/button.tsx";
 import { copy } from "../../ui/copy.tsx";
 import { ask } from "../../ui/dialog.tsx";
@@ -45,6 +46,7 @@ export function LinksTab({ sandbox, info }: TabProps) {
     const tab = window.open();
     if (!tab) throw new Error("the browser blocked the new tab; allow pop-ups, or copy the link");
     tab.opener = null;
+    forgetIn(tab);
     try {
       tab.location.replace(await urlOf(port));
     } catch (error) {

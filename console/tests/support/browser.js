@@ -23,7 +23,9 @@ export function launch() {
   const candidates = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
   const executablePath = candidates.find((path) => existsSync(path));
   assert.ok(executablePath, "`chromium` is not on PATH; install Debian's package of that name");
-  return chromium.launch({ executablePath, args: FLAGS });
+  // Links lead to the server's own address, which need not be that of `localhost`.
+  const links = `--host-resolver-rules=MAP *.localhost ${new URL(process.env.GLAC_API_URL).hostname}`;
+  return chromium.launch({ executablePath, args: [...FLAGS, links] });
 }
 
 /** A tab with storage of its own, and the list of what has gone wrong in it. */

@@ -24,7 +24,8 @@ fn model() -> &'static str {
     static SERVING: OnceLock<Daemon> = OnceLock::new();
     let line =
         format!("python3 {}/tests/clients/model.py 203.0.113.1 8099", env!("CARGO_MANIFEST_DIR"));
-    SERVING.get_or_init(|| world().outside.namespace.run(|| Daemon::start(&line)));
+    let world = world();
+    SERVING.get_or_init(|| world.outside.namespace.run(|| Daemon::start(&line)));
     eventually("the model listens", || std::net::TcpStream::connect("203.0.113.1:8099").is_ok());
     MODEL
 }

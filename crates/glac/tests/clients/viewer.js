@@ -15,7 +15,7 @@ page.setDefaultTimeout(180_000);
 await page.goto(url);
 await page.waitForFunction(() => {
   const screen = document.querySelector("#noVNC_container canvas");
-  const [red, green, blue] = screen?.getContext("2d").getImageData(640, 400, 1, 1).data ?? [];
+  const [red, green, blue] = screen?.getContext("2d").getImageData(900, 600, 1, 1).data ?? [];
   return screen?.width === 1280 && red > 200 && green < 50 && blue > 200;
 });
 await page.click("#noVNC_container canvas");

@@ -60,5 +60,5 @@ def test_the_viewers_link_opens_a_page(desktop, sbx):
     _, host, path, query, _ = urlsplit(desktop.viewer_url())
     url = f"{os.environ['GLAC_API_URL']}{path}?{query}"
     page = httpx.get(url, headers={"Host": host}, trust_env=False, timeout=None)
-    assert (page.status_code, "<html" in page.text.lower()) == (200, True)
+    assert (page.status_code, "vnc.html" in page.text) == (200, True)
     assert 6080 in sbx.refresh().awake_ports

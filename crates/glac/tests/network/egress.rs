@@ -167,7 +167,7 @@ fn what_an_image_runs_in_a_spare_has_no_way_out_and_its_sandbox_has() {
     let fields = json!({"name": "warm", "image": "warm", "limits": {"memory_bytes": 128 << 20}});
     world.server.post("/v1/templates", fields).expect(201);
     let pooled = || world.server.get("/v1/templates/warm").expect(200)["pooled"] == 2;
-    glac_testkit::eventually("its pool is full", pooled);
+    eventually("its pool is full", pooled);
     let sandbox = world.server.sandbox(json!({"template": "warm"}));
     assert_eq!(sandbox.sh("cat /tried; nc 203.0.113.1 80"), "1\n1\n198.51.100.1");
     assert_eq!(world.server.delete("/v1/templates/warm").status, 204);

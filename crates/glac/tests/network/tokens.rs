@@ -12,7 +12,7 @@ fn scope_of(path: &str) -> Option<&'static str> {
     let rest = path.strip_prefix("/v1/sandboxes/{id}/")?;
     match rest.split('/').next()? {
         "exec" if rest.ends_with("/tty") => Some("tty"),
-        "exec" | "run" => Some("exec"),
+        "exec" | "run" | "code" | "contexts" => Some("exec"),
         "files" => Some("files"),
         "ports" => Some("ports"),
         _ => None,

@@ -75,7 +75,7 @@ fn every_failure_has_the_same_form() {
 
     let no_command = format!("/v1/sandboxes/{}/exec/exe-00000000000000000000", sandbox.id);
     for path in
-        ["/", "/v1/x", "/v1/sandboxes/x", "/v1/sandboxes/%FF", "/v1/sandboxes/%00", &no_command]
+        ["/x", "/v1/x", "/v1/sandboxes/x", "/v1/sandboxes/%FF", "/v1/sandboxes/%00", &no_command]
     {
         server.get(path).expect_error(404, "not_found");
     }

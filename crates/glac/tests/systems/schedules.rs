@@ -48,13 +48,23 @@ fn an_idle_machine_with_cron_sleeps_for_good_and_a_timer_unit_wakes_a_saved_one(
     machine.patch(json!({"sleep_after_seconds": null})).expect(200);
     let log = machine.exec(json!({"command": ": >>/log; exec tail -f /log"}));
     let wait = 20 + 5 * u64::from(slowness());
-    let earliest = machine.sh("systemctl stop cron; date +%s").parse::<u64>().unwrap() + wait;
+    let now = || machine.sh("date +%s").parse::<u64>().unwrap();
+    machine.sh("systemctl stop cron");
+    let mut earliest = now() + wait;
     add_timer(&machine, "soon", &format!("OnActiveSec={wait}"));
-    // The journal has a timer of its own, for 5 seconds after its last entry.
-    machine.sh("journalctl --sync");
-    machine.sleep("saved");
-    assert!(alarm(&machine).unwrap().as_u64().unwrap() >= earliest - 1);
-    eventually("the unit runs", || log.lines(0, false).next().is_some());
+    // The journal, for one, has a timer for 5 seconds after its last entry. Those must not be what
+    // wakes it.
+    eventually("it is asleep until the unit's time", || {
+        if now() + wait / 2 > earliest {
+            earliest = now() + wait;
+            machine.sh("systemctl restart soon.timer");
+        }
+        machine.sh("journalctl --sync");
+        machine.sleep("saved");
+        alarm(&machine).and_then(|at| at.as_u64()).is_some_and(|at| at >= earliest - 1)
+    });
+    let before = log.get()["output_bytes"].clone();
+    eventually("the unit runs", || log.get()["output_bytes"] != before);
 }
 
 #[test]

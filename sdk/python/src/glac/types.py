@@ -98,7 +98,7 @@ class CodeResult(Model):
     timed_out: bool
     """Whether it was interrupted at `timeout_ms`."""
     truncated: bool
-    """Whether the end of the output is missing. The first 12 MiB are kept."""
+    """Whether the end of the output is missing. The first 12 MiB or 10,000 results are kept."""
     results: list[RichResult]
     stderr: str
     stdout: str

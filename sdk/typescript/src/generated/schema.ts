@@ -88,7 +88,7 @@ export interface CodeEnd {
   restarted: boolean;
   /** Whether it was interrupted at `timeout_ms`. */
   timed_out: boolean;
-  /** Whether the end of the output is missing. The first 12 MiB are kept. */
+  /** Whether the end of the output is missing. The first 12 MiB or 10,000 results are kept. */
   truncated: boolean;
 }
 
@@ -146,7 +146,7 @@ export type CodeResult = {
   restarted: boolean;
   /** Whether it was interrupted at `timeout_ms`. */
   timed_out: boolean;
-  /** Whether the end of the output is missing. The first 12 MiB are kept. */
+  /** Whether the end of the output is missing. The first 12 MiB or 10,000 results are kept. */
   truncated: boolean;
 } & {
   results: RichResult[];

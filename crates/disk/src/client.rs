@@ -1,5 +1,6 @@
 //! [`Disks`]: finds, starts, upgrades and calls the disk server of a folder.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -9,10 +10,12 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::control::{FileId, Hello, Launcher, Request, VERSION};
+use crate::capture::Capture;
+use crate::control::{FileId, Hello, Launcher, Request, SOCKET, VERSION};
 use crate::error::{Context, Error, Result};
 use crate::link::{Link, Supervisor};
-use crate::store::{Listing, Store};
+use crate::location::Location;
+use crate::store::{Contents, Listing, Replication, Standing, Store};
 use crate::waits::Listeners;
 use crate::{fuse, log, server};
 
@@ -36,31 +39,6 @@ struct Shared {
     waits: Listeners,
     /// The server last reached, until [`Disks::lost`] has reported its end.
     current: watch::Sender<Option<Arc<Supervisor>>>,
-}
-
-/// A capture that is ready to be taken. Dropping it gives it up.
-#[derive(Debug)]
-pub struct Capture(Link);
-
-/// A capture whose content is settled, but not yet stored. Dropping it gives it up.
-#[derive(Debug)]
-pub struct TakenCapture(Link);
-
-impl Capture {
-    /// Settles the content, in next to no time. Later writes do not reach it.
-    pub async fn take(mut self) -> Result<TakenCapture, Error> {
-        self.0.step(None).await?;
-        Ok(TakenCapture(self.0))
-    }
-}
-
-impl TakenCapture {
-    /// Atomic and durable. It costs what changed since the disk was made, or last captured at rest,
-    /// and the disk stays in use meanwhile.
-    pub async fn store(mut self) -> Result<(), Error> {
-        self.0.step(None).await?;
-        self.0.last_step().await
-    }
 }
 
 impl Disks {
@@ -93,6 +71,23 @@ impl Disks {
         self.call(Request::Create { disk: disk.into(), snapshot: from_snapshot.into() }).await
     }
 
+    /// Makes a disk of what a file holds, in place of any of that name. Durable.
+    pub async fn create_from_file(&self, disk: &str, file: &Path) -> Result<(), Error> {
+        let file = fs_err::canonicalize(file)?.into();
+        self.call(Request::CreateFromFile { disk: disk.into(), file }).await
+    }
+
+    /// The same with what a disk holds at this instant. The copy is not replicated.
+    pub async fn copy(&self, from: &str, to: &str) -> Result<(), Error> {
+        self.call(Request::Copy { from: from.into(), to: to.into() }).await
+    }
+
+    /// Tells one mount from any other, and so shows whether the server has died since.
+    pub fn incarnation(&self) -> std::io::Result<String> {
+        let socket = fs_err::metadata(self.0.dir.join(SOCKET))?;
+        Ok(format!("{}.{:09}", socket.mtime(), socket.mtime_nsec()))
+    }
+
     /// The file that shows `disk`. Only the server's user can reach it by this path. Anyone can use
     /// a descriptor or a mount of it.
     pub fn path(&self, disk: &str) -> PathBuf {
@@ -101,12 +96,17 @@ impl Disks {
 
     /// The space that the disk takes on top of the snapshot that it was made from.
     pub fn own_bytes(&self, disk: &str) -> u64 {
-        Store::own_bytes(&self.0.dir, disk).unwrap_or_default()
+        Store::usage(&self.0.dir, disk).map_or(0, |usage| usage.own)
     }
 
     /// Changes again and again while a write to the disk is waiting for room on the host.
     pub fn waits(&self, disk: &str) -> watch::Receiver<()> {
         self.0.waits.add(disk)
+    }
+
+    /// Has the waits of `disk` count as those of `other`.
+    pub fn join_waits(&self, disk: &str, other: &str) {
+        self.0.waits.join(disk, other);
     }
 
     /// Enlarges the disk, in use or not, unless it is that large. Gives the size that it then has.
@@ -161,6 +161,56 @@ impl Disks {
         self.call(Request::Collect).await
     }
 
+    /// Ties the folder to an object store for good, or makes sure that it has none. A store belongs
+    /// to the first `owner` that uses it. It has to answer only if it is at a new address.
+    pub async fn tie(&self, location: Option<Location>, owner: &str) -> Result<(), Error> {
+        self.call(Request::Tie { location, owner: owner.into() }).await
+    }
+
+    /// From now on the disk is copied to the object store like this, whenever there is one.
+    pub async fn replicate(&self, disk: &str, replication: Replication) -> Result<(), Error> {
+        self.call(Request::Replicate { disk: disk.into(), replication }).await
+    }
+
+    /// Makes one attempt, now, to bring the object store up to date with a disk or a head.
+    pub async fn catch_up(&self, name: &str) -> Result<(), Error> {
+        self.call(Request::CatchUp { name: name.into() }).await
+    }
+
+    /// Of a disk or a head.
+    pub async fn standing(&self, name: &str) -> Result<Standing, Error> {
+        self.call(Request::Standing { name: name.into() }).await
+    }
+
+    /// Like [`Self::capture`], for a head. Once it is stored here it is sent to the object store.
+    pub async fn checkpoint(&self, head: &str, contents: Contents) -> Result<Capture, Error> {
+        let mut link = self.connect().await?;
+        link.step(Some(&Request::Checkpoint { head: head.into(), contents })).await?;
+        Ok(Capture(link))
+    }
+
+    /// Replaces a head with one of files alone, and fails any checkpoint of it that is under way. No
+    /// later change to a disk reaches the object store before this does.
+    pub async fn supersede(&self, head: &str, folder: &Path) -> Result<(), Error> {
+        self.call(Request::Supersede { head: head.into(), folder: folder.into() }).await
+    }
+
+    /// Writes a head's files into `folder`, and puts its disks back as they were. Says whether there
+    /// is such a head.
+    pub async fn recall(&self, head: &str, folder: &Path) -> Result<bool, Error> {
+        self.call(Request::Recall { head: head.into(), folder: folder.into() }).await
+    }
+
+    /// Makes a disk from its head, unless it is here. Says whether it is here now.
+    pub async fn recall_disk(&self, disk: &str) -> Result<bool, Error> {
+        self.call(Request::RecallDisk { disk: disk.into() }).await
+    }
+
+    /// Removes a head: here at once, and from the object store as soon as that can be done.
+    pub async fn forget(&self, head: &str) -> Result<(), Error> {
+        self.call(Request::Forget { head: head.into() }).await
+    }
+
     /// Resolves when the mount that is current at the call has died, which cuts every open disk.
     ///
     /// It never starts a server. Once a loss has been reported, the next call waits for the loss of
@@ -211,7 +261,11 @@ impl Disks {
         let program = fs_err::canonicalize(&self.0.launcher.program)?;
         if running.version <= VERSION && running.executable != FileId::of(&program)? {
             let launcher = Launcher { program, args: self.0.launcher.args.clone() };
-            self.call::<()>(Request::Upgrade(launcher)).await?;
+            match self.call::<()>(Request::Upgrade(launcher)).await {
+                // The old binary will do until the next start.
+                Err(error) if error.is_unavailable() => {}
+                upgraded => upgraded?,
+            }
             running = self.call(Request::Hello).await?;
         }
         if running.version != VERSION {

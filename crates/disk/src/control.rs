@@ -4,8 +4,8 @@
 //! answers with a JSON `Result<_, Error>` and closes. Every request may be sent twice, so a client
 //! whose connection breaks simply asks again.
 //!
-//! A capture is the exception, since it has to meet the pause of a guest. Before each of its three
-//! steps the server sends [`CUE`] and waits for one in return, and it gives up if the client goes.
+//! A capture or a checkpoint is the exception, since it has to meet the pause of a guest. Before
+//! each of its three steps the server sends [`CUE`] and waits for one in return, and it gives up if the client goes.
 //!
 //! `hello`, `upgrade` and `shutdown` are served whatever the version and must keep their shape:
 //! they are how two different binaries come to agree.
@@ -18,7 +18,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) const VERSION: u32 = 1;
+use crate::location::Location;
+use crate::store::{Contents, Replication};
+
+pub(crate) const VERSION: u32 = 2;
 pub(crate) const CUE: u8 = b'\n';
 pub(crate) const SOCKET: &str = "control.sock";
 
@@ -59,6 +62,17 @@ pub(crate) enum Request {
     HasSnapshot { snapshot: String },
     List,
     Collect,
+    CreateFromFile { disk: String, file: OsString },
+    Copy { from: String, to: String },
+    Tie { location: Option<Location>, owner: String },
+    Replicate { disk: String, replication: Replication },
+    CatchUp { name: String },
+    Standing { name: String },
+    Checkpoint { head: String, contents: Contents },
+    Supersede { head: String, folder: OsString },
+    Recall { head: String, folder: OsString },
+    RecallDisk { disk: String },
+    Forget { head: String },
 }
 
 /// The answer to [`Request::Hello`].

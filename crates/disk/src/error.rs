@@ -4,6 +4,8 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
+use crate::store::Digest;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed.
@@ -19,6 +21,12 @@ pub struct Error {
 enum Kind {
     DiskFull,
     NotFound,
+    Unavailable,
+    Overtaken,
+    /// An object is not in the object store, where it should be.
+    Lost,
+    /// This object has to be fetched first.
+    Elsewhere(Digest),
     #[serde(other)]
     Other,
 }
@@ -32,6 +40,45 @@ impl Error {
     /// The disk or snapshot that the call names does not exist.
     pub fn is_not_found(&self) -> bool {
         self.kind == Kind::NotFound
+    }
+
+    /// The object store could not be used. The same call can work once it is back.
+    pub fn is_unavailable(&self) -> bool {
+        self.kind == Kind::Unavailable
+    }
+
+    /// A later head has been published under the same name.
+    pub fn is_overtaken(&self) -> bool {
+        self.kind == Kind::Overtaken
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        self.kind == Kind::Lost
+    }
+
+    /// The object for want of which the call failed.
+    pub(crate) fn wanted(&self) -> Option<Digest> {
+        if let Kind::Elsewhere(digest) = self.kind { Some(digest) } else { None }
+    }
+
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self { kind: Kind::Unavailable, message: message.into() }
+    }
+
+    pub(crate) fn overtaken(name: &str) -> Self {
+        Self { kind: Kind::Overtaken, message: format!("{name} has been replaced meanwhile") }
+    }
+
+    pub(crate) fn lost(message: String) -> Self {
+        Self { kind: Kind::Lost, message }
+    }
+
+    pub(crate) fn elsewhere(digest: Digest) -> Self {
+        Self { kind: Kind::Elsewhere(digest), message: format!("{digest} is not on this host") }
+    }
+
+    pub(crate) fn unreadable(what: impl fmt::Display) -> Self {
+        Self::other(format!("{what} is corrupt, or from a newer Glac"))
     }
 
     pub(crate) fn other(message: impl Into<String>) -> Self {

@@ -19,19 +19,46 @@
 //! | The worker, on Linux 6.9 or later | A short wait |
 //! | The supervisor, or the worker on an older kernel | Its disk is cut ([`Disks::lost`]), and keeps every completed write |
 //! | The host | Its disk keeps every flushed write |
+//!
+//! With an object store, the server also copies *replicated* disks and *checkpoints* there, each
+//! under a *head*. A host that has only the head reads the rest on demand. While the store is down,
+//! a guest waits if it needs it, and nothing fails.
 
+mod bucket;
+mod capture;
 mod client;
 mod control;
 mod error;
 mod fuse;
 mod link;
+mod location;
 mod log;
 mod server;
 mod store;
 mod waits;
 
-pub use client::{Capture, Disks, TakenCapture};
+pub use capture::{Capture, TakenCapture};
+pub use client::Disks;
 pub use control::Launcher;
 pub use error::Error;
+pub use location::Location;
 pub use server::server_main;
-pub use store::Listing;
+pub use store::{Contents, Listing, NOTE, Replication, Standing};
+
+/// Fetches all that a folder has in its object store alone, so that a copy of the folder is whole.
+/// Its server must not be running.
+pub fn gather(dir: &std::path::Path) -> Result<(), Error> {
+    if !dir.join(location::FILE).exists() {
+        return Ok(());
+    }
+    let _alone =
+        server::try_lock(dir)?.ok_or_else(|| Error::other("the disk server is running"))?;
+    store::Store::open(dir, store::Epoch::current(dir)?)?.gather()
+}
+
+/// Property tests run the same cases every time and write no files.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

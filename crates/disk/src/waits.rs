@@ -73,6 +73,12 @@ impl Listeners {
         self.by_disk.lock().entry(disk.into()).or_default().subscribe()
     }
 
+    pub fn join(&self, disk: &str, other: &str) {
+        let mut by_disk = self.by_disk.lock();
+        let listeners = by_disk.entry(other.into()).or_default().clone();
+        by_disk.insert(disk.into(), listeners);
+    }
+
     pub fn forget(&self, disk: &str) {
         self.by_disk.lock().remove(disk);
     }

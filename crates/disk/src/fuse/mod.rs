@@ -6,8 +6,10 @@
 
 mod device;
 mod operations;
+mod outage;
 mod pool;
 mod wire;
 
 pub(crate) use device::{Device, MOUNT_POINT, unmount};
+pub(crate) use outage::Stranded;
 pub(crate) use pool::Pool;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 
+use super::outage::Outage;
 use super::wire::{self, Attributes, Body, Operation, Request};
 use crate::error::Error;
 use crate::log;
@@ -24,16 +25,25 @@ pub enum Reply {
 /// The handle of a file whose writes wait for room. See [`crate::waits`].
 const PATIENT: u64 = 1;
 
-pub fn perform(store: &Store, waiting: &Waiting, request: Request<'_>) -> Result<Reply, Errno> {
-    let Request { node, handle, .. } = request;
-    match attempt(store, request) {
+/// What a request is about, and who makes it.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub store: &'a Store,
+    pub outage: &'a Outage,
+    pub node: u64,
+    pub thread: u32,
+}
+
+pub fn perform(target: Target, waiting: &Waiting, request: Request<'_>) -> Result<Reply, Errno> {
+    let (Target { store, node, .. }, handle) = (target, request.handle);
+    match attempt(target, request) {
         Err(Errno::NOSPC) if handle == PATIENT => Err(waiting.put_off(&find(store, node)?.name)),
         outcome => outcome,
     }
 }
 
-fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
-    let node = request.node;
+fn attempt(target: Target, request: Request<'_>) -> Result<Reply, Errno> {
+    let Target { store, node, .. } = target;
     let body = match request.operation {
         Operation::Lookup { name } => {
             let name = str::from_utf8(name).map_err(|_| Errno::NOENT)?;
@@ -50,7 +60,7 @@ fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
             _ => return Err(Errno::PERM),
         },
         Operation::Open { user } => {
-            on_disk(store, node, Disk::open)?;
+            target.on_disk(Disk::open)?;
             let is_own = user == rustix::process::geteuid().as_raw();
             Body::opened(if is_own { 0 } else { PATIENT }, true)
         }
@@ -60,7 +70,7 @@ fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
             if offset.saturating_add(data.len() as u64) > find(store, node)?.size() {
                 return Err(Errno::FBIG);
             }
-            on_disk(store, node, |disk| disk.write(offset, data))?;
+            target.on_disk(|disk| disk.write(offset, data))?;
             Body::written(data.len())
         }
         Operation::Allocate { offset, length, mode } => {
@@ -68,7 +78,7 @@ fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
             if mode != FallocateFlags::PUNCH_HOLE && mode != FallocateFlags::ZERO_RANGE {
                 return Err(Errno::OPNOTSUPP);
             }
-            on_disk(store, node, |disk| {
+            target.on_disk(|disk| {
                 disk.discard(
                     offset.min(disk.size())..offset.saturating_add(length).min(disk.size()),
                 )
@@ -76,7 +86,14 @@ fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
             Body::default()
         }
         Operation::Sync => {
-            on_disk(store, node, Disk::flush)?;
+            target.on_disk(Disk::flush)?;
+            target.on_disk(|disk| {
+                let wait_for_room = |error: Error| match error.is_disk_full() {
+                    true => Error::unavailable(error.to_string()),
+                    false => error,
+                };
+                store.sync(disk).map_err(wait_for_room)
+            })?;
             Body::default()
         }
         Operation::Release => {
@@ -95,18 +112,12 @@ fn attempt(store: &Store, request: Request<'_>) -> Result<Reply, Errno> {
 }
 
 /// Fills as much of `buffer` as lies before the disk's end, and returns that part.
-pub fn read<'a>(
-    store: &Store,
-    node: u64,
-    offset: u64,
-    buffer: &'a mut [u8],
-) -> Result<&'a [u8], Errno> {
-    on_disk(store, node, |disk| {
-        let length = disk.size().saturating_sub(offset).min(buffer.len() as u64);
-        let data = &mut buffer[..length as usize];
-        disk.read(offset, data)?;
-        Ok(&*data)
-    })
+pub fn read<'a>(target: Target, offset: u64, buffer: &'a mut [u8]) -> Result<&'a [u8], Errno> {
+    let length = target.on_disk(|disk| {
+        let length = disk.size().saturating_sub(offset).min(buffer.len() as u64) as usize;
+        disk.read(offset, &mut buffer[..length]).map(|()| length)
+    })?;
+    Ok(&buffer[..length])
 }
 
 /// Entries come in order of id, and the offset is the last id listed, so that disks which come
@@ -131,13 +142,17 @@ fn find(store: &Store, node: u64) -> Result<Arc<Disk>, Errno> {
     store.disk_by_id(node).ok_or(Errno::STALE)
 }
 
-fn on_disk<T>(
-    store: &Store,
-    node: u64,
-    action: impl FnOnce(&Disk) -> Result<T, Error>,
-) -> Result<T, Errno> {
-    let disk = find(store, node)?;
-    action(&disk).map_err(|error| errno(&disk.name, &error, Errno::STALE))
+impl Target<'_> {
+    fn on_disk<T>(self, mut action: impl FnMut(&Disk) -> Result<T, Error>) -> Result<T, Errno> {
+        let disk = find(self.store, self.node)?;
+        self.outage.outlast(self.thread, || action(&disk)).map_err(|error| {
+            let errno = errno(&disk.name, &error, Errno::STALE);
+            if errno == Errno::IO && !error.is_unavailable() {
+                *disk.fault.lock() = Some(error.to_string());
+            }
+            errno
+        })
+    }
 }
 
 fn errno(disk: &str, error: &Error, if_missing: Errno) -> Errno {

@@ -6,6 +6,7 @@
 use std::mem;
 use std::os::fd::OwnedFd;
 use std::thread::{self, Scope};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use rustix::buffer::spare_capacity;
@@ -13,20 +14,23 @@ use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
 
 use super::device::Device;
-use super::operations::{self, Reply};
+use super::operations::{self, Reply, Target};
+use super::outage::{Outage, Stranded};
 use super::wire::{self, Request};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::log;
 use crate::store::Store;
 use crate::waits::Waiting;
 
-const MAX_THREADS: usize = 256;
+/// Each may be waiting for the object store, and other guests must still be served then.
+const MAX_THREADS: usize = 4096;
 const LINGER: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 
 pub struct Pool<'a> {
     device: &'a Device,
     store: &'a Store,
     waiting: Waiting,
+    outage: Outage,
     /// Threads wait here and not in `read`, so that one which waits is sure to hold no request.
     epoll: OwnedFd,
     /// Held shared from before a request is read until it is answered.
@@ -44,7 +48,15 @@ impl<'a> Pool<'a> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         epoll::add(&epoll, device, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         let threads = Mutex::new(Threads { all: 1, idle: 1 });
-        Ok(Self { device, store, waiting, epoll, gate: RwLock::new(()), threads })
+        Ok(Self {
+            device,
+            store,
+            waiting,
+            outage: Outage::default(),
+            epoll,
+            gate: RwLock::new(()),
+            threads,
+        })
     }
 
     /// Serves requests until the mount is gone.
@@ -53,8 +65,14 @@ impl<'a> Pool<'a> {
     }
 
     /// Waits for the requests under way, and takes no more. The kernel keeps the rest queued.
-    pub fn drain(&self) {
-        mem::forget(self.gate.write());
+    pub fn drain(&self, stranded: Stranded) -> Result<()> {
+        while self.outage.can_drain(stranded) {
+            if let Some(closed) = self.gate.try_write_for(Duration::from_secs(1)) {
+                mem::forget(closed);
+                return Ok(());
+            }
+        }
+        Err(Error::unavailable("guests are waiting for the object store"))
     }
 
     fn work<'s>(&'s self, scope: &'s Scope<'s, '_>, linger: Option<&Timespec>) {
@@ -106,13 +124,14 @@ impl<'a> Pool<'a> {
 
     fn answer(&self, buffer: &mut [u8], length: usize) {
         let request = Request::parse(&buffer[..length]).expect("the kernel sends whole requests");
-        let Request { unique, node, .. } = request;
-        let sent = match operations::perform(self.store, &self.waiting, request) {
+        let Request { unique, node, thread, .. } = request;
+        let target = Target { store: self.store, outage: &self.outage, node, thread };
+        let sent = match operations::perform(target, &self.waiting, request) {
             Ok(Reply::None) => Ok(()),
             Ok(Reply::Body(body)) => self.device.reply(unique, Ok(&body.0)),
-            Ok(Reply::Data { offset, length }) => self
-                .device
-                .reply(unique, operations::read(self.store, node, offset, &mut buffer[..length])),
+            Ok(Reply::Data { offset, length }) => {
+                self.device.reply(unique, operations::read(target, offset, &mut buffer[..length]))
+            }
             Err(errno) => self.device.reply(unique, Err(errno)),
         };
         // ENOENT: nobody waits for the answer any longer.

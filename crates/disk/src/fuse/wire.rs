@@ -3,7 +3,7 @@
 //! One `read` yields one request, and one `write` is one reply. Integers are in the host's order.
 //!
 //! ```text
-//! request  length:u32 opcode:u32 unique:u64 node:u64 uid:u32 (gid, pid, padding: 12 bytes) body
+//! request  length:u32 opcode:u32 unique:u64 node:u64 uid:u32 gid:u32 thread:u32 (4 bytes) body
 //! reply    length:u32 -errno:i32 unique:u64 body
 //! ```
 //!
@@ -26,6 +26,8 @@ const ATTRIBUTES_VALID_SECONDS: u64 = 3600;
 pub struct Request<'a> {
     pub unique: u64,
     pub node: u64,
+    /// That makes it, as `/proc` knows it.
+    pub thread: u32,
     /// Of the open file that a write, an allocation or a sync is for.
     pub handle: u64,
     pub operation: Operation<'a>,
@@ -99,7 +101,8 @@ impl<'a> Request<'a> {
             _ => Operation::Unsupported,
         };
         let handle = u64_at(body, 0).unwrap_or_default();
-        Some(Self { unique: u64_at(bytes, 8)?, node: u64_at(bytes, 16)?, handle, operation })
+        let (unique, node) = (u64_at(bytes, 8)?, u64_at(bytes, 16)?);
+        Some(Self { unique, node, thread: u32_at(bytes, 32)?, handle, operation })
     }
 }
 
@@ -232,6 +235,7 @@ mod tests {
             Some(Request {
                 unique: 5,
                 node: 9,
+                thread: 0,
                 handle: 0,
                 operation: Operation::Write { offset: 4096, data: b"abc" }
             })

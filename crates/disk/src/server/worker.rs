@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::control::{CUE, Envelope, FileId, Hello, Launcher, Request, VERSION};
 use crate::error::{Context, Error, Result};
-use crate::fuse::{Device, Pool};
+use crate::fuse::{Device, Pool, Stranded};
 use crate::log;
 use crate::store::{Epoch, Store};
 use crate::waits::Waiting;
@@ -65,6 +65,7 @@ fn serve(
             log::line("the mount is gone");
             worker.leave(&Farewell::Stop)
         });
+        store.do_chores(scope);
         loop {
             let started = listener.accept().and_then(|(stream, _)| {
                 thread::Builder::new().spawn_scoped(scope, move || worker.converse(&stream))
@@ -99,13 +100,16 @@ impl Worker<'_> {
             // These two close their connection by exiting, so the client's next call cannot
             // reach this worker.
             Request::Upgrade(launcher) => {
-                self.pool.drain();
+                self.pool.drain(Stranded::Stay)?;
                 send(stream, &Ok(Value::Null));
                 self.leave(&Farewell::Upgrade(launcher))
             }
             Request::Shutdown => {
-                self.pool.drain();
-                send(stream, &Ok(json!(store.flush_all())));
+                self.pool.drain(Stranded::Fail)?;
+                let flushed = store.flush_all();
+                // What is not sent now is sent by the next server.
+                store.catch_up_with_all().unwrap_or_else(log::line);
+                send(stream, &Ok(json!(flushed)));
                 self.leave(&Farewell::Stop)
             }
             Request::Import { snapshot, file } => json!(store.import(&snapshot, file.as_ref())?),
@@ -120,7 +124,25 @@ impl Worker<'_> {
             Request::HasDisk { disk } => json!(store.has_disk(&disk)?),
             Request::HasSnapshot { snapshot } => json!(store.has_snapshot(&snapshot)?),
             Request::List => json!(store.list()?),
-            Request::Collect => json!(store.collect()?),
+            Request::Collect => {
+                store.sweep_soon();
+                json!(store.collect()?)
+            }
+            Request::CreateFromFile { disk, file } => {
+                json!(store.create_from_file(&disk, file.as_ref())?)
+            }
+            Request::Copy { from, to } => json!(store.copy(&from, &to)?),
+            Request::Tie { location, owner } => json!(store.tie(location, &owner)?),
+            Request::Replicate { disk, replication } => json!(store.replicate(&disk, replication)?),
+            Request::CatchUp { name } => json!(store.catch_up(&name)?),
+            Request::Standing { name } => json!(store.standing(&name)?),
+            Request::Checkpoint { head, contents } => {
+                json!(store.checkpoint(&head, &contents, || cue(stream))?)
+            }
+            Request::Supersede { head, folder } => json!(store.supersede(&head, folder.as_ref())?),
+            Request::Recall { head, folder } => json!(store.recall(&head, folder.as_ref())?),
+            Request::RecallDisk { disk } => json!(store.recall_disk(&disk)?),
+            Request::Forget { head } => json!(store.forget(&head)?),
         })
     }
 

@@ -1,6 +1,6 @@
 //! Which blocks a layer holds: one bit for each, so one little-endian `u64` for each chunk.
 //!
-//! Bits are only ever set, and the layer file has two copies of them.
+//! The layer file has two copies of the bits.
 //!
 //! - The *live* map is written with each write, before that is acknowledged. It outlives the
 //!   process, but the kernel may store it ahead of the data it describes, so it means nothing after
@@ -8,7 +8,8 @@
 //! - The *durable* map catches up in a flush, after the data is stored. Every bit in it is true at
 //!   every instant, even if its own write is torn.
 //!
-//! Neither is kept in memory: the page cache does that.
+//! A bit is cleared only when the base has the same data, and in the durable map first. Neither map
+//! is kept in memory: the page cache does that.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -16,36 +17,17 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use super::BLOCK;
+use super::blocks::{BlockSet, Blocks};
+use super::folder::write_durably;
 use super::header::{Header, MAP_ROOM};
-use super::{BLOCK, CHUNK};
 
 const PAGE: u64 = BLOCK;
-const WORDS_PER_PAGE: u64 = PAGE / 8;
+pub const WORDS_PER_PAGE: u64 = PAGE / 8;
 const LIVE: u64 = PAGE;
 const DURABLE: u64 = LIVE + MAP_ROOM;
 
 type Page = [u8; PAGE as usize];
-
-/// A set of the blocks of one chunk.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Blocks(u64);
-
-impl Blocks {
-    /// Those that `bytes` touches: a range of the disk that is not empty and lies in one chunk.
-    pub fn touched_by(bytes: &Range<u64>) -> Self {
-        let (first, last) = (bytes.start % CHUNK / BLOCK, (bytes.end - 1) % CHUNK / BLOCK);
-        Self((u64::MAX << first) & (u64::MAX >> (63 - last)))
-    }
-
-    /// Whether the block at `offset` is in the set, and the offset at which that answer ends.
-    pub fn run_at(self, offset: u64) -> (bool, u64) {
-        let block = offset % CHUNK / BLOCK;
-        let rest = self.0 >> block;
-        let held = rest & 1 == 1;
-        let length = if held { rest.trailing_ones() } else { rest.trailing_zeros() };
-        (held, (offset / BLOCK + u64::from(length).min(64 - block)) * BLOCK)
-    }
-}
 
 pub struct BlockMap {
     length: u64,
@@ -70,28 +52,50 @@ impl BlockMap {
     }
 
     pub fn add(&mut self, file: &File, chunk: u64, blocks: Blocks) -> io::Result<()> {
-        let held = Self::get(file, chunk)?.0;
-        if held | blocks.0 == held {
+        let held = Self::get(file, chunk)?;
+        if held | blocks == held {
             return Ok(());
         }
         if let Some(behind) = &mut self.behind {
             behind.insert(chunk / WORDS_PER_PAGE);
         }
-        file.write_all_at(&(held | blocks.0).to_le_bytes(), LIVE + chunk * 8)
+        file.write_all_at(&(held | blocks).0.to_le_bytes(), LIVE + chunk * 8)
     }
 
-    /// The chunks of which the layer holds any block, in rising order.
-    pub fn changed_chunks(&self, file: &File) -> io::Result<Vec<u64>> {
-        let mut chunks = Vec::new();
-        for page in self.pages() {
-            let words = read(file, LIVE, page)?;
-            if words != [0; PAGE as usize] {
-                let numbered = (page * WORDS_PER_PAGE..).zip(words.as_chunks::<8>().0);
-                chunks
-                    .extend(numbered.filter(|(_, word)| **word != [0; 8]).map(|(chunk, _)| chunk));
+    /// Clears bits, which all lie in one page of the map.
+    pub fn clear(file: &File, blocks: &[(u64, Blocks)]) -> io::Result<()> {
+        let Some(page) = blocks.first().map(|(chunk, _)| chunk / WORDS_PER_PAGE) else {
+            return Ok(());
+        };
+        for map in [DURABLE, LIVE] {
+            let before = read(file, map, page)?;
+            let mut after = before;
+            for (chunk, blocks) in blocks {
+                let word = &mut after.as_chunks_mut().0[(chunk % WORDS_PER_PAGE) as usize];
+                *word = (u64::from_le_bytes(*word) & !blocks.0).to_le_bytes();
+            }
+            match map {
+                _ if after == before => {}
+                DURABLE => write_durably(file, &after, map + page * PAGE)?,
+                _ => file.write_all_at(&after, map + page * PAGE)?,
             }
         }
-        Ok(chunks)
+        Ok(())
+    }
+
+    /// The blocks that the layer holds of these chunks.
+    pub fn held(&self, file: &File, chunks: Range<u64>) -> io::Result<BlockSet> {
+        let mut held = BlockSet::default();
+        let end = chunks.end.div_ceil(WORDS_PER_PAGE).min(self.pages().end);
+        for page in chunks.start / WORDS_PER_PAGE..end {
+            let words = read(file, LIVE, page)?;
+            if words != [0; PAGE as usize] {
+                let blocks = words.as_chunks().0.iter().map(|it| Blocks(u64::from_le_bytes(*it)));
+                let numbered = (page * WORDS_PER_PAGE..).zip(blocks);
+                held.extend(numbered.filter(|(chunk, _)| chunks.contains(chunk)));
+            }
+        }
+        Ok(held)
     }
 
     /// Brings the durable map up to date, and tells whether that wrote anything. The data must be

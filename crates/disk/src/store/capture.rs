@@ -1,103 +1,212 @@
 //! Storing a disk as it was at one instant, while it goes on being written.
 //!
-//! The instant costs only a look at the block map: the chunks that differ from the base are noted
-//! as *owed*. They are stored afterwards, one by one, and a write to one that is still owed has it
-//! stored first.
+//! The instant costs only a [`Plan`], whose blocks are noted as *owed*. They are stored afterwards,
+//! chunk by chunk, and a write to one that is still owed has it stored first. The disk then takes
+//! the folded chunks as its base, and its layer lets go of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use parking_lot::MutexGuard;
+
+use super::block_map::WORDS_PER_PAGE;
+use super::blocks::{BlockSet, Blocks};
+use super::digest::Digest;
+use super::head::{Head, Part};
+use super::header::{Header, Replication};
+use super::image::Image;
 use super::layer::Layer;
 use super::manifest::Manifest;
-use super::objects::Digest;
-use super::{CHUNK, Disk, Store};
+use super::trail::{Folding, Plan, Trail};
+use super::{BLOCK, CHUNK, Disk};
 use crate::error::{Error, Result};
-use crate::log;
 
 /// What a disk owes to the capture under way.
 #[derive(Default)]
 pub(super) struct Debt {
-    owed: BTreeSet<u64>,
+    /// Of each chunk, the blocks for the patch, or `None` if it is to be folded.
+    owed: BTreeMap<u64, Option<Blocks>>,
     /// `None` is a chunk of zeros.
-    paid: BTreeMap<u64, Option<Digest>>,
+    folded: BTreeMap<u64, Option<Digest>>,
+    patched: BTreeMap<u64, Vec<u8>>,
     /// A write must go ahead even if what it replaces cannot be stored. The capture fails instead.
     failure: Option<Error>,
-    is_outdated: bool,
 }
 
 impl Debt {
-    /// Stores what is owed of `bytes`, which are about to change.
-    pub fn settle(&mut self, layer: &Layer, bytes: Range<u64>) {
-        self.is_outdated = true;
-        let chunks = bytes.start / CHUNK..bytes.end.div_ceil(CHUNK);
-        while self.pay_one(layer, chunks.clone()) {}
+    fn new(plan: &Plan) -> Self {
+        let folded = plan.folded.iter().map(|(chunk, _)| (chunk, None));
+        let patched = plan.patch.blocks.iter().map(|(chunk, blocks)| (chunk, Some(blocks)));
+        Self { owed: folded.chain(patched).collect(), ..Self::default() }
     }
 
-    /// Says whether there was one to store.
-    fn pay_one(&mut self, layer: &Layer, among: Range<u64>) -> bool {
-        let Some(chunk) = self.owed.extract_if(among, |_| true).next() else { return false };
-        match layer.store_chunk(chunk) {
-            Ok(digest) => drop(self.paid.insert(chunk, digest)),
-            Err(error) => (self.failure, self.owed) = (Some(error), BTreeSet::new()),
+    /// Says whether there was one to pay. It fails only for want of something to be fetched.
+    pub fn pay_one(&mut self, layer: &Layer, among: Range<u64>) -> Result<bool> {
+        let Some((&chunk, &blocks)) = self.owed.range(among).next() else { return Ok(false) };
+        let paid = match blocks {
+            None => layer.store_chunk(chunk).map(|digest| _ = self.folded.insert(chunk, digest)),
+            Some(it) => read(layer, chunk, it).map(|data| _ = self.patched.insert(chunk, data)),
+        };
+        match paid {
+            Ok(()) => _ = self.owed.remove(&chunk),
+            Err(error) if error.wanted().is_some() => return Err(error),
+            Err(error) => *self = Self { failure: Some(error), ..Self::default() },
         }
-        true
+        Ok(true)
     }
 }
 
-impl Store {
-    /// `cue` is called three times, and waits for the word to go on: before the instant is taken,
-    /// before its chunks are stored, and before the snapshot gets its name.
-    pub fn capture(&self, disk: &str, snapshot: &str, cue: impl Fn() -> Result<()>) -> Result<()> {
-        let path = self.folder().snapshot(snapshot)?;
-        let disk = self.disk(disk)?;
-        let capture = |disk: &Disk| {
-            let _alone = disk.capturing.lock();
-            let published = self.publish(&path, || store_instant(disk, &cue), &cue);
-            // The snapshot stands whether or not this works, and so does the disk.
-            if let Ok(manifest) = published
-                && let Err(error) = self.rebase_if_unchanged(disk, manifest)
-            {
-                log::line(format_args!("disk {} keeps its layer: {error}", disk.name));
-            }
-            *disk.debt.lock() = None;
-            published.map(drop)
-        };
-        self.storing(|| disk.visit(capture))
+/// A disk's content at one instant, which is not yet stored. The collector must be held off.
+pub(super) struct Instant<'a> {
+    disk: &'a Disk,
+    trail: MutexGuard<'a, Trail>,
+    plan: Plan,
+    header: Header,
+    base: Arc<Manifest>,
+    was_closed: bool,
+    is_stored: bool,
+}
+
+impl<'a> Instant<'a> {
+    pub fn take(disk: &'a Disk, folding: Folding) -> Result<Self> {
+        let (mut trail, was_closed) = (disk.trail.lock(), disk.is_closed());
+        let (plan, header, base) = disk.shared(|layer| {
+            layer.ensure_sound()?;
+            let mut changes = disk.changes.lock();
+            let fresh = match changes.fresh.take() {
+                Some(fresh) => fresh,
+                None => {
+                    *trail = Trail::default();
+                    layer.held(0..u64::MAX)?
+                }
+            };
+            let plan = trail.plan(&fresh, folding);
+            (changes.fresh, changes.debt) = (Some(BlockSet::default()), Some(Debt::new(&plan)));
+            changes.is_noted = false;
+            disk.commons.backlog.note_instant(&disk.name);
+            Ok((plan, *layer.header(), layer.base().clone()))
+        })?;
+        Ok(Self { disk, trail, plan, header, base, was_closed, is_stored: false })
     }
 
-    fn rebase_if_unchanged(&self, disk: &Disk, manifest: Digest) -> Result<()> {
-        let has_use = || {
-            disk.debt.lock().as_ref().is_some_and(|debt| !debt.is_outdated && !debt.paid.is_empty())
-        };
-        if !has_use() {
-            return Ok(());
+    /// Durably. If the disk is replicated, this becomes its head.
+    pub fn store(mut self) -> Result<Image> {
+        let (disk, objects) = (self.disk, &self.disk.commons.objects);
+        let mut batch = objects.batch()?;
+        let Debt { folded, patched, .. } = self.collect_debt()?;
+        batch.stored.extend(folded.values().flatten());
+        let stored_bytes = folded.len() as u64 * CHUNK + self.plan.patch.blocks.count() * BLOCK;
+        if !folded.is_empty() {
+            self.base = Manifest::store(&self.base.pages, &Vec::from_iter(folded), &mut batch)?;
         }
-        let draft = self.empty_layer(disk, manifest)?;
-        disk.exclusive(|| {
-            let _names = self.names.lock();
-            if has_use() && self.disk_by_id(disk.id).is_some() {
-                draft.place(&self.folder().layer(&disk.name)?)?;
+        let patch = std::mem::take(&mut self.plan.patch);
+        if !patch.is_empty() {
+            self.trail.patches.push((batch.put(&patch.encode(&patched))?, patch));
+        }
+        batch.sync()?;
+        disk.commons.chores.note_stored(stored_bytes);
+        if !self.plan.folded.is_empty() {
+            disk.exclusive(|layer| layer.rebase(self.base.clone()))?;
+            release(disk, &self.plan.folded)?;
+        }
+
+        let image = Image {
+            size: self.header.size,
+            manifest: self.base.digest,
+            patches: self.trail.patches.iter().map(|(digest, _)| *digest).collect(),
+            bytes: self.base.count() * CHUNK + self.trail.length() * BLOCK,
+            inherited: self.header.inherited,
+            replication: self.header.replication,
+        };
+        if disk.replication() != Replication::None {
+            let head = Head::new([(disk.name.clone(), Part::Disk(image.clone()))].into());
+            disk.commons.heads().publish(&disk.name, &head, None)?;
+        }
+        self.is_stored = true;
+        Ok(image)
+    }
+
+    fn collect_debt(&self) -> Result<Debt> {
+        let (disk, objects) = (self.disk, &self.disk.commons.objects);
+        if objects.remote.bucket().is_some() {
+            let mut underneath = Vec::new();
+            for (chunk, _) in self.plan.folded.iter().filter(|(_, it)| *it != Blocks::ALL) {
+                underneath.extend(objects.fetching(|| self.base.chunk(objects, chunk))?);
             }
-            Ok(())
-        })
+            objects.fetch(&underneath)?;
+        }
+        let pay_one = |layer: &Layer| {
+            disk.changes.lock().debt.get_or_insert_default().pay_one(layer, 0..u64::MAX)
+        };
+        while disk.shared(pay_one)? {}
+        let mut debt = disk.changes.lock().debt.take().unwrap_or_default();
+        debt.failure.take().map_or(Ok(debt), Err)
     }
 }
 
-/// Gives the manifest of the whole disk, and the chunks that it has stored for it.
-fn store_instant(disk: &Disk, cue: impl Fn() -> Result<()>) -> Result<(Manifest, Vec<Digest>)> {
-    cue()?;
-    let (base, size) = disk.shared(|layer| {
-        *disk.debt.lock() = Some(Debt { owed: layer.changed_chunks()?, ..Debt::default() });
-        Ok((layer.base(), disk.size()))
+impl Drop for Instant<'_> {
+    fn drop(&mut self) {
+        let mut changes = self.disk.changes.lock();
+        changes.debt = None;
+        // The layer's own map then says what the next capture has to store.
+        if !self.is_stored || self.trail.patches.is_empty() {
+            (changes.fresh, *self.trail) = (None, Trail::default());
+        }
+        self.disk.commons.backlog.end_instant(&self.disk.name, self.is_stored);
+        drop(changes);
+        if self.was_closed {
+            self.disk.close();
+        }
+    }
+}
+
+/// Takes out of a disk's base the chunks that have been discarded, so that they can be collected.
+/// For a disk that is captured now and then, that happens anyway.
+pub(super) fn shed_discarded(disk: &Disk) -> Result<bool> {
+    let (objects, _trail) = (&disk.commons.objects, disk.trail.lock());
+    disk.commons.backlog.note_instant(&disk.name);
+    disk.commons.backlog.end_instant(&disk.name, true);
+    let discarded = disk.exclusive(|layer| {
+        let mut holes = Vec::new();
+        for (chunk, _) in layer.held(0..u64::MAX)?.iter().filter(|(_, it)| *it == Blocks::ALL) {
+            if layer.base().chunk(objects, chunk)?.is_some() && !layer.has_data(chunk)? {
+                holes.push((chunk, None));
+            }
+        }
+        if !holes.is_empty() {
+            let mut batch = objects.batch()?;
+            let base = Manifest::store(&layer.base().pages, &holes, &mut batch)?;
+            batch.sync()?;
+            disk.changes.lock().fresh = None;
+            layer.rebase(base)?;
+        }
+        Ok(holes.len())
     })?;
-    cue()?;
+    Ok(discarded > 0)
+}
 
-    let pay_one =
-        |layer: &Layer| Ok(disk.debt.lock().get_or_insert_default().pay_one(layer, 0..u64::MAX));
-    while disk.shared(pay_one)? {}
-    let mut debt = disk.debt.lock();
-    let Debt { paid, failure, .. } = debt.get_or_insert_default();
-    let changes: Vec<_> = paid.iter().map(|(chunk, digest)| (*chunk, *digest)).collect();
-    let manifest = Manifest { size, ..base.with(&changes) };
-    failure.take().map_or_else(|| Ok((manifest, paid.values().flatten().copied().collect())), Err)
+/// Has the layer let go of these chunks, but for what has been written since the instant.
+fn release(disk: &Disk, folded: &BlockSet) -> Result<()> {
+    let folded = Vec::from_iter(folded.iter().map(|(chunk, _)| chunk));
+    // A page of the map at a time, so that the guest's I/O never waits long.
+    for chunks in folded.chunk_by(|a, b| a / WORDS_PER_PAGE == b / WORDS_PER_PAGE) {
+        disk.exclusive(|layer| {
+            let changes = disk.changes.lock();
+            let Some(fresh) = &changes.fresh else { return Ok(()) };
+            layer.release(&Vec::from_iter(chunks.iter().map(|&it| (it, !fresh.get(it)))))
+        })?;
+    }
+    Ok(())
+}
+
+fn read(layer: &Layer, chunk: u64, blocks: Blocks) -> Result<Vec<u8>> {
+    let mut data = vec![0; (blocks.count() * BLOCK) as usize];
+    let mut rest = &mut data[..];
+    for run in blocks.runs(chunk) {
+        let (part, after) = rest.split_at_mut((run.end - run.start) as usize);
+        layer.read(run.start, part)?;
+        rest = after;
+    }
+    Ok(data)
 }

@@ -1,8 +1,8 @@
-//! Mark and sweep.
+//! Mark and sweep, on this host.
 //!
-//! Imports and captures wait meanwhile, so no manifest gains its first reference. Disks still come
-//! and go, and a new one refers to what a snapshot did a moment before. Snapshots are therefore
-//! read first: a reference that has left them by then has already arrived among the disks.
+//! Imports and captures wait meanwhile, so no manifest gains its first reference. References still
+//! move: from a snapshot to a new disk, and from a head's folder to the next. They are read in that
+//! order, so one that has left a place by then has already arrived in a later one.
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -10,81 +10,134 @@ use std::path::Path;
 
 use fs_err::File;
 
+use super::digest::Digest;
+use super::head::Head;
 use super::header::Header;
-use super::objects::Digest;
+use super::manifest::References;
+use super::objects::Objects;
 use super::{Store, folder};
 use crate::error::{Context, Result};
 
 #[derive(Default)]
-struct Marks {
-    /// Apart from the chunks, because a guest can write a chunk that equals a manifest.
-    manifests: HashSet<Digest>,
-    chunks: HashSet<Digest>,
+pub(super) struct Marks {
+    pub kept: HashSet<Digest>,
+    /// Roots and pages that are only in the object store, and so is all that they refer to.
+    pub unexplored: Vec<Digest>,
+}
+
+impl Marks {
+    pub fn keep_head(&mut self, head: &Head, objects: &Objects) -> Result<()> {
+        head.images().try_for_each(|image| {
+            self.kept.extend(&image.patches);
+            self.keep_index(image.manifest, objects)
+        })
+    }
+
+    pub fn keep_index(&mut self, digest: Digest, objects: &Objects) -> Result<()> {
+        if self.kept.insert(digest) { self.explore(digest, objects) } else { Ok(()) }
+    }
+
+    /// Marks what a root or a page refers to.
+    pub fn explore(&mut self, digest: Digest, objects: &Objects) -> Result<()> {
+        match objects.load(digest).and_then(|bytes| References::decode(digest, &bytes)) {
+            Ok(References::Pages(pages)) => {
+                return pages.into_iter().try_for_each(|page| self.keep_index(page, objects));
+            }
+            Ok(References::Chunks(chunks)) => self.kept.extend(chunks),
+            Err(error) => self.unexplored.push(error.wanted().ok_or(error)?),
+        }
+        Ok(())
+    }
 }
 
 impl Store {
     /// Removes drafts and unreferenced objects, and returns their size.
     pub fn collect(&self) -> Result<u64> {
-        let _alone = self.unreferenced.write();
-        let marks = self.mark()?;
-        // A name that came back after a power cut would refer to what is about to go.
-        folder::sync_directory(&self.folder().snapshots)?;
-        folder::sync_directory(&self.folder().layers)?;
+        self.collect_and_then(|| ()).map(|(freed, ..)| freed)
+    }
 
-        let names = self.names.lock();
-        let mut freed = sweep(&self.folder().drafts, |_| true)?;
-        drop(names);
-        let is_garbage = |name: &str| {
-            Digest::parse(name)
-                .is_some_and(|d| !marks.manifests.contains(&d) && !marks.chunks.contains(&d))
-        };
-        for group in folder::names(&self.folder().objects)? {
-            freed += sweep(&self.folder().objects.join(group), is_garbage)?;
+    /// Also gives the marks, and what `meanwhile` makes before anything more can be stored.
+    pub(super) fn collect_and_then<T>(
+        &self,
+        meanwhile: impl FnOnce() -> T,
+    ) -> Result<(u64, Marks, T)> {
+        let _alone = self.unreferenced.write();
+        let (made, marks, dirs) = (meanwhile(), self.mark()?, self.folder());
+        // A name that came back after a power cut would refer to what is about to go.
+        for dir in [&dirs.snapshots, &dirs.layers].into_iter().chain(dirs.of_heads()) {
+            folder::sync_directory(dir)?;
         }
-        Ok(freed)
+        self.files.lock().retain(|_, image| marks.kept.contains(&image.manifest));
+
+        let mut freed = dirs.sweep_drafts()?;
+        let is_garbage =
+            |name: &str| Digest::parse(name).is_some_and(|it| !marks.kept.contains(&it));
+        for group in folder::names(&dirs.objects)? {
+            freed += sweep(&dirs.objects.join(group), is_garbage)?;
+        }
+        for group in folder::names(&dirs.cache)?.iter().map(|group| dirs.cache.join(group)) {
+            if let bytes @ 1.. = sweep(&group, is_garbage)? {
+                // One that came back would say that the object store still has it.
+                folder::sync_directory(&group)?;
+                freed += bytes;
+            }
+        }
+        self.commons.chores.note_collected(marks.kept.len());
+        Ok((freed, marks, made))
     }
 
     /// Fails on anything that it cannot read, whose chunks it would otherwise take for garbage.
-    fn mark(&self) -> Result<Marks> {
-        let mut marks = Marks::default();
-        for name in self.list()?.snapshots {
-            match self.read_snapshot(&name) {
-                Err(error) if error.is_not_found() => Ok(()),
-                record => record.and_then(|(manifest, _)| self.keep(manifest, &mut marks)),
-            }
-            .context(format_args!("cannot collect until snapshot {name} is mended or removed"))?;
-        }
+    pub(super) fn mark(&self) -> Result<Marks> {
+        let (mut marks, objects) = (self.mark_snapshots()?, &self.commons.objects);
         for name in self.list()?.disks {
-            self.keep_base(&name, &mut marks)
+            self.keep_disk(&name, &mut marks)
                 .context(format_args!("cannot collect until disk {name} is mended or removed"))?;
+        }
+        for dir in self.folder().of_heads() {
+            for name in folder::names(dir)? {
+                let head = Head::read(&dir.join(&name));
+                head.and_then(|head| head.map_or(Ok(()), |head| marks.keep_head(&head, objects)))
+                    .context(format_args!("cannot collect until {name} is mended or removed"))?;
+            }
         }
         Ok(marks)
     }
 
-    fn keep_base(&self, disk: &str, marks: &mut Marks) -> Result<()> {
-        if let Some(file) = folder::if_present(File::open(self.folder().layer(disk)?))?
-            && let Some(header) = Header::read(&file)?
-        {
-            self.keep(header.base, marks)?;
+    pub(super) fn mark_snapshots(&self) -> Result<Marks> {
+        let mut marks = Marks::default();
+        for name in self.list()?.snapshots {
+            match self.read_snapshot(&name) {
+                Err(error) if error.is_not_found() => Ok(()),
+                record => {
+                    record.and_then(|it| marks.keep_index(it.manifest, &self.commons.objects))
+                }
+            }
+            .context(format_args!("cannot collect until snapshot {name} is mended or removed"))?;
         }
-        Ok(())
+        Ok(marks)
     }
 
-    fn keep(&self, manifest: Digest, marks: &mut Marks) -> Result<()> {
-        if marks.manifests.insert(manifest) {
-            let manifest = self.commons.objects.manifest(manifest)?;
-            marks.chunks.extend(manifest.chunks.iter().map(|&(_, chunk)| chunk));
+    fn keep_disk(&self, name: &str, marks: &mut Marks) -> Result<()> {
+        if let Some(file) = folder::if_present(File::open(self.folder().layer(name)?))?
+            && let Some(header) = Header::read(&file)?
+        {
+            marks.keep_index(header.base, &self.commons.objects)?;
+        }
+        if let Ok(disk) = self.disk(name) {
+            marks.kept.extend(disk.trail.lock().patches.iter().map(|(digest, _)| digest));
         }
         Ok(())
     }
 }
 
-fn sweep(dir: &Path, is_garbage: impl Fn(&str) -> bool) -> Result<u64> {
+/// Gives the space that it has freed.
+pub(super) fn sweep(dir: &Path, is_garbage: impl Fn(&str) -> bool) -> Result<u64> {
     let mut freed = 0;
     for name in folder::names(dir)?.into_iter().filter(|name| is_garbage(name)) {
         let path = dir.join(name);
-        freed += fs_err::metadata(&path)?.blocks() * 512;
-        fs_err::remove_file(path)?;
+        // It may have been sent or evicted since it was listed.
+        freed += folder::if_present(fs_err::metadata(&path))?.map_or(0, |it| it.blocks() * 512);
+        folder::remove_if_present(&path)?;
     }
     Ok(freed)
 }

@@ -1,17 +1,22 @@
 //! Where the store keeps its files, and the rules for making them.
 //!
 //! ```text
-//! objects/ab/ab12…   chunks and manifests, named by their BLAKE3 hash
+//! objects/ab/ab12…   chunks, patches and manifests, named by their BLAKE3 hash
+//! cache/ab/ab12…     those that the object store has too
+//! outbox/NAME        a head that has yet to be sent there
+//! sending/NAME       one that is being sent
+//! heads/NAME         the last that was
 //! snapshots/NAME     points at a manifest
 //! layers/NAME        a disk: points at a manifest, and holds the blocks written since
 //! drafts/…           files being written, which are renamed into place when whole
 //! ```
 
-use std::io;
+use std::io::{self, IoSlice, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use fs_err::File;
+use rustix::io::ReadWriteFlags;
 use rustix::rand::GetRandomFlags;
 
 use crate::error::{Error, Result};
@@ -25,24 +30,41 @@ pub struct Folder {
     pub objects: PathBuf,
     pub snapshots: PathBuf,
     pub layers: PathBuf,
-    pub drafts: PathBuf,
+    pub cache: PathBuf,
+    pub outbox: PathBuf,
+    pub sending: PathBuf,
+    pub heads: PathBuf,
+    drafts: PathBuf,
+    /// Begins the names of the drafts that may still be in use.
+    tag: String,
 }
 
 impl Folder {
-    pub fn at(dir: &Path) -> Self {
-        Self {
+    pub fn at(dir: &Path) -> Result<Self> {
+        Ok(Self {
             objects: dir.join("objects"),
             snapshots: dir.join("snapshots"),
             layers: dir.join("layers"),
+            cache: dir.join("cache"),
+            outbox: dir.join("outbox"),
+            sending: dir.join("sending"),
+            heads: dir.join("heads"),
             drafts: dir.join("drafts"),
-        }
+            tag: format!("{:016x}", random()?),
+        })
     }
 
     pub fn make(&self) -> io::Result<()> {
-        [&self.objects, &self.snapshots, &self.layers, &self.drafts]
+        [&self.objects, &self.snapshots, &self.layers, &self.cache, &self.drafts]
             .into_iter()
+            .chain(self.of_heads())
             .try_for_each(fs_err::create_dir_all)?;
         self.objects.parent().map_or(Ok(()), sync_directory)
+    }
+
+    /// In the order that a head passes through them.
+    pub fn of_heads(&self) -> [&PathBuf; 3] {
+        [&self.outbox, &self.sending, &self.heads]
     }
 
     pub fn snapshot(&self, name: &str) -> Result<PathBuf> {
@@ -54,9 +76,21 @@ impl Folder {
     }
 
     pub fn draft(&self) -> Result<Draft> {
-        let path = self.drafts.join(format!("{:016x}", random()?));
+        let path = self.drafts.join(format!("{}-{:016x}", self.tag, random()?));
         let file = fs_err::OpenOptions::new().read(true).write(true).create_new(true).open(path)?;
         Ok(Draft { file, placed: false })
+    }
+
+    pub fn durable_draft(&self, content: &[u8]) -> Result<Draft> {
+        let mut draft = self.draft()?;
+        draft.file.write_all(content)?;
+        draft.file.sync_all()?;
+        Ok(draft)
+    }
+
+    /// Removes those that earlier processes left, and gives their size.
+    pub fn sweep_drafts(&self) -> Result<u64> {
+        super::collect::sweep(&self.drafts, |name| !name.starts_with(&self.tag))
     }
 }
 
@@ -88,7 +122,7 @@ fn is_name(name: &str) -> bool {
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
-fn checked(name: &str) -> Result<&str> {
+pub fn checked(name: &str) -> Result<&str> {
     is_name(name).then_some(name).ok_or_else(|| {
         Error::other(format!("`{name:.200}` is not a name: use 1 to {MAX_NAME} of a-z, 0-9 and -"))
     })
@@ -111,6 +145,14 @@ pub fn ensure_room(file: impl AsFd, bytes: usize) -> Result<()> {
         return Err(Error::disk_full("the host's disk is full; free some space and try again"));
     }
     Ok(())
+}
+
+/// Syncs these bytes, which lie in one page, and none of the file's others.
+pub fn write_durably(file: impl AsFd, bytes: &[u8], offset: u64) -> io::Result<()> {
+    match rustix::io::pwritev2(file, &[IoSlice::new(bytes)], offset, ReadWriteFlags::DSYNC)? {
+        written if written == bytes.len() => Ok(()),
+        _ => Err(io::ErrorKind::WriteZero.into()),
+    }
 }
 
 pub fn sync_directory(dir: &Path) -> io::Result<()> {

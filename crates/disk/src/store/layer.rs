@@ -4,26 +4,28 @@
 //! from the base. Data is always written before its mark, so a write that fails or is cut short
 //! can be made again.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use fs_err::File;
 use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, SeekFrom};
+use rustix::io::Errno;
 
-use super::block_map::{BlockMap, Blocks};
+use super::block_map::BlockMap;
+use super::blocks::{BlockSet, Blocks, chunks_of, part_in, pieces};
+use super::digest::Digest;
 use super::folder;
 use super::header::{DATA_START, Epoch, Header};
 use super::manifest::Manifest;
-use super::objects::{Digest, Objects};
+use super::objects::Objects;
 use super::{BLOCK, CHUNK, ZEROS};
 use crate::error::{Error, Result};
 
 pub struct Layer {
     file: File,
+    header: Header,
     base: Arc<Manifest>,
     objects: Arc<Objects>,
     /// Locked by flushes, which run beside reads.
@@ -39,9 +41,9 @@ struct Progress {
 }
 
 impl Layer {
-    pub fn open(file: File, header: &Header, now: Epoch, objects: Arc<Objects>) -> Result<Self> {
+    pub fn open(file: File, header: Header, now: Epoch, objects: Arc<Objects>) -> Result<Self> {
         let base = objects.manifest(header.base)?;
-        let map = BlockMap::new(header);
+        let map = BlockMap::new(&header);
         if header.epoch != now {
             // If the disk was never flushed, its header may have been stored without its length.
             file.set_len(header.file_length())?;
@@ -49,7 +51,8 @@ impl Layer {
             now.stamp(&file)?;
         }
         let progress = Progress { map, flushed: false, name_is_durable: false, failed: false };
-        Ok(Self { file, base, objects, progress: progress.into() })
+        let header = Header { epoch: now, ..header };
+        Ok(Self { file, header, base, objects, progress: progress.into() })
     }
 
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
@@ -85,22 +88,17 @@ impl Layer {
     /// Makes `range` read as zeros, and gives back the space of the whole blocks in it.
     pub fn discard(&mut self, range: Range<u64>) -> Result<()> {
         let start = range.start.next_multiple_of(BLOCK).min(range.end);
-        let end = (range.end / BLOCK * BLOCK).max(start);
-        if start < end {
-            self.progress.get_mut().flushed = false;
-            let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            rustix::fs::fallocate(&self.file, punch, DATA_START + start, end - start)?;
+        let whole = start..(range.end / BLOCK * BLOCK).max(start);
+        if !whole.is_empty() {
             // Where the base is a hole, zeros show through with or without a mark.
-            for &(chunk, _) in self.base.within(start / CHUNK..end.div_ceil(CHUNK)) {
-                let piece = start.max(chunk * CHUNK)..end.min((chunk + 1) * CHUNK);
-                self.progress.get_mut().map.add(
-                    self.file.file(),
-                    chunk,
-                    Blocks::touched_by(&piece),
-                )?;
+            let marks = self.based(&whole)?;
+            self.progress.get_mut().flushed = false;
+            self.punch(whole.clone())?;
+            for (chunk, blocks) in marks.iter() {
+                self.progress.get_mut().map.add(self.file.file(), chunk, blocks)?;
             }
         }
-        for edge in [range.start..start, end..range.end] {
+        for edge in [range.start..whole.start, whole.end..range.end] {
             if !edge.is_empty() {
                 self.write(edge.start, &ZEROS[..(edge.end - edge.start) as usize])?;
             }
@@ -108,18 +106,18 @@ impl Layer {
         Ok(())
     }
 
-    /// Stores the data, then the map that points at it, then the file's name in `directory`.
-    pub fn flush(&self, directory: &Path) -> Result<()> {
+    /// Stores the data, then the map that points at it, then the file's name.
+    pub fn flush(&self) -> Result<()> {
         let mut progress = self.progress.lock();
         if progress.flushed {
             return Ok(());
         }
-        self.sync(&mut progress)?;
+        self.durably(&mut progress, || self.file.sync_data())?;
         if progress.map.commit(self.file.file())? {
-            self.sync(&mut progress)?;
+            self.durably(&mut progress, || self.file.sync_data())?;
         }
         if !progress.name_is_durable {
-            folder::sync_directory(directory)?;
+            self.file.path().parent().map(folder::sync_directory).transpose()?;
             progress.name_is_durable = true;
         }
         progress.map.committed();
@@ -127,14 +125,40 @@ impl Layer {
         Ok(())
     }
 
-    /// Durably. The header is one sector, and its length is set anew after a power cut.
-    pub fn grow(&mut self, size: u64) -> Result<()> {
-        let header = Header::read(&self.file)?.ok_or_else(|| Error::other("the layer is blank"))?;
-        let header = Header { size, ..header };
-        header.format(&self.file)?;
+    /// Changes the header, durably. It is one sector, and the file's length is set anew from it after
+    /// a power cut.
+    pub fn revise(&mut self, change: impl FnOnce(&mut Header)) -> Result<()> {
+        let mut header = self.header;
+        change(&mut header);
+        if header.size > self.header.size {
+            self.file.set_len(header.file_length())?;
+        }
         let mut progress = self.progress.lock();
+        let write = || folder::write_durably(self.file.file(), &header.encode(), 0);
+        self.durably(&mut progress, write)?;
         progress.map.grow(&header);
-        self.sync(&mut progress)
+        self.header = header;
+        Ok(())
+    }
+
+    /// Changes to a base that differs from the old only in blocks that the layer holds.
+    pub fn rebase(&mut self, base: Arc<Manifest>) -> Result<()> {
+        self.revise(|header| (header.base, header.chunks) = (base.digest, base.count()))?;
+        self.base = base;
+        Ok(())
+    }
+
+    /// Lets go of blocks that the base has too. They lie in one page of the map.
+    pub fn release(&mut self, blocks: &[(u64, Blocks)]) -> Result<()> {
+        self.durably(&mut self.progress.lock(), || BlockMap::clear(self.file.file(), blocks))?;
+        let mut runs = blocks.iter().flat_map(|(chunk, blocks)| blocks.runs(*chunk)).peekable();
+        while let Some(mut run) = runs.next() {
+            while let Some(next) = runs.next_if(|next| next.start == run.end) {
+                run.end = next.end;
+            }
+            self.punch(run)?;
+        }
+        Ok(())
     }
 
     pub fn has_failed(&self) -> bool {
@@ -145,15 +169,31 @@ impl Layer {
         self.progress.lock().ensure_sound()
     }
 
-    pub fn base(&self) -> Arc<Manifest> {
-        self.base.clone()
+    pub fn header(&self) -> &Header {
+        &self.header
     }
 
-    /// The chunks that may differ from the base's.
-    pub fn changed_chunks(&self) -> Result<BTreeSet<u64>> {
-        let progress = self.progress.lock();
-        progress.ensure_sound()?;
-        Ok(progress.map.changed_chunks(self.file.file())?.into_iter().collect())
+    pub fn base(&self) -> &Arc<Manifest> {
+        &self.base
+    }
+
+    /// Those blocks of these chunks that may differ from the base's.
+    pub fn held(&self, chunks: Range<u64>) -> Result<BlockSet> {
+        Ok(self.progress.lock().map.held(self.file.file(), chunks)?)
+    }
+
+    /// Those blocks of a range that the base has a chunk for.
+    pub fn based(&self, bytes: &Range<u64>) -> Result<BlockSet> {
+        let chunks = self.base.within(&self.objects, chunks_of(bytes))?.into_iter();
+        Ok(chunks.map(|(chunk, _)| (chunk, Blocks::touched_by(&part_in(chunk, bytes)))).collect())
+    }
+
+    /// Whether the layer takes any space for this chunk.
+    pub fn has_data(&self, chunk: u64) -> Result<bool> {
+        match rustix::fs::seek(&self.file, SeekFrom::Data(DATA_START + chunk * CHUNK)) {
+            Err(Errno::NXIO) => Ok(false),
+            found => Ok(found? < DATA_START + (chunk + 1) * CHUNK),
+        }
     }
 
     /// Puts a chunk, as it is now, among the objects. One of zeros needs no object.
@@ -179,6 +219,11 @@ impl Layer {
         Ok(())
     }
 
+    fn punch(&self, Range { start, end }: Range<u64>) -> Result<()> {
+        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        Ok(rustix::fs::fallocate(&self.file, punch, DATA_START + start, end - start)?)
+    }
+
     /// Prepares the block at `offset` for a write that covers only part of it.
     fn copy_up(&self, offset: u64) -> Result<()> {
         let (held, _) = BlockMap::get(self.file.file(), offset / CHUNK)?.run_at(offset);
@@ -192,15 +237,21 @@ impl Layer {
 
     /// Reads within one chunk.
     fn read_base(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let chunk = self.base.chunk(offset / CHUNK).map(|d| self.objects.chunk(d)).transpose()?;
+        let digest = self.base.chunk(&self.objects, offset / CHUNK)?;
+        let chunk = digest.map(|digest| self.objects.chunk(digest)).transpose()?;
         let bytes = chunk.as_ref().map_or(&ZEROS[..], |chunk| chunk);
         buffer.copy_from_slice(&bytes[(offset % CHUNK) as usize..][..buffer.len()]);
         Ok(())
     }
 
-    fn sync(&self, progress: &mut Progress) -> Result<()> {
+    /// Does something that syncs, and so uses up the kernel's one report of a failed write.
+    fn durably(
+        &self,
+        progress: &mut Progress,
+        sync: impl FnOnce() -> std::io::Result<()>,
+    ) -> Result<()> {
         progress.ensure_sound()?;
-        self.file.sync_data().map_err(|error| {
+        sync().map_err(|error| {
             progress.failed = true;
             // The next opening then falls back on the durable map, if this write can still be made.
             let _ = Epoch::NONE.stamp(&self.file);
@@ -217,11 +268,4 @@ impl Progress {
         }
         Ok(())
     }
-}
-
-/// Cuts a range where chunks meet.
-fn pieces(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-    (range.start / CHUNK..range.end.div_ceil(CHUNK))
-        .map(move |chunk| range.start.max(chunk * CHUNK)..range.end.min((chunk + 1) * CHUNK))
-        .filter(|piece| !piece.is_empty())
 }

@@ -1,41 +1,69 @@
-//! The chunk store: snapshots and disks in a folder, with no processes or protocols.
+//! The chunk store: snapshots, disks and heads in a folder, with no processes or protocols.
 //!
-//! Every change is one rename or one unlink of a file that is already whole, so the process may
-//! die at any instant.
+//! Every change is one rename or one unlink of a file that is already whole, or one write of a
+//! sector, so the process may die at any instant.
+//!
+//! ```text
+//! write ── layer ── capture ── objects + head ── replicate ── object store
+//!            └──────── base ─────── cache ─────── fetch ───────────┘
+//! ```
 
+mod backlog;
 mod block_map;
+mod blocks;
+mod cache;
 mod capture;
+mod checkpoint;
+mod chores;
 mod collect;
+mod digest;
 mod disk;
 mod folder;
+mod head;
 mod header;
+mod image;
 mod layer;
 mod manifest;
 mod objects;
+mod patch;
+mod remote;
+mod replicate;
 mod snapshot;
+mod sweep;
 #[cfg(test)]
 mod tests;
+mod trail;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fs_err::File;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
+use self::backlog::Backlog;
+pub use self::checkpoint::{Contents, NOTE};
+use self::chores::Chores;
+pub(crate) use self::digest::Digest;
+pub(crate) use self::disk::Disk;
+use self::folder::Folder;
+pub(crate) use self::folder::{if_present, random, remove_if_present};
+use self::head::{Heads, Tickets};
+pub(crate) use self::header::Epoch;
+use self::header::Header;
+pub use self::header::Replication;
+use self::image::{FileVersion, Image};
+use self::objects::Objects;
+use self::remote::Remote;
+use self::replicate::Line;
+pub use self::replicate::Standing;
+use crate::bucket::Bucket;
 use crate::error::{Context, Error, Result};
+use crate::location::{self, Location, Tie};
 use crate::log;
-use disk::Commons;
-use folder::Folder;
-use header::Header;
-use objects::Objects;
-
-pub(crate) use disk::Disk;
-pub(crate) use folder::remove_if_present;
-pub(crate) use header::Epoch;
 
 /// The unit of copy-on-write.
 const BLOCK: u64 = 4096;
@@ -53,14 +81,41 @@ pub struct Listing {
     pub snapshots: Vec<String>,
 }
 
-/// Locks are taken in this order: `unreferenced`, a disk's own, `names`, its debt, `index`.
+/// What a disk takes, before compression and sharing.
+pub(crate) struct Usage {
+    pub all: u64,
+    /// Beyond what it was made from.
+    pub own: u64,
+}
+
+/// Locks are taken in this order: a line, `unreferenced`, a disk's own, `names`, `index`.
 pub(crate) struct Store {
+    dir: PathBuf,
     commons: Commons,
     /// Held shared while objects are stored that nothing refers to yet, and alone by the collector.
     unreferenced: RwLock<()>,
     /// Held to change or list the names of disks and snapshots, and never across a sync.
     names: Mutex<()>,
     index: RwLock<Index>,
+    lines: Mutex<HashMap<String, Line>>,
+    /// Read-only files that have been stored.
+    files: Mutex<HashMap<FileVersion, Image>>,
+}
+
+/// What all the disks of a store have in common.
+#[derive(Clone)]
+struct Commons {
+    objects: Arc<Objects>,
+    backlog: Arc<Backlog>,
+    tickets: Arc<Tickets>,
+    chores: Arc<Chores>,
+    epoch: Epoch,
+}
+
+impl Commons {
+    fn heads(&self) -> Heads<'_> {
+        Heads { folder: &self.objects.folder, backlog: &self.backlog, tickets: &self.tickets }
+    }
 }
 
 #[derive(Default)]
@@ -71,9 +126,9 @@ struct Index {
 
 impl Index {
     /// Gives `name` to `disk` or to none, and returns the disk that had it.
-    fn assign(&mut self, name: &str, disk: Option<Disk>) -> Option<Arc<Disk>> {
+    fn assign(&mut self, name: &str, disk: Option<Arc<Disk>>) -> Option<Arc<Disk>> {
         let old = self.by_name.remove(name).and_then(|old| self.by_id.remove(&old.id));
-        if let Some(disk) = disk.map(Arc::new) {
+        if let Some(disk) = disk {
             self.by_id.insert(disk.id, disk.clone());
             self.by_name.insert(name.into(), disk);
         }
@@ -84,49 +139,69 @@ impl Index {
 impl Store {
     /// Makes the store's folders, if they are missing.
     pub fn prepare(dir: &Path) -> Result<()> {
-        Ok(Folder::at(dir).make()?)
+        Ok(Folder::at(dir)?.make()?)
     }
 
-    /// The space that a disk's layer takes. Any process may ask.
-    pub fn own_bytes(dir: &Path, name: &str) -> Result<u64> {
-        Ok(fs_err::metadata(Folder::at(dir).layer(name)?)?.blocks() * 512)
+    /// Any process may ask.
+    pub fn usage(dir: &Path, name: &str) -> Result<Usage> {
+        let file = File::open(Folder::at(dir)?.layer(name)?)?;
+        let layer = file.metadata()?.blocks() * 512;
+        let (chunks, inherited) =
+            Header::read(&file)?.map_or((0, 0), |it| (it.chunks, it.inherited));
+        Ok(Usage {
+            all: layer + chunks * CHUNK,
+            own: layer + chunks.saturating_sub(inherited) * CHUNK,
+        })
     }
 
     pub fn open(dir: &Path, epoch: Epoch) -> Result<Self> {
-        let folder = Arc::new(Folder::at(dir));
-        let commons = Commons { objects: Arc::new(Objects::new(folder.clone())), folder, epoch };
+        let objects = Arc::new(Objects::new(Folder::at(dir)?, Remote::default()));
+        let (backlog, tickets, chores) = Default::default();
+        let commons = Commons { objects, backlog, tickets, chores, epoch };
         let mut index = Index::default();
-        for name in folder::names(&commons.folder.layers)? {
-            let path = commons.folder.layer(&name)?;
+        for name in folder::names(&commons.objects.folder.layers)? {
+            let path = commons.objects.folder.layer(&name)?;
             match Header::read(&File::open(&path)?) {
                 Ok(Some(header)) => {
-                    index.assign(&name, Some(Disk::new(&name, &header, commons.clone())));
+                    index.assign(&name, Some(Disk::new(&name, &header, commons.clone()).into()));
                 }
                 Ok(None) => fs_err::remove_file(&path)?,
                 // One damaged disk must not keep the others from being served.
                 Err(error) => log::line(error),
             }
         }
-        Ok(Self {
-            commons,
-            unreferenced: RwLock::new(()),
-            names: Mutex::new(()),
-            index: index.into(),
-        })
+        let (unreferenced, names, lines, files) = Default::default();
+        let (dir, index) = (dir.into(), index.into());
+        let store = Self { dir, commons, unreferenced, names, index, lines, files };
+        match Tie::read(&store.dir)? {
+            Some(tie) => store.use_bucket(tie.bucket()?)?,
+            None => cache::disown_store(store.folder())?,
+        }
+        Ok(store)
+    }
+
+    /// Ties the folder to an object store, on behalf of the installation `owner`, or makes sure that
+    /// it needs none.
+    pub fn tie(&self, location: Option<Location>, owner: &str) -> Result<()> {
+        let old = Tie::read(&self.dir)?;
+        let new = Tie::make(old.clone(), location, owner)?;
+        let Some(tie) = new.filter(|new| Some(new) != old.as_ref()) else { return Ok(()) };
+        let (bucket, record) = (tie.bucket()?, serde_json::to_vec(&tie)?);
+        self.folder().durable_draft(&record)?.place(&self.dir.join(location::FILE))?;
+        folder::sync_directory(&self.dir)?;
+        self.use_bucket(bucket)
     }
 
     pub fn create(&self, name: &str, snapshot: &str) -> Result<()> {
         let path = self.folder().layer(name)?;
         self.reassign(name, &path, || {
-            let (base, size) = self.read_snapshot(snapshot)?;
-            // Ids serve as inode numbers, of which 1 is the root's, and as signed offsets.
-            let id = (folder::random()? >> 1).max(2);
-            let header = Header { id, size, base, epoch: self.commons.epoch };
+            let it = self.read_snapshot(snapshot)?;
+            let header = Header::new(it.size, it.manifest, it.chunks, self.commons.epoch)?;
             let draft = self.folder().draft()?;
             folder::ensure_room(&draft.file, BLOCK as usize)?;
             header.format(&draft.file)?;
             draft.place(&path)?;
-            Ok(Some(Disk::new(name, &header, self.commons.clone())))
+            Ok(Some(Disk::new(name, &header, self.commons.clone()).into()))
         })
     }
 
@@ -178,7 +253,7 @@ impl Store {
         }
         // A damaged disk is not in the index, and must not pass for a missing one.
         if let Ok(path) = self.folder().layer(name)
-            && let Some(file) = folder::if_present(File::open(path))?
+            && let Some(file) = if_present(File::open(path))?
         {
             Header::read(&file)?;
         }
@@ -203,21 +278,53 @@ impl Store {
         &self,
         name: &str,
         path: &Path,
-        change: impl FnOnce() -> Result<Option<Disk>>,
+        change: impl FnOnce() -> Result<Option<Arc<Disk>>>,
     ) -> Result<()> {
         // Freeing a large file is slow. Holding it open puts that off until the lock is released.
         let _old_file = File::open(path);
         let names = self.names.lock();
         let disk = change()?;
+        let id = disk.as_ref().map(|disk| disk.id);
         let old = self.index.write().assign(name, disk);
         drop(names);
-        if let Some(old) = old {
+        if let Some(old) = old.filter(|old| Some(old.id) != id) {
             old.retire();
         }
         Ok(())
     }
 
+    /// Runs `job` with the collector held off.
+    fn storing<T>(&self, job: impl FnOnce() -> Result<T>) -> Result<T> {
+        // This does not queue behind a waiting collector, which may itself wait for a long import
+        // while the caller has a guest paused.
+        let unreferenced = self.unreferenced.read_recursive();
+        let outcome = job();
+        drop(unreferenced);
+        // What the job did store must not go on filling the disk.
+        if outcome.as_ref().is_err_and(Error::is_disk_full)
+            && let Err(error) = self.collect()
+        {
+            log::line(error);
+        }
+        outcome
+    }
+
+    /// Nothing says what had been sent before, so all that is replicated is looked at again.
+    fn use_bucket(&self, bucket: Bucket) -> Result<()> {
+        self.commons.objects.remote.set_bucket(Some(bucket));
+        self.disks_after(0).for_each(|disk| disk.note(&mut disk.changes.lock()));
+        for name in folder::names(&self.folder().outbox)? {
+            let head = self.commons.heads().newest(&name).ok().flatten();
+            self.commons.backlog.note_head(&name, head.is_some_and(|head| head.is_urgent));
+        }
+        Ok(())
+    }
+
+    fn bucket(&self) -> Option<Arc<Bucket>> {
+        self.commons.objects.remote.bucket()
+    }
+
     fn folder(&self) -> &Folder {
-        &self.commons.folder
+        &self.commons.objects.folder
     }
 }

@@ -1,82 +1,63 @@
-//! Immutable files named by their hash: chunks and manifests. Nothing leaves here unchecked.
+//! Immutable files named by their hash: chunks, patches and manifests. Nothing leaves here unchecked.
+//!
+//! An object is in `objects/` for as long as this host may have the only copy, and in `cache/` once
+//! the object store has it too. One that is in neither is in the object store alone. Reading it is
+//! then an error that names it, so that the caller can let go of its locks and fetch it.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::fmt;
 use std::io::{Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use fs_err::File;
 use parking_lot::Mutex;
 
 use super::CHUNK;
+use super::digest::Digest;
 use super::folder::{self, Folder};
 use super::manifest::Manifest;
-use crate::error::{Error, Result};
+use super::remote::Remote;
+use crate::error::{Context, Error, Result};
+use crate::log;
 
 /// Checking a chunk means hashing all of it, so recent ones are kept for the small reads that
 /// follow. All disks share these 8 MiB.
 const CACHED_CHUNKS: usize = 32;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Digest(pub [u8; 32]);
-
-impl Digest {
-    pub fn of(bytes: &[u8]) -> Self {
-        Self(blake3::hash(bytes).into())
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(text, &mut bytes).ok().map(|()| Self(bytes))
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        blake3::Hash::from(self.0).fmt(f)
-    }
-}
+/// Syncing the whole file system is quicker for many objects, but waits for every other guest's
+/// writes as well.
+const MOST_SYNCED_SINGLY: usize = 64;
 
 pub struct Objects {
-    folder: Arc<Folder>,
+    pub folder: Folder,
+    pub remote: Remote,
     /// The most recently used is last.
     chunks: Mutex<VecDeque<(Digest, Arc<Vec<u8>>)>>,
     /// Disks with the same base share one copy of its manifest.
     manifests: Mutex<HashMap<Digest, Weak<Manifest>>>,
 }
 
+/// Objects that are made durable together.
+pub struct Batch<'a> {
+    pub objects: &'a Objects,
+    pub stored: Vec<Digest>,
+    /// `syncfs` reports the write errors since its descriptor was opened.
+    witness: File,
+}
+
 impl Objects {
-    pub fn new(folder: Arc<Folder>) -> Self {
-        Self { folder, chunks: Mutex::default(), manifests: Mutex::default() }
+    pub fn new(folder: Folder, remote: Remote) -> Self {
+        Self { folder, remote, chunks: Mutex::default(), manifests: Mutex::default() }
+    }
+
+    pub fn batch(&self) -> Result<Batch<'_>> {
+        Ok(Batch { objects: self, stored: Vec::new(), witness: File::open(&self.folder.objects)? })
     }
 
     /// Stores `bytes`, not yet durably.
     pub fn put(&self, bytes: &[u8]) -> Result<Digest> {
-        let digest = Digest::of(bytes);
-        let path = self.path(digest);
-        // A name proves nothing: a power cut can leave a torn file that nothing refers to yet.
-        // Comparing also lets an import mend a damaged chunk.
-        if folder::if_present(fs_err::read(&path))?.is_some_and(|stored| stored == bytes) {
-            return Ok(digest);
-        }
-        let mut draft = self.folder.draft()?;
-        folder::ensure_room(&draft.file, bytes.len())?;
-        draft.file.write_all(bytes)?;
-        path.parent().map(fs_err::create_dir_all).transpose()?;
-        draft.place(&path)?;
-        Ok(digest)
-    }
-
-    /// Makes stored objects durable.
-    pub fn sync(&self, digests: &[Digest]) -> Result<()> {
-        let files: Vec<_> = digests.iter().map(|digest| self.path(*digest)).collect();
-        let groups: BTreeSet<_> = files.iter().filter_map(|file| file.parent()).collect();
-        for path in files.iter().map(PathBuf::as_path).chain(groups).chain([&*self.folder.objects])
-        {
-            File::open(path)?.sync_all()?;
-        }
-        Ok(())
+        self.put_as(Digest::of(bytes), bytes)
     }
 
     pub fn chunk(&self, digest: Digest) -> Result<Arc<Vec<u8>>> {
@@ -90,7 +71,7 @@ impl Objects {
         let evicted = (cache.len() >= CACHED_CHUNKS).then(|| cache.pop_front()).flatten();
         drop(cache);
         let buffer = evicted.and_then(|(_, chunk)| Arc::into_inner(chunk));
-        let chunk = self.load(digest, buffer.unwrap_or_default())?;
+        let chunk = self.load_into(digest, buffer.unwrap_or_default())?;
         if chunk.len() != CHUNK as usize {
             return Err(Error::other(format!("object {digest} is not a chunk")));
         }
@@ -104,32 +85,100 @@ impl Objects {
     }
 
     pub fn manifest(&self, digest: Digest) -> Result<Arc<Manifest>> {
-        let mut shared = self.manifests.lock();
-        if let Some(manifest) = shared.get(&digest).and_then(Weak::upgrade) {
+        if let Some(manifest) = self.manifests.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(manifest);
         }
-        let manifest = Manifest::decode(&self.load(digest, Vec::new())?).ok_or_else(|| {
-            Error::other(format!("manifest {digest} is in an unknown format; upgrade Glac"))
-        })?;
-        let manifest = Arc::new(manifest);
+        Ok(self.share(Manifest::decode(digest, &self.load(digest)?)?))
+    }
+
+    pub fn share(&self, manifest: Manifest) -> Arc<Manifest> {
+        let (manifest, mut shared) = (Arc::new(manifest), self.manifests.lock());
         shared.retain(|_, manifest| manifest.strong_count() > 0);
-        shared.insert(digest, Arc::downgrade(&manifest));
-        Ok(manifest)
+        shared.insert(manifest.digest, Arc::downgrade(&manifest));
+        manifest
     }
 
+    pub fn load(&self, digest: Digest) -> Result<Vec<u8>> {
+        self.load_into(digest, Vec::new())
+    }
+
+    /// Where it is while this host may have the only copy.
     pub fn path(&self, digest: Digest) -> PathBuf {
-        let name = digest.to_string();
-        self.folder.objects.join(&name[..2]).join(name)
+        self.folder.objects.join(digest.path())
     }
 
-    fn load(&self, digest: Digest, mut buffer: Vec<u8>) -> Result<Vec<u8>> {
-        let mut file = File::open(self.path(digest))?;
-        buffer.clear();
-        file.file_mut().read_to_end(&mut buffer)?;
-        if Digest::of(&buffer) != digest {
-            let path = file.path().display();
-            return Err(Error::other(format!("{path} is corrupt: it does not match its hash")));
+    pub fn cached_path(&self, digest: Digest) -> PathBuf {
+        self.folder.cache.join(digest.path())
+    }
+
+    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let mut draft = self.folder.draft()?;
+        folder::ensure_room(&draft.file, bytes.len())?;
+        draft.file.write_all(bytes)?;
+        path.parent().map(fs_err::create_dir_all).transpose()?;
+        draft.place(path)
+    }
+
+    fn put_as(&self, digest: Digest, bytes: &[u8]) -> Result<Digest> {
+        let path = self.path(digest);
+        // A name proves nothing: a power cut can leave a torn file that nothing refers to yet.
+        // Comparing also lets an import mend a damaged chunk.
+        let is_stored = match folder::if_present(fs_err::read(&path))? {
+            Some(stored) => stored == bytes,
+            None => self.cached_path(digest).exists(),
+        };
+        if is_stored { Ok(digest) } else { self.write(&path, bytes).map(|()| digest) }
+    }
+
+    fn load_into(&self, digest: Digest, mut buffer: Vec<u8>) -> Result<Vec<u8>> {
+        let mut read = |file: &mut File| {
+            buffer.clear();
+            file.file_mut().read_to_end(&mut buffer).map(|_| digest.matches(&buffer))
+        };
+        let corrupt = |file: &File| {
+            Error::other(format!(
+                "{} is corrupt: it does not match its hash",
+                file.path().display()
+            ))
+        };
+        if let Some(mut file) = folder::if_present(File::open(self.path(digest)))? {
+            return if read(&mut file)? { Ok(buffer) } else { Err(corrupt(&file)) };
         }
-        Ok(buffer)
+        if let Some(mut file) = folder::if_present(File::open(self.cached_path(digest)))? {
+            if read(&mut file)? {
+                // The cache drops those that are dated earliest.
+                let _ = file.set_modified(SystemTime::now());
+                return Ok(buffer);
+            }
+            log::line(format_args!("{}; fetching it again", corrupt(&file)));
+            folder::remove_if_present(file.path())?;
+        }
+        match self.remote.bucket() {
+            Some(_) => Err(Error::elsewhere(digest)),
+            None => Err(Error::other(format!("{} is missing", self.path(digest).display()))),
+        }
+    }
+}
+
+impl Batch<'_> {
+    pub fn put(&mut self, bytes: &[u8]) -> Result<Digest> {
+        self.objects.put(bytes).inspect(|digest| self.stored.push(*digest))
+    }
+
+    pub fn put_index(&mut self, bytes: &[u8]) -> Result<Digest> {
+        self.objects.put_as(Digest::of_index(bytes), bytes).inspect(|it| self.stored.push(*it))
+    }
+
+    pub fn sync(self) -> Result<()> {
+        if self.stored.len() > MOST_SYNCED_SINGLY {
+            return rustix::fs::syncfs(&self.witness).context("cannot sync the chunk store");
+        }
+        let files = Vec::from_iter(self.stored.iter().map(|digest| self.objects.path(*digest)));
+        let groups = BTreeSet::from_iter(files.iter().filter_map(|file| file.parent()));
+        for path in files.iter().map(PathBuf::as_path).chain(groups) {
+            // What is not here is in the object store.
+            folder::if_present(File::open(path))?.iter().try_for_each(File::sync_all)?;
+        }
+        if files.is_empty() { Ok(()) } else { Ok(self.witness.sync_all()?) }
     }
 }

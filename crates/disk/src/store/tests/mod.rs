@@ -1,6 +1,7 @@
 //! The store on its own, on a small tmpfs that each test mounts.
 
 mod model;
+mod replication;
 
 use std::ffi::CString;
 use std::fs;
@@ -13,7 +14,6 @@ use rustix::mount::{MountFlags, UnmountFlags};
 use tempfile::TempDir;
 
 use super::folder::RESERVE;
-use super::objects::Digest;
 use super::*;
 
 const KIB: usize = 1024;
@@ -23,6 +23,8 @@ struct Fixture {
     store: Store,
     boots: u8,
     dir: TempDir,
+    /// The folder that is its object store, if it has one.
+    bucket: Option<TempDir>,
 }
 
 impl Fixture {
@@ -32,7 +34,56 @@ impl Fixture {
         let size = CString::new(format!("size={}", RESERVE + (16 << 20))).unwrap();
         rustix::mount::mount("tmpfs", dir.path(), "tmpfs", MountFlags::empty(), &*size).unwrap();
         Store::prepare(dir.path()).unwrap();
-        Self { store: Store::open(dir.path(), Epoch([1; 32])).unwrap(), boots: 1, dir }
+        Self {
+            store: Store::open(dir.path(), Epoch([1; 32])).unwrap(),
+            boots: 1,
+            dir,
+            bucket: None,
+        }
+    }
+
+    fn with_bucket() -> Self {
+        let mut fixture = Self::new();
+        fixture.bucket = Some(TempDir::new_in("/dev/shm").unwrap());
+        fixture.tie(1 << 30);
+        fixture
+    }
+
+    fn location(&self, cache_bytes: u64) -> Option<Location> {
+        let url = self.bucket.as_ref()?.path().join("store").to_str()?.into();
+        Some(Location { url, variables: [].into(), cache_bytes })
+    }
+
+    fn tie(&self, cache_bytes: u64) {
+        self.store.tie(self.location(cache_bytes), "us").unwrap();
+    }
+
+    /// As on another host, with nothing but the object store.
+    fn lose_host(&mut self) {
+        for entry in fs::read_dir(self.dir.path()).unwrap() {
+            let path = entry.unwrap().path();
+            fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path)).unwrap();
+        }
+        Store::prepare(self.dir.path()).unwrap();
+        self.reboot();
+        self.tie(1 << 30);
+    }
+
+    fn in_bucket(&self, path: &str) -> PathBuf {
+        self.bucket.as_ref().unwrap().path().join("store").join(path)
+    }
+
+    /// Makes every request to the object store fail, or work again.
+    fn set_outage(&self, is: bool) {
+        let store = self.bucket.as_ref().unwrap().path().join("store");
+        let aside = store.with_file_name("aside");
+        if is && !aside.exists() {
+            fs::rename(&store, aside).unwrap();
+            fs::write(store, "").unwrap();
+        } else if !is && aside.exists() {
+            fs::remove_file(&store).unwrap();
+            fs::rename(aside, store).unwrap();
+        }
     }
 
     /// As after the process was killed.
@@ -73,8 +124,7 @@ impl Fixture {
     }
 
     fn objects(&self) -> usize {
-        let groups = fs::read_dir(self.path("objects")).unwrap();
-        groups.map(|group| fs::read_dir(group.unwrap().path()).unwrap().count()).sum()
+        files_in(&self.path("objects")).len()
     }
 
     /// Takes every free byte, the reserve included.
@@ -90,6 +140,12 @@ impl Drop for Fixture {
     fn drop(&mut self) {
         rustix::mount::unmount(self.dir.path(), UnmountFlags::DETACH).unwrap();
     }
+}
+
+/// Those that are two levels down, as objects and heads are.
+fn files_in(dir: &Path) -> Vec<PathBuf> {
+    let entries = |dir: &Path| fs::read_dir(dir).into_iter().flatten().map(|it| it.unwrap().path());
+    entries(dir).flat_map(|group| entries(&group)).collect()
 }
 
 fn noise(seed: u8, length: usize) -> Vec<u8> {
@@ -108,7 +164,7 @@ fn equal_chunks_are_stored_once_and_zeros_not_at_all() {
     let chunk = noise(1, CHUNK_BYTES);
     let content = [&chunk[..], &ZEROS, &chunk].concat();
     fixture.disk_of("a", &content);
-    assert_eq!(fixture.objects(), 2, "one chunk and one manifest");
+    assert_eq!(fixture.objects(), 3, "one chunk, and a manifest of a root and a page");
     assert!(fixture.content("a").unwrap() == content);
 }
 
@@ -138,7 +194,7 @@ fn a_capture_reads_and_stores_only_what_changed_since_the_last() {
     disk.write(CHUNK, &changed).unwrap();
     let before = fixture.objects();
     fixture.store.capture("a", "first", || Ok(())).unwrap();
-    assert_eq!(fixture.objects(), before + 2);
+    assert_eq!(fixture.objects(), before + 3);
 
     fs::remove_file(fixture.object(&changed)).unwrap();
     disk.write(5 * CHUNK, b"x").unwrap();
@@ -221,10 +277,10 @@ fn a_damaged_disk_harms_no_other_and_keeps_its_chunks_until_removed() {
 
     assert!(fixture.content("bad").unwrap_err().to_string().contains("corrupt"));
     assert!(fixture.store.collect().unwrap_err().to_string().contains("disk bad"));
-    assert_eq!(fixture.objects(), 4);
+    assert_eq!(fixture.objects(), 6);
     fixture.store.remove_disk("bad").unwrap();
     fixture.store.collect().unwrap();
-    assert_eq!(fixture.objects(), 2);
+    assert_eq!(fixture.objects(), 3);
     assert_eq!(fixture.content("good").unwrap(), noise(2, KIB));
 }
 
@@ -335,7 +391,7 @@ fn collecting_is_safe_while_references_move_between_disks_and_snapshots() {
         outcome.unwrap();
     });
     store.collect().unwrap();
-    assert_eq!(fixture.objects(), 3);
+    assert_eq!(fixture.objects(), 4);
 }
 
 #[test]

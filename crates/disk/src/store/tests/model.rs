@@ -1,11 +1,11 @@
-//! Random histories, checked against disks that are plain byte vectors.
+//! Random histories, checked against disks that are plain byte vectors. The object store is a model
+//! too: what each disk held when it was last sent.
 
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
-use super::{BLOCK, CHUNK, CHUNK_BYTES, Fixture, noise};
+use super::{BLOCK, CHUNK, CHUNK_BYTES, Fixture, Replication, files_in, noise};
 
 /// Ends in the middle of a block.
 const SIZE: usize = 3 * CHUNK_BYTES + 5000;
@@ -15,19 +15,63 @@ type Name = &'static str;
 
 #[derive(Debug, Clone)]
 enum Step {
-    Write { disk: Name, start: usize, end: usize, seed: u8 },
-    Discard { disk: Name, start: usize, end: usize },
-    Read { disk: Name, start: usize, end: usize },
-    Flush { disk: Name },
-    Close { disk: Name },
-    Capture { disk: Name, snapshot: Name },
-    Create { disk: Name, snapshot: Name },
-    Import { snapshot: Name, seed: u8 },
-    RemoveDisk { disk: Name },
-    RemoveSnapshot { snapshot: Name },
+    Write {
+        disk: Name,
+        start: usize,
+        end: usize,
+        seed: u8,
+    },
+    Discard {
+        disk: Name,
+        start: usize,
+        end: usize,
+    },
+    Read {
+        disk: Name,
+        start: usize,
+        end: usize,
+    },
+    Flush {
+        disk: Name,
+    },
+    Close {
+        disk: Name,
+    },
+    Capture {
+        disk: Name,
+        snapshot: Name,
+    },
+    Create {
+        disk: Name,
+        snapshot: Name,
+    },
+    Import {
+        snapshot: Name,
+        seed: u8,
+    },
+    RemoveDisk {
+        disk: Name,
+    },
+    RemoveSnapshot {
+        snapshot: Name,
+    },
     Collect,
     Kill,
     PowerCut,
+    Fork {
+        from: Name,
+        disk: Name,
+    },
+    /// A guest's flush of a `sync` drive.
+    Sync {
+        disk: Name,
+    },
+    /// The same while the object store is down.
+    SyncInVain {
+        disk: Name,
+    },
+    EmptyCache,
+    LoseHost,
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -61,6 +105,11 @@ fn step() -> impl Strategy<Value = Step> {
         2 => Just(Step::Collect),
         2 => Just(Step::Kill),
         2 => Just(Step::PowerCut),
+        2 => (name(), name()).prop_map(|(from, disk)| Step::Fork { from, disk }),
+        5 => name().prop_map(|disk| Step::Sync { disk }),
+        1 => name().prop_map(|disk| Step::SyncInVain { disk }),
+        2 => Just(Step::EmptyCache),
+        1 => Just(Step::LoseHost),
     ]
 }
 
@@ -91,9 +140,15 @@ struct World {
     real: Fixture,
     disks: BTreeMap<Name, ModelDisk>,
     snapshots: BTreeMap<Name, Vec<u8>>,
+    sent: BTreeMap<Name, Vec<u8>>,
 }
 
 impl World {
+    fn add(&mut self, disk: Name, now: Vec<u8>) {
+        self.real.store.replicate(disk, Replication::Sync).unwrap();
+        self.disks.insert(disk, ModelDisk { now, earlier: vec![] });
+    }
+
     fn apply(&mut self, step: &Step) {
         let store = &self.real.store;
         match *step {
@@ -103,6 +158,9 @@ impl World {
             | Step::Flush { disk }
             | Step::Close { disk }
             | Step::Capture { disk, .. }
+            | Step::Fork { from: disk, .. }
+            | Step::Sync { disk }
+            | Step::SyncInVain { disk }
                 if !self.disks.contains_key(disk) =>
             {
                 assert!(store.flush(disk).unwrap_err().is_not_found());
@@ -133,7 +191,7 @@ impl World {
             Step::Create { disk, snapshot } => match self.snapshots.get(snapshot) {
                 Some(content) => {
                     store.create(disk, snapshot).unwrap();
-                    self.disks.insert(disk, ModelDisk { now: content.clone(), earlier: vec![] });
+                    self.add(disk, content.clone());
                 }
                 None => assert!(store.create(disk, snapshot).unwrap_err().is_not_found()),
             },
@@ -146,13 +204,52 @@ impl World {
             }
             Step::RemoveDisk { disk } => {
                 store.remove_disk(disk).unwrap();
+                store.forget(disk).unwrap();
+                store.catch_up(disk).unwrap();
                 self.disks.remove(disk);
+                self.sent.remove(disk);
             }
             Step::RemoveSnapshot { snapshot } => {
                 store.remove_snapshot(snapshot).unwrap();
                 self.snapshots.remove(snapshot);
             }
-            Step::Collect => drop(store.collect().unwrap()),
+            Step::Fork { from, disk } => {
+                store.copy(from, disk).unwrap();
+                self.add(disk, self.disks[from].now.clone());
+            }
+            Step::Sync { disk } => {
+                store.sync(&store.disk(disk).unwrap()).unwrap();
+                if self.real.bucket.is_some() {
+                    self.sent.insert(disk, self.disks[disk].now.clone());
+                    assert_eq!(store.standing(disk).unwrap().behind, None);
+                } else {
+                    store.catch_up(disk).unwrap();
+                }
+            }
+            Step::SyncInVain { .. } | Step::EmptyCache | Step::LoseHost
+                if self.real.bucket.is_none() => {}
+            Step::SyncInVain { disk } => {
+                self.real.set_outage(true);
+                match store.sync(&store.disk(disk).unwrap()) {
+                    Ok(()) => assert!(self.sent[disk] == self.disks[disk].now),
+                    Err(error) => assert!(error.is_unavailable(), "{error}"),
+                }
+                self.real.set_outage(false);
+            }
+            Step::EmptyCache => {
+                let cached = files_in(&self.real.path("cache"));
+                cached.iter().for_each(|file| std::fs::remove_file(file).unwrap());
+            }
+            Step::LoseHost => {
+                self.real.lose_host();
+                (self.disks, self.snapshots) = Default::default();
+                for disk in NAMES {
+                    let sent = self.sent.get(disk).cloned();
+                    assert_eq!(self.real.store.recall_disk(disk).unwrap(), sent.is_some());
+                    sent.into_iter().for_each(|content| self.add(disk, content));
+                }
+            }
+            Step::Collect => store.collect_everywhere().unwrap(),
             Step::Kill => self.real.reopen(),
             Step::PowerCut => {
                 self.real.reboot();
@@ -174,19 +271,16 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 64,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::seeded(96))]
 
     #[test]
     fn disks_behave_as_byte_vectors_and_leave_nothing_when_removed(
         steps in proptest::collection::vec(step(), 1..50),
+        has_bucket in prop::bool::weighted(0.7),
     ) {
-        let mut world =
-            World { real: Fixture::new(), disks: BTreeMap::new(), snapshots: BTreeMap::new() };
+        let real = if has_bucket { Fixture::with_bucket() } else { Fixture::new() };
+        let (disks, snapshots, sent) = Default::default();
+        let mut world = World { real, disks, snapshots, sent };
         let opening = [
             Step::Import { snapshot: "a", seed: 1 },
             Step::Create { disk: "a", snapshot: "a" },
@@ -195,6 +289,7 @@ proptest! {
         // Reopening empties the cache, which could hide a chunk that was wrongly collected.
         let closing = NAMES.map(|name| Step::Create { disk: name, snapshot: name });
         let closing = [Step::Collect, Step::Kill].into_iter().chain(closing);
+        let closing = closing.chain([Step::LoseHost]);
         for step in opening.into_iter().chain(steps).chain(closing) {
             world.apply(&step);
             world.check();
@@ -204,6 +299,9 @@ proptest! {
             world.apply(&Step::RemoveSnapshot { snapshot: name });
         }
         world.apply(&Step::Collect);
-        prop_assert_eq!(world.real.objects(), 0);
+        prop_assert_eq!(world.real.objects() + files_in(&world.real.path("cache")).len(), 0);
+        for dir in ["objects", "heads"].into_iter().filter(|_| has_bucket) {
+            prop_assert_eq!(files_in(&world.real.in_bucket(dir)), Vec::<std::path::PathBuf>::new());
+        }
     }
 }

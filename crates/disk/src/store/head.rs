@@ -1,0 +1,160 @@
+//! A head: a name for some disks and files as they were at one instant.
+//!
+//! A replicated disk has one of its own name, and a checkpoint is one with several disks and a
+//! guest's memory. Heads are the only things that change in the object store, and one is sent there
+//! only after all that it refers to. The form is JSON, compressed with a checksum.
+//!
+//! On this host, a head moves from `outbox/` by way of `sending/` to `heads/`. The last two are
+//! links, which keep its objects from being collected when a later one takes its place.
+
+use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::backlog::Backlog;
+use super::folder::{self, Folder};
+use super::image::Image;
+use crate::bucket;
+use crate::error::{Error, Result};
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    version: u32,
+    /// It says that an earlier one no longer holds. So it is sent before any other that follows it.
+    pub is_urgent: bool,
+    /// With none, it stands for the removal of the name.
+    pub parts: BTreeMap<String, Part>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Disk(Image),
+    File(Image),
+    /// A small file, in base 64.
+    Inline(String),
+}
+
+impl Head {
+    pub fn new(parts: BTreeMap<String, Part>) -> Self {
+        Self { version: VERSION, is_urgent: false, parts }
+    }
+
+    pub fn urgent(self) -> Self {
+        Self { is_urgent: true, ..self }
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.parts.values().filter_map(|part| match part {
+            Part::Disk(image) | Part::File(image) => Some(image),
+            Part::Inline(_) => None,
+        })
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        bucket::compress(&serde_json::to_vec(self)?)
+    }
+
+    /// `place` is where the bytes are from.
+    pub fn decode(bytes: &[u8], place: impl std::fmt::Display) -> Result<Self> {
+        let head =
+            bucket::decompress(bytes).and_then(|it| serde_json::from_slice::<Self>(&it).ok());
+        head.filter(|head| head.version == VERSION).ok_or_else(|| Error::unreadable(place))
+    }
+
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        let bytes = folder::if_present(fs_err::read(path))?;
+        bytes.map(|bytes| Self::decode(&bytes, path.display())).transpose()
+    }
+}
+
+/// The right to publish a head, unless another is published first.
+pub type Ticket = Arc<()>;
+
+/// Also the lock for moving heads.
+pub type Tickets = Mutex<HashMap<String, Ticket>>;
+
+/// This host's heads.
+pub struct Heads<'a> {
+    pub folder: &'a Folder,
+    pub backlog: &'a Backlog,
+    pub tickets: &'a Tickets,
+}
+
+impl Heads<'_> {
+    pub fn newest(&self, name: &str) -> Result<Option<Head>> {
+        match Head::read(&self.folder.outbox.join(folder::checked(name)?))? {
+            None => self.sent(name),
+            unsent => Ok(unsent),
+        }
+    }
+
+    /// The newest that the object store is known to have.
+    pub fn sent(&self, name: &str) -> Result<Option<Head>> {
+        Head::read(&self.folder.heads.join(folder::checked(name)?))
+    }
+
+    pub fn ticket(&self, name: &str) -> Ticket {
+        self.tickets.lock().entry(name.into()).or_default().clone()
+    }
+
+    /// Makes this the newest of its name, durably. The collector must be held off.
+    pub fn publish(&self, name: &str, head: &Head, ticket: Option<&Ticket>) -> Result<()> {
+        let path = self.folder.outbox.join(folder::checked(name)?);
+        let is_new = self.newest(name).ok().flatten().as_ref() != Some(head);
+        let draft = is_new.then(|| self.folder.durable_draft(&head.encode()?)).transpose()?;
+
+        let mut tickets = self.tickets.lock();
+        if ticket.is_some_and(|ours| !tickets.get(name).is_some_and(|it| Arc::ptr_eq(ours, it))) {
+            return Err(Error::overtaken(name));
+        }
+        tickets.remove(name);
+        let Some(draft) = draft else { return Ok(()) };
+        draft.place(&path)?;
+        self.backlog.note_head(name, head.is_urgent);
+        drop(tickets);
+        Ok(folder::sync_directory(&self.folder.outbox)?)
+    }
+
+    /// Removes all trace of a name from this host.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let (name, mut tickets) = (folder::checked(name)?, self.tickets.lock());
+        tickets.remove(name);
+        let dirs = self.folder.of_heads().into_iter().rev();
+        dirs.into_iter().try_for_each(|dir| folder::remove_if_present(&dir.join(name)))?;
+        drop(tickets);
+        Ok(folder::sync_directory(&self.folder.outbox)?)
+    }
+
+    /// Gives the one that is to be sent, if there is one.
+    pub fn begin_sending(&self, name: &str) -> Result<Option<Head>> {
+        let (unsent, sending) = (self.folder.outbox.join(name), self.folder.sending.join(name));
+        let _moving = self.tickets.lock();
+        self.backlog.note_sending(name);
+        folder::remove_if_present(&sending)?;
+        folder::if_present(fs_err::hard_link(unsent, &sending))?;
+        Head::read(&sending)
+    }
+
+    pub fn end_sending(&self, name: &str, head: &Head) -> Result<()> {
+        let [unsent, sending, sent] = self.folder.of_heads().map(|dir| dir.join(name));
+        let _moving = self.tickets.lock();
+        let is_newest = fs_err::metadata(&unsent)?.ino() == fs_err::metadata(&sending)?.ino();
+        fs_err::rename(&sending, &sent)?;
+        // A rename does nothing if both names are of one file.
+        folder::remove_if_present(&sending)?;
+        if head.parts.is_empty() {
+            fs_err::remove_file(sent)?;
+        }
+        if is_newest {
+            fs_err::remove_file(unsent)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! Mark and sweep, in the object store, while uploads and forks go on.
+//!
+//! An object there is in use if a head there refers to it, or anything on this host does. The marks
+//! are taken at an instant at which nothing is being stored, and the cache then loses all that is not
+//! marked. So whatever is referred to from then on is either marked, or has to be sent anew, and an
+//! object that is sent during a sweep is spared by it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use parking_lot::Mutex;
+
+use super::Store;
+use super::collect::Marks;
+use super::digest::Digest;
+use super::head::Head;
+use super::remote::side_by_side;
+use crate::bucket::Bucket;
+use crate::error::{Context, Result};
+use crate::log;
+
+/// As many as S3 deletes in one request.
+const BATCH: usize = 1000;
+
+type Seen = HashMap<(String, u64), Head>;
+
+impl Store {
+    /// Collects here and in the object store. Only one may run at a time.
+    pub fn collect_everywhere(&self) -> Result<()> {
+        let Some(bucket) = self.bucket() else { return self.collect().map(drop) };
+        // A head that goes meanwhile may have been forked just before. One that comes may have
+        // been followed by another here.
+        let mut heads = Seen::new();
+        let before = bucket.check_identity().and_then(|()| read_heads(&bucket, &mut heads));
+        let (_, marks, sweep) =
+            self.collect_and_then(|| self.commons.objects.remote.begin_sweep())?;
+        before?;
+        read_heads(&bucket, &mut heads)?;
+        let kept = self.mark_in_store(marks, heads.values())?.kept;
+
+        let garbage = bucket.list_objects(|digest| !kept.contains(digest))?;
+        garbage.chunks(BATCH).try_for_each(|it| bucket.delete_objects(&sweep.condemn(it).digests))
+    }
+
+    /// Brings to this host every head in the object store, and every object that is in use.
+    pub fn gather(&self) -> Result<()> {
+        let Some(bucket) = self.bucket() else { return Ok(()) };
+        let names = Vec::from_iter(bucket.list_heads()?.into_keys());
+        side_by_side(&names, |name| self.find_head(name).map(drop))?;
+        let objects = &self.commons.objects;
+        let kept = Vec::from_iter(self.mark_in_store(self.mark()?, [].iter())?.kept);
+        side_by_side(&kept, |digest| objects.fetching(|| objects.load(*digest)).map(drop))
+    }
+
+    fn mark_in_store<'a>(
+        &self,
+        mut marks: Marks,
+        mut heads: impl Iterator<Item = &'a Head>,
+    ) -> Result<Marks> {
+        let objects = &self.commons.objects;
+        heads.try_for_each(|head| marks.keep_head(head, objects))?;
+        while !marks.unexplored.is_empty() {
+            let level: Vec<Digest> =
+                marks.unexplored.drain(marks.unexplored.len().saturating_sub(BATCH)..).collect();
+            let _ = objects.fetch(&level);
+            for digest in level {
+                match objects.fetch(&[digest]) {
+                    // As with a head that arrived after its name was removed.
+                    Err(error) if error.is_lost() => log::line(error),
+                    fetched => fetched.and_then(|()| marks.explore(digest, objects))?,
+                }
+            }
+        }
+        Ok(marks)
+    }
+}
+
+/// Adds the newest of each name, and retires the others.
+fn read_heads(bucket: &Bucket, seen: &mut Seen) -> Result<()> {
+    let listed: BTreeMap<_, _> = bucket.list_heads()?;
+    let mut wanted = Vec::new();
+    for (name, mut numbers) in listed {
+        let newest = numbers.pop();
+        bucket.retire_heads(&name, &numbers);
+        wanted.extend(newest.map(|number| (name, number)).filter(|key| !seen.contains_key(key)));
+    }
+    let seen = Mutex::new(seen);
+    side_by_side(&wanted, |(name, number)| {
+        if let Some(bytes) = bucket.get_head(name, *number)? {
+            let head = Head::decode(&bytes, format_args!("the head {name} in the object store"));
+            seen.lock().insert((name.clone(), *number), head.context("cannot collect")?);
+        }
+        Ok(())
+    })
+}

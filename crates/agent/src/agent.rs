@@ -14,7 +14,7 @@ use crate::commands::Commands;
 use crate::fault::Context;
 use crate::files::Files;
 use crate::idleness::Idleness;
-use crate::machine::identity::Identity;
+use crate::machine::identity::{Identity, catch_up};
 use crate::machine::network::Addressing;
 use crate::machine::systemd::Init;
 use crate::machine::{disk, power, settings, warm};
@@ -155,6 +155,8 @@ impl Handler for Agent {
             }
             Request::Flush(_) => Answer::new(&files.flush().await?),
             Request::Grow(call) => Answer::new(&files.grow_disk(call.bytes).await?),
+            Request::Mount(call) => Answer::new(&files.mount(call).await?),
+            Request::CatchUp(call) => Answer::new(&catch_up(&call)?),
             Request::Quiesce(_) => Answer::new(&self.quiesce().await?),
             Request::Probe(call) => Answer::new(&probe(call).await?),
             Request::Relay(call) => Answer::new(&relay(call).await?),

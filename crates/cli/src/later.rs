@@ -3,7 +3,7 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use glac_types::UNSUPPORTED_FIELDS;
 
-const COMMANDS: &str = "drives cubes volumes compose e2b drain readmit";
+const COMMANDS: &str = "cubes compose e2b drain readmit";
 
 /// What to say in place of clap's error, if that is about one of them.
 pub(crate) fn refusal(error: &clap::Error) -> Option<String> {
@@ -20,10 +20,7 @@ pub(crate) fn refusal(error: &clap::Error) -> Option<String> {
         ErrorKind::UnknownArgument => {
             let flag = word(ContextKind::InvalidArg)?;
             let field = flag.strip_prefix("--")?.replace('-', "_");
-            // A flag that is given once for each entry is named in the singular.
-            let known = [format!("{field}s"), field]
-                .iter()
-                .any(|name| UNSUPPORTED_FIELDS.contains(&name.as_str()));
+            let known = UNSUPPORTED_FIELDS.contains(&field.as_str());
             known.then(|| format!("{flag} is not supported yet; leave it out"))
         }
         _ => None,

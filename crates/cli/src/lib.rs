@@ -11,6 +11,7 @@ mod build_log;
 mod code;
 mod copy;
 mod dockerfile;
+mod drives;
 mod env_file;
 mod escape;
 mod events;
@@ -64,6 +65,12 @@ pub enum Command {
     /// List and delete the snapshots that `glac sandboxes snapshot` takes
     #[command(subcommand, alias = "snapshot")]
     Snapshots(snapshots::Snapshots),
+    /// Keep data on disks that are copied to the object store
+    #[command(subcommand, alias = "drive")]
+    Drives(drives::Drives),
+    /// List and delete the volumes that `--volume` makes
+    #[command(subcommand, alias = "volume")]
+    Volumes(drives::Volumes),
     /// List, pull, import and delete images
     #[command(subcommand, alias = "image")]
     Images(images::Images),
@@ -116,6 +123,8 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
             Command::Run(command) => command.run(&client()?).await,
             Command::Sandboxes(command) => command.run(&client()?).await,
             Command::Templates(command) => command.run(&client()?).await,
+            Command::Drives(command) => command.run(&client()?).await,
+            Command::Volumes(command) => command.run(&client()?).await,
             Command::Snapshots(command) => command.run(&client()?).await,
             Command::Images(command) => command.run(&client()?).await,
             Command::Secrets(command) => command.run(&client()?).await,

@@ -31,9 +31,9 @@ pub enum Snapshots {
 pub struct List {
     /// Print only ids
     #[arg(short, long, conflicts_with = "json")]
-    quiet: bool,
+    pub(crate) quiet: bool,
     #[command(flatten)]
-    format: Format,
+    pub(crate) format: Format,
 }
 
 #[derive(Debug, clap::Args)]

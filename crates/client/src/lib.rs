@@ -9,6 +9,7 @@ mod access;
 mod accounts;
 mod code;
 mod commands;
+mod drives;
 mod error;
 mod events;
 mod files;

@@ -8,6 +8,7 @@ use glac_types::{
     CreateSandbox, Error, ImageSource, LimitsRequest, Plan, ROOT_DISK_BYTES, Sandbox, SandboxId,
 };
 
+use crate::mounts::Claim;
 use crate::origins::usable;
 use crate::retries::{idempotency, key_raced};
 use crate::sandboxes::name_taken;
@@ -41,21 +42,28 @@ impl Control {
         if let Some(mut earlier) = self.created_earlier(&caller, idempotency.as_ref()).await? {
             return Ok(earlier.swap_remove(0));
         }
-        let settings = self.complete(&caller, request).await?;
-        let origin = usable(self.origin(&caller.project, &settings).await)?;
-
-        let spare = self.host.reserve(&origin);
-        let row = SandboxRow {
-            id: spare.as_ref().map_or_else(SandboxId::random, |spare| spare.id().clone()),
-            project: caller.project.clone(),
-            generation: 1,
-            settings,
-            created_at: now(),
-            forked_from: None,
+        let (mut settings, mut claim) = (self.complete(&caller, request).await?, Claim::default());
+        let launched = async {
+            self.claim_mounts(&caller.project, &mut settings, &mut claim).await?;
+            let mut row = SandboxRow {
+                id: SandboxId::random(),
+                project: caller.project.clone(),
+                generation: 1,
+                settings,
+                created_at: now(),
+                forked_from: None,
+                mounts: claim.mounts.clone(),
+            };
+            let origin = usable(self.origin_of(&row).await)?;
+            let is_booted = row.settings.init.is_some() && !row.mounts.is_empty();
+            let spare = (!is_booted).then(|| self.host.reserve(&origin)).flatten();
+            spare.iter().for_each(|spare| row.id = spare.id().clone());
+            let admitted = self.admit(vec![row])?;
+            self.record_and_launch(&caller, admitted, life, idempotency, origin, spare).await
         };
-        let admitted = self.admit(vec![row])?;
-        let launched = self.record_and_launch(&caller, admitted, life, idempotency, origin, spare);
-        Ok(launched.await?.swap_remove(0))
+        let launched = launched.await;
+        self.settle_claim(claim, launched.is_ok()).await;
+        Ok(launched?.swap_remove(0))
     }
 
     /// The settings that a request comes to, with its base and the defaults filled in.
@@ -85,11 +93,12 @@ impl Control {
     ) -> Result<Vec<Launched>, Error> {
         let launching = self.launching.read().await;
         match self.store.insert_sandboxes(&rows, life, idempotency.as_ref()).await? {
-            Inserted::Yes => {}
-            Inserted::NameTaken => {
+            None => return Err(self.mount_refusal(&rows[0]).await),
+            Some(Inserted::Yes) => {}
+            Some(Inserted::NameTaken) => {
                 return Err(name_taken("sandbox", rows[0].settings.name.as_deref()));
             }
-            Inserted::KeyTaken => {
+            Some(Inserted::KeyTaken) => {
                 drop((launching, backings));
                 return self
                     .created_earlier(caller, idempotency.as_ref())

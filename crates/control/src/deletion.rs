@@ -31,7 +31,7 @@ impl Control {
         self.remove(row).await
     }
 
-    async fn remove(self: Arc<Self>, row: SandboxRow) -> Result<(), Error> {
+    pub(crate) async fn remove(self: Arc<Self>, row: SandboxRow) -> Result<(), Error> {
         if self.instance(&row.id).await.is_some() {
             self.host.remove(&row.id, row.settings.stop).await?;
         }

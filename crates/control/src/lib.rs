@@ -8,12 +8,14 @@ mod code;
 mod commands;
 mod creation;
 mod deletion;
+mod drives;
 mod events;
 mod images;
 mod keys;
 mod ledger;
 mod links;
 mod metrics;
+mod mounts;
 mod origins;
 mod page;
 mod projects;
@@ -31,6 +33,7 @@ mod tenants;
 mod tokens;
 mod usage;
 mod view;
+mod volumes;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -52,6 +55,7 @@ use tokio::sync::{Mutex, Notify, RwLock, watch};
 use tracing::Instrument;
 
 use crate::deletion::Reserve;
+use crate::drives::DriveRow;
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::secrets::Vault;
@@ -60,6 +64,7 @@ use crate::store::Store;
 use crate::templates::{Builder, TemplateRow};
 use crate::tenants::Tenants;
 use crate::tokens::Mint;
+use crate::volumes::VolumeRow;
 
 #[derive(Debug)]
 pub struct Config {
@@ -101,6 +106,8 @@ pub struct Control {
     naming_images: Mutex<()>,
     /// Shared from recording a sandbox until launching it.
     launching: RwLock<()>,
+    /// Held to change the size of a drive.
+    resizing: Mutex<()>,
     builds: parking_lot::Mutex<HashMap<TemplateId, Builder>>,
 }
 
@@ -124,7 +131,13 @@ impl Control {
         let snapshots = store.all_originals::<SnapshotDetails>().await?;
         let named = store.all_images().await?.into_iter().map(|row| (row.project, row.image));
         let pinned = |row: &TemplateRow| Some((row.project.clone(), row.details.image.clone()?));
+        let drives: Vec<DriveRow> = store.all_originals().await?;
+        let volumes: Vec<VolumeRow> = store.all_originals().await?;
+        let volumes = volumes.iter().map(|row| row.id.to_string());
         let wanted = Wanted {
+            drives: drives.iter().map(|row| row.id.to_string()).chain(volumes).collect(),
+            // That project is as old as the database, and cannot be deleted.
+            installation: store.ensure_project(tenants::FIRST).await?.to_string(),
             images: named.chain(templates.iter().filter_map(pinned)).collect(),
             sandboxes: sandboxes.iter().map(|row| row.id.clone()).collect(),
             snapshots: snapshots.into_iter().map(|row| row.id).collect(),
@@ -135,6 +148,7 @@ impl Control {
             expiry_changed: Notify::new(),
             naming_images: Mutex::new(()),
             launching: RwLock::new(()),
+            resizing: Mutex::new(()),
             builds: Default::default(),
             store,
             vault,
@@ -155,7 +169,7 @@ impl Control {
         }
         let mut instances = Vec::new();
         for row in sandboxes {
-            let origin = control.origin(&row.project, &row.settings).await;
+            let origin = control.origin_of(&row).await;
             instances.push(control.launch(&row, origin, None, control.backing(&row)).await);
         }
         control.host.collect_garbage();

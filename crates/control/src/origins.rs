@@ -3,8 +3,9 @@
 use glac_host::{
     ImageSource as Source, InstanceSpec, Member, Origin, Policy, Recipe, Service, Startup,
 };
-use glac_types::{CreateSandbox, Error, PageQuery, ProjectId};
+use glac_types::{CheckpointRequest, CreateSandbox, Error, PageQuery, ProjectId};
 
+use crate::mounts::for_host;
 use crate::snapshots::SnapshotDetails;
 use crate::store::{Kind, OriginalRow, SandboxRow};
 use crate::templates::{TemplateDetails, TemplateRow};
@@ -64,6 +65,17 @@ impl Control {
         origin.await.unwrap_or_else(Origin::Missing)
     }
 
+    /// The same for a sandbox. Its service must find its drives, so that is not begun in a template.
+    pub(crate) async fn origin_of(&self, row: &SandboxRow) -> Origin {
+        let mut origin = self.origin(&row.project, &row.settings).await;
+        if let Origin::Template(recipe) = &mut origin
+            && recipe.startup.take_if(|it| it.service.is_some() && !row.mounts.is_empty()).is_some()
+        {
+            recipe.name = None;
+        }
+        origin
+    }
+
     pub(crate) async fn recipe_of(&self, row: &TemplateRow) -> Recipe {
         let TemplateDetails { settings, image, construction, .. } = &row.details;
         let source = match image {
@@ -76,7 +88,7 @@ impl Control {
 
     pub(crate) async fn spec(
         &self,
-        SandboxRow { id, project, settings, generation, .. }: &SandboxRow,
+        SandboxRow { id, project, settings, generation, mounts, .. }: &SandboxRow,
     ) -> InstanceSpec {
         InstanceSpec {
             id: id.clone(),
@@ -88,6 +100,8 @@ impl Control {
             service: self.service(project, settings).await,
             policy: policy(project, settings),
             sleep: settings.sleep_rules(),
+            mounts: mounts.iter().cloned().map(for_host).collect(),
+            checkpoint_every: settings.checkpoint.value().map(CheckpointRequest::every),
             generation: *generation as u64,
         }
     }

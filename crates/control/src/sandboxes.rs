@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use glac_host::Instance;
 use glac_types::{
-    Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus, UpdateSandbox,
+    CheckpointRequest, Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery,
+    SandboxStatus, UpdateSandbox,
 };
 
+use crate::mounts::{check_checkpoints, is_volume};
 use crate::origins::policy;
 use crate::store::{SandboxRow, Updated};
 use crate::tokens::for_another_sandbox;
@@ -69,8 +71,10 @@ impl Control {
             self.secret_values(&caller.project, secret_env).await?;
         }
         let (mut row, instance) = self.find(caller, id).await?;
+        let wished = update.clone().applied_to(&row.settings)?;
+        check_checkpoints(&wished, row.mounts.iter().any(is_volume))?;
         // First, so that no sandbox is ever said to have room that it lacks.
-        let disk_bytes = limits(&update.clone().applied_to(&row.settings)?).disk_bytes;
+        let disk_bytes = limits(&wished).disk_bytes;
         if disk_bytes > limits(&row.settings).disk_bytes {
             self.running(&row, &instance).await?;
             instance.grow_disk(disk_bytes).await?;
@@ -91,6 +95,8 @@ impl Control {
         self.ledger.relabel(&row);
         self.refresh_service(&row, &instance).await;
         instance.set_sleep_rules(row.generation as u64, row.settings.sleep_rules());
+        let every = row.settings.checkpoint.value().map(CheckpointRequest::every);
+        instance.set_checkpoints(row.generation as u64, every).await?;
         instance.enforce(row.generation as u64, policy(&row.project, &row.settings)).await?;
         Ok(describe(row, instance.status()))
     }
@@ -99,7 +105,7 @@ impl Control {
     pub async fn restart_sandbox(&self, caller: &Caller, id: &str) -> Result<Sandbox, Error> {
         let (row, instance) = self.find(caller, id).await?;
         instance.revise(self.spec(&row).await);
-        instance.restart(self.origin(&row.project, &row.settings).await).await?;
+        instance.restart(self.origin_of(&row).await).await?;
         Ok(describe(row, instance.status()))
     }
 

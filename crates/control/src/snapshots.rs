@@ -12,9 +12,10 @@ use glac_types::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::mounts::copies;
 use crate::retries::{idempotency, key_raced};
 use crate::sandboxes::name_taken;
-use crate::store::{Idempotency, Inserted, Kind, Life, OriginalRow, SandboxRow, now};
+use crate::store::{Attachment, Idempotency, Inserted, Kind, Life, OriginalRow, SandboxRow, now};
 use crate::{Caller, Control, to_the_end, view};
 
 type SnapshotRow = OriginalRow<SnapshotDetails>;
@@ -23,6 +24,9 @@ type SnapshotRow = OriginalRow<SnapshotDetails>;
 pub struct SnapshotDetails {
     /// What its sandboxes inherit.
     pub settings: CreateSandbox,
+    /// Copies, all of them.
+    #[serde(default)]
+    pub mounts: Vec<Attachment>,
     sandbox: SandboxId,
     image_digest: String,
     saved_memory_bytes: u64,
@@ -97,6 +101,7 @@ impl Control {
             let fork = SandboxRow {
                 settings,
                 generation: 1,
+                mounts: copies(&source.mounts),
                 forked_from: Some(source.id.clone()),
                 ..source
             };
@@ -150,6 +155,7 @@ impl Control {
         let Taken { snapshot, pause, memory_bytes } = self.host.take_snapshot(&instance).await?;
         let details = SnapshotDetails {
             settings: heritable(&source),
+            mounts: copies(&source.mounts),
             sandbox: source.id,
             image_digest: snapshot.image.digest.clone(),
             saved_memory_bytes: memory_bytes,
@@ -190,7 +196,8 @@ fn heritable(row: &SandboxRow) -> CreateSandbox {
 }
 
 fn describe(SnapshotRow { id, name, details, created_at, .. }: SnapshotRow) -> Snapshot {
-    let SnapshotDetails { settings, sandbox, image_digest, saved_memory_bytes, pause_us } = details;
+    let SnapshotDetails { settings, sandbox, image_digest, saved_memory_bytes, pause_us, .. } =
+        details;
     let (image, limits) = (view::image(&settings).into(), view::limits(&settings));
     Snapshot {
         id,

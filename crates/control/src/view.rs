@@ -1,9 +1,10 @@
 //! A sandbox's row, as its user sees it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use glac_host::{BASE_IMAGE, Status};
-use glac_types::{CreateSandbox, Limits, PRODUCT_LABEL, Sandbox};
+use glac_types::{Checkpoint, CreateSandbox, Limits, PRODUCT_LABEL, Sandbox};
 
 use crate::store::SandboxRow;
 
@@ -29,7 +30,12 @@ pub fn labels(settings: &CreateSandbox) -> BTreeMap<String, String> {
 pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
     let project_network = row.settings.is_on_project_network();
     let sleep = row.settings.sleep_rules();
+    let checkpoint = row.settings.checkpoint.value().map(|it| checkpoint(it.every(), &status));
+    let (volumes, drives) = crate::mounts::describe(row.mounts);
     Sandbox {
+        volumes,
+        drives,
+        checkpoint,
         hostname: row.settings.hostname.clone().unwrap_or_else(|| row.id.to_string()),
         image: image(&row.settings).into(),
         limits: limits(&row.settings),
@@ -79,4 +85,23 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         region: None,
         host: None,
     }
+}
+
+fn checkpoint(every: Duration, status: &Status) -> Checkpoint {
+    let stored = status.checkpoints.stored.as_ref();
+    // While it sleeps there is nothing more to lose.
+    let until = status.sleeping_since.unwrap_or_else(std::time::SystemTime::now);
+    Checkpoint {
+        every_seconds: every.as_secs() as u32,
+        last_at: stored.and_then(|note| note.taken_at.try_into().ok()),
+        behind_seconds: stored
+            .map(|note| seconds(until.duration_since(note.taken_at).unwrap_or_default())),
+        stored_bytes: stored.map_or(0, |note| note.own_bytes),
+        error: status.checkpoints.error.clone(),
+    }
+}
+
+/// To the millisecond, and never 0 for a time that is not.
+pub fn seconds(time: Duration) -> f64 {
+    time.as_micros().div_ceil(1000) as f64 / 1e3
 }

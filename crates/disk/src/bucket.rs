@@ -101,7 +101,7 @@ impl Bucket {
             return Err(Error::lost(format!("{key} is missing from the object store")));
         };
         decompress(&stored).filter(|bytes| digest.matches(bytes)).ok_or_else(|| {
-            Error::other(format!(
+            Error::corrupt(format!(
                 "{key} in the object store is corrupt: it does not match its hash"
             ))
         })

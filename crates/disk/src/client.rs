@@ -94,7 +94,12 @@ impl Disks {
         self.0.dir.join(fuse::MOUNT_POINT).join(disk)
     }
 
-    /// The space that the disk takes on top of the snapshot that it was made from.
+    /// The space that the disk takes, counting what it shares.
+    pub fn bytes(&self, disk: &str) -> u64 {
+        Store::usage(&self.0.dir, disk).map_or(0, |usage| usage.all)
+    }
+
+    /// The space that it takes on top of the snapshot that it was made from.
     pub fn own_bytes(&self, disk: &str) -> u64 {
         Store::usage(&self.0.dir, disk).map_or(0, |usage| usage.own)
     }

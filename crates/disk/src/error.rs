@@ -25,6 +25,8 @@ enum Kind {
     Overtaken,
     /// An object is not in the object store, where it should be.
     Lost,
+    /// Or it is not what it should be.
+    Corrupt,
     /// This object has to be fetched first.
     Elsewhere(Digest),
     #[serde(other)]
@@ -50,6 +52,27 @@ impl Error {
     /// A later head has been published under the same name.
     pub fn is_overtaken(&self) -> bool {
         self.kind == Kind::Overtaken
+    }
+
+    /// Something in the object store is missing or corrupt. The message names it, and no path.
+    pub fn is_damage(&self) -> bool {
+        matches!(self.kind, Kind::Lost | Kind::Corrupt)
+    }
+
+    /// What it says, without the paths and addresses that are the operator's to know.
+    pub fn for_users(&self) -> String {
+        match self.kind {
+            Kind::Lost | Kind::Corrupt => self.message.clone(),
+            Kind::DiskFull => "the host's disk is full".into(),
+            Kind::Unavailable => {
+                "the object store cannot be used; the host's log has the cause".into()
+            }
+            _ => "the host's disk server failed; its log has the cause".into(),
+        }
+    }
+
+    pub(crate) fn corrupt(message: String) -> Self {
+        Self { kind: Kind::Corrupt, message }
     }
 
     pub(crate) fn is_lost(&self) -> bool {

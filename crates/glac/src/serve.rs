@@ -67,6 +67,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         pool: settings.pool,
         room: settings.room,
         network: settings.network,
+        object_store: settings.object_store,
         disk_server: disk_server()?,
         // By this name it is this very program, even once an upgrade has replaced the file.
         unpacker: glac_image::Launcher {

@@ -7,11 +7,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use futures_util::future::try_join_all;
 use glac_vmm::{Capture, Purpose};
 
 use crate::commands::{Commands, Inheritance};
 use crate::guest::Guest;
 use crate::layout::{Run, commands_in, modules_in, names_in};
+use crate::mounts::in_slot;
 use crate::stored;
 
 /// A finished capture, for instances to be copied from.
@@ -20,6 +22,15 @@ pub struct Original {
     pub dir: PathBuf,
     /// Its disk's name among the chunk store's snapshots.
     pub disk: String,
+    /// How many drives and volumes it has. Their snapshots are named after that one.
+    pub mounts: usize,
+}
+
+impl Original {
+    /// The names of those.
+    pub fn slots(&self) -> impl Iterator<Item = String> {
+        (0..self.mounts).map(|slot| in_slot(&self.disk, slot))
+    }
 }
 
 /// A capture that needs nothing more of its guest.
@@ -28,7 +39,7 @@ pub struct Shot {
     pub paused_at: Instant,
     dir: PathBuf,
     memory: glac_vmm::Draft,
-    disk: glac_disk::TakenCapture,
+    disks: Vec<glac_disk::TakenCapture>,
     commands: Inheritance,
 }
 
@@ -37,16 +48,17 @@ impl Shot {
     pub async fn take(
         guest: &Guest,
         run: &Run,
-        disk: glac_disk::Capture,
+        disks: Vec<glac_disk::Capture>,
         commands: &Commands,
         dir: &Path,
         purpose: Purpose,
     ) -> anyhow::Result<Self> {
         fs_err::hard_link(modules_in(&run.0), modules_in(dir))?;
         let paused = guest.vm.pause().await?;
-        let (memory, disk) = tokio::join!(paused.capture(dir, purpose), disk.take());
+        let disks = try_join_all(disks.into_iter().map(glac_disk::Capture::take));
+        let (memory, disks) = tokio::join!(paused.capture(dir, purpose), disks);
         let (paused_at, commands) = (paused.since(), commands.inheritance()?);
-        Ok(Self { paused_at, dir: dir.into(), memory: memory?, disk: disk?, commands })
+        Ok(Self { paused_at, dir: dir.into(), memory: memory?, disks: disks?, commands })
     }
 
     /// Stores all of it, durably.
@@ -60,8 +72,9 @@ impl Shot {
             stored::sync(&folder).await?;
             self.memory.finish().await
         };
-        let (capture, disk) = tokio::join!(files, self.disk.store());
-        disk?;
+        let disks = try_join_all(self.disks.into_iter().map(glac_disk::TakenCapture::store));
+        let (capture, disks) = tokio::join!(files, disks);
+        disks?;
         capture
     }
 }

@@ -88,6 +88,13 @@ pub fn internal(error: impl Into<anyhow::Error>) -> Error {
         return HostDiskFull.into();
     }
     tracing::error!("{error:#}");
+    match error.downcast_ref::<glac_disk::Error>() {
+        Some(it) if it.is_damage() => return Error::new(ErrorCode::Internal, it.for_users()),
+        Some(it) if it.is_unavailable() => {
+            return Error::new(ErrorCode::NodeUnavailable, it.for_users());
+        }
+        _ => {}
+    }
     Error::new(ErrorCode::Internal, "the server failed; its log has the cause")
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
 use glac_protocol::idleness::Awake;
-use glac_protocol::message::{Call, Resume};
+use glac_protocol::message::{Call, CatchUp, Resume};
 use glac_protocol::{Client, Link, LinkError};
 use glac_types::random_bytes;
 use glac_vmm::{Condition, Interval, Vm};
@@ -119,6 +119,13 @@ impl Guest {
         self.run().await?;
         let _ = timeout(PATIENCE_FOR_LINK, self.linked()).await;
         set_clock(&self.session.agent().client);
+        Ok(())
+    }
+
+    /// The same after a pause so short that its programs must not be told of it.
+    pub async fn resume_quietly(&self) -> anyhow::Result<()> {
+        self.run().await?;
+        drop(self.agent().client.send(CatchUp { unix_nanos: now().unix_nanos }, Bytes::new()));
         Ok(())
     }
 

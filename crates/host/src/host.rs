@@ -27,6 +27,7 @@ use crate::images::{ImageSource, Images, RootImage, describe_config};
 use crate::instance::{Backing, Instance, InstanceSpec, Origin};
 use crate::kernel::GuestKernel;
 use crate::layout::Layout;
+use crate::locks::Locks;
 use crate::memory::HostMemory;
 use crate::pool::{Pool, PoolSettings, Reservation, Spare, Stock};
 use crate::room::{self, Booking, Need, Room, RoomSettings};
@@ -49,6 +50,7 @@ pub struct Config {
     pub pool: PoolSettings,
     pub room: RoomSettings,
     pub network: glac_net::Settings,
+    pub object_store: Option<glac_disk::Location>,
 }
 
 /// What the control plane has on record, and so what a host must keep.
@@ -57,6 +59,10 @@ pub struct Wanted {
     pub images: Vec<(ProjectId, RootImage)>,
     pub sandboxes: HashSet<SandboxId>,
     pub snapshots: Vec<SnapshotId>,
+    /// The ids of drives and volumes.
+    pub drives: HashSet<String>,
+    /// Tells this installation from any other that is given the same object store.
+    pub installation: String,
 }
 
 #[derive(Debug)]
@@ -74,6 +80,9 @@ pub(crate) struct Shared {
     pub vmm: Vmm,
     pub kernel: GuestKernel,
     pub disks: Disks,
+    pub has_object_store: bool,
+    /// Held for writing to remove a drive.
+    pub drives: Locks,
     pub network: Arc<Network>,
     pub images: Images,
     pub templates: Templates,
@@ -111,6 +120,8 @@ impl Host {
         let kernel = GuestKernel::install(&layout.kernel(), &config.kernel, custom_kernel)?;
         let disks = Disks::open(&layout.disks(), config.disk_server).await;
         let disks = disks.context("starting the disk server")?;
+        let has_object_store = config.object_store.is_some();
+        disks.tie(config.object_store, &wanted.installation).await.context("--object-store")?;
         let network = Network::open(&layout.network(), config.network).await;
         let network = network.context("setting up the network")?;
         let cores = std::thread::available_parallelism()?.get();
@@ -123,6 +134,8 @@ impl Host {
             boots: Semaphore::new(cores),
             copies: Semaphore::new(2 * cores),
             garbage: Arc::default(),
+            drives: Locks::default(),
+            has_object_store,
             cores,
             disks_lost: watch::Sender::new(()),
             recovered: CancellationToken::new(),
@@ -148,6 +161,7 @@ impl Host {
 
         let host = Self { shared, instances: Arc::default() };
         tokio::spawn(relieve(host.shared.clone(), host.instances.clone()));
+        host.sweep_drives(&wanted.drives).await.context("clearing away unused drives")?;
         for id in wanted.snapshots {
             match Snapshots::open(&host.shared, &id).context("opening a snapshot")? {
                 Some(snapshot) => host.keep_snapshot(snapshot),

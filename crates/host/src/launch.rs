@@ -5,7 +5,7 @@ use std::path::Path;
 
 use glac_protocol::SYSTEMD_OPTION;
 use glac_protocol::message::Grow;
-use glac_types::{Init, Limits, ROOT_DISK_BYTES, SandboxId};
+use glac_types::{Init, Limits, MAX_MOUNTS, ROOT_DISK_BYTES, SandboxId};
 use glac_vmm::{BootSource, Capture, Disk, Interval, Machine, Priority, Vm};
 
 use crate::capture::Original;
@@ -14,10 +14,8 @@ use crate::guest::{Guest, PATIENCE};
 use crate::host::Shared;
 use crate::identity::machine_id;
 use crate::layout::{Run, commands_in, modules_in};
+use crate::mounts::in_slot;
 use crate::stored;
-
-/// A running VM cannot gain a device, so each has room for this many more disks from the start.
-const SLOTS: usize = 8;
 
 /// ext4 grows by whole groups of blocks.
 const GROUP_BYTES: u64 = 128 << 20;
@@ -31,7 +29,7 @@ impl Shared {
         limits: Limits,
         init: Option<Init>,
     ) -> anyhow::Result<Guest> {
-        let machine = self.begin(run, disk, limits, &self.kernel.modules).await?;
+        let machine = self.begin(run, disk, &[], limits, &self.kernel.modules).await?;
         let options = init.map(|Init::Systemd| format!("{SYSTEMD_OPTION}={}", machine_id(disk)));
         let source = BootSource { options: Vec::from_iter(options), ..self.kernel.source.clone() };
         let mut guest = self.guest(self.vmm.boot(&run.vm(), &machine, &source).await?, disk);
@@ -49,11 +47,16 @@ impl Shared {
         guest.ask(Grow { bytes }, PATIENCE).await
     }
 
-    /// Restores an instance's own saved memory over its disk, and leaves the guest paused.
-    pub async fn wake(&self, id: &SandboxId, limits: Limits) -> anyhow::Result<Vm> {
+    /// Restores an instance's own saved memory over its disks, and leaves the guest paused.
+    pub async fn wake(
+        &self,
+        id: &SandboxId,
+        slots: &[String],
+        limits: Limits,
+    ) -> anyhow::Result<Vm> {
         let dir = self.layout.instance(id);
         let (run, saved) = (dir.run(), dir.saved());
-        let machine = self.begin(&run, id.as_str(), limits, &modules_in(&saved)).await?;
+        let machine = self.begin(&run, id.as_str(), slots, limits, &modules_in(&saved)).await?;
         let capture = Capture::open(&saved)?;
         self.vmm.restore(&run.vm(), &machine, &capture, Interval::Counted).await
     }
@@ -68,7 +71,7 @@ impl Shared {
         }
     }
 
-    /// Gives an instance the disk and commands of `original`, in place of all that it has.
+    /// Gives an instance the disks and commands of `original`, in place of all that it has.
     pub async fn inherit(&self, id: &SandboxId, original: &Original) -> anyhow::Result<()> {
         let dir = self.layout.instance(id);
         stored::remove_file(&dir.record())?;
@@ -76,6 +79,11 @@ impl Shared {
         stored::remove_tree(&dir.saved()).await?;
         stored::remove_tree(&dir.commands()).await?;
         Commands::load(commands_in(&original.dir)).inheritance()?.write(dir.commands()).await?;
+        for (slot, snapshot) in Vec::from_iter(original.slots().enumerate()) {
+            let disk = in_slot(id.as_str(), slot);
+            self.disks.create(&disk, &snapshot).await?;
+            self.disks.flush(&disk).await?;
+        }
         Ok(self.disks.create(id.as_str(), &original.disk).await?)
     }
 
@@ -89,7 +97,9 @@ impl Shared {
     ) -> anyhow::Result<Guest> {
         self.inherit(id, original).await?;
         let run = self.layout.instance(id).run();
-        let machine = self.begin(&run, id.as_str(), limits, &modules_in(&original.dir)).await?;
+        let slots = Vec::from_iter((0..original.mounts).map(|slot| in_slot(id.as_str(), slot)));
+        let modules = modules_in(&original.dir);
+        let machine = self.begin(&run, id.as_str(), &slots, limits, &modules).await?;
         let (machine, capture) = (Machine { priority, ..machine }, Capture::open(&original.dir)?);
         let vm = self.vmm.restore(&run.vm(), &machine, &capture, Interval::Skipped).await?;
         let guest = self.guest(vm, id.as_str());
@@ -114,6 +124,7 @@ impl Shared {
         &self,
         run: &Run,
         disk: &str,
+        slots: &[String],
         Limits { vcpus, memory_bytes, .. }: Limits,
         modules: &Path,
     ) -> anyhow::Result<Machine> {
@@ -121,7 +132,9 @@ impl Shared {
         fs_err::hard_link(modules, modules_in(&run.0))?;
         let mut disks =
             vec![Disk::Writable(self.disks.path(disk)), Disk::ReadOnly(modules_in(&run.0))];
-        disks.extend(vec![Disk::Slot(None); SLOTS]);
+        // A running VM cannot gain a device, so each has all of its slots from the start.
+        let slot = |slot: usize| Disk::Slot(slots.get(slot).map(|disk| self.disks.path(disk)));
+        disks.extend((0..MAX_MOUNTS).map(slot));
         let tap = self.network.place(disk).plug().await?.into();
         Ok(Machine { vcpus, memory_bytes, disks, tap, priority: Priority::Normal })
     }

@@ -5,12 +5,13 @@
 //! kernel/                 the initramfs and modules disk that new boots use
 //! layers/PROJECT/         pulled layers
 //! network/                the guests' network, and the place of each on it
-//! scratch/                images being unpacked, and uploads arriving; emptied at each start
+//! scratch/                images, uploads and checkpoints on their way; emptied at each start
 //! steps/NAME              how much the disk holds that a build's step left; dated by its last use
 //! uploads/PROJECT-HASH    an archive for builds; dated likewise
 //! templates/ID/           a capture with its modules disk and commands, and template.json
 //! templates/ID.building/  one that is not finished, or a VM that runs steps
 //! snapshots/ID/           the same, with snapshot.json once it is finished
+//! volumes/ID              marks a volume that has been mounted, and so has its first content
 //! spares/ID               marks an instance that was made for a pool, until it is handed out
 //! instances/ID/
 //!     record.json         its image, once it has a disk; why it failed, if it did
@@ -28,7 +29,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use glac_types::{ProjectId, SandboxId};
+use glac_types::{ProjectId, SandboxId, VolumeId};
 
 use crate::error::HostDiskFull;
 
@@ -36,7 +37,8 @@ use crate::error::HostDiskFull;
 pub(crate) const ROOM_BYTES: u64 = 64 << 20;
 
 /// What a backup leaves out: it is of one machine, and is made again where it is missing.
-pub const OF_THE_MACHINE: [&str; 6] = [
+pub const OF_THE_MACHINE: [&str; 7] = [
+    "disks/store.json",
     "disks/mnt",
     "disks/drafts",
     "disks/server.log",
@@ -59,6 +61,7 @@ impl Layout {
             layout.templates(),
             layout.snapshots(),
             layout.spares(),
+            layout.volumes(),
             layout.instances(),
         ] {
             fs_err::create_dir_all(dir)?;
@@ -88,6 +91,20 @@ impl Layout {
 
     pub fn scratch(&self) -> PathBuf {
         self.0.join("scratch")
+    }
+
+    /// A new folder in there, which goes when this is dropped.
+    pub fn scratch_folder(&self) -> io::Result<tempfile::TempDir> {
+        fs_err::create_dir_all(self.scratch())?;
+        tempfile::tempdir_in(self.scratch())
+    }
+
+    pub fn volumes(&self) -> PathBuf {
+        self.0.join("volumes")
+    }
+
+    pub fn volume_mark(&self, id: &VolumeId) -> PathBuf {
+        self.volumes().join(id.as_str())
     }
 
     pub fn steps(&self) -> PathBuf {

@@ -61,6 +61,13 @@ pub async fn shut_down(
     Ok(saved)
 }
 
+/// Fetches all that the host folder `dir` has in its object store alone. It must be shut down.
+pub async fn gather(dir: &Path) -> anyhow::Result<()> {
+    let disks = Layout::create(dir)?.disks();
+    let gathered = tokio::task::spawn_blocking(move || glac_disk::gather(&disks)).await?;
+    gathered.context("fetching what is only in the object store")
+}
+
 /// Saves a guest's memory and ends its VM. If that fails, it goes on running.
 async fn save(
     disks: &Disks,
@@ -78,7 +85,9 @@ async fn save(
         }
         guest.agent().flush().await;
     }
-    if let Err(error) = save_memory(disks, id, dir, &guest, &CancellationToken::new()).await {
+    if let Err(error) =
+        save_memory(disks, &[id.to_string()], dir, &guest, &CancellationToken::new()).await
+    {
         stored::remove_file(&dir.nap())?;
         stored::remove_tree(&run.stale_capture()).await?;
         guest.resume().await?;

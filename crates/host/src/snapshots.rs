@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use glac_types::{Error, SnapshotId};
+use glac_types::{Error, MAX_MOUNTS, SnapshotId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -18,6 +18,7 @@ use crate::host::Shared;
 use crate::images::RootImage;
 use crate::instance::Instance;
 use crate::layout::ids_in;
+use crate::mounts::disks_of;
 use crate::stored;
 
 /// Written last and removed first, so a folder without it is no snapshot.
@@ -48,6 +49,8 @@ pub struct Taken {
 #[derive(Serialize, Deserialize)]
 struct About {
     image: Arc<RootImage>,
+    #[serde(default)]
+    mounts: usize,
 }
 
 impl Drop for Snapshot {
@@ -60,14 +63,22 @@ impl Snapshots {
     pub async fn take(host: &Shared, instance: &Instance) -> Result<Taken, Error> {
         host.layout.check_room()?;
         let image = instance.status().image.ok_or_else(deleted)?;
-        let snapshot = hold(host, &mut host.snapshots.held.lock(), SnapshotId::random(), image);
-        let Original { dir, disk } = &snapshot.original;
+        let (id, mounts) = (instance.id(), instance.mounts());
+        let about = About { image, mounts: mounts.len() };
+        let snapshot = hold(host, &mut host.snapshots.held.lock(), SnapshotId::random(), &about);
+        let Original { dir, disk, .. } = &snapshot.original;
         let taken = async {
             fs_err::create_dir(dir)?;
-            let disk = host.disks.capture(instance.id().as_str(), disk).await?;
-            let (shot, pause) = instance.capture(disk, dir.clone()).await?;
+            host.settle(&id, &mounts).await?;
+            let mut disks = vec![host.disks.capture(id.as_str(), disk).await?];
+            for (disk, copy) in
+                disks_of(&id, &mounts).into_iter().zip(Vec::from_iter(snapshot.original.slots()))
+            {
+                disks.push(host.disks.capture(&disk, &copy).await?);
+            }
+            let (shot, pause) = instance.capture(disks, dir.clone()).await?;
             let memory_bytes = shot.develop().await?.changed_bytes();
-            stored::write(&dir.join(ABOUT), &About { image: snapshot.image.clone() }).await?;
+            stored::write(&dir.join(ABOUT), &about).await?;
             stored::sync(&host.layout.snapshots()).await?;
             anyhow::Ok((pause, memory_bytes))
         };
@@ -94,7 +105,7 @@ impl Snapshots {
             return Ok(Some(snapshot));
         }
         let about = stored::read::<About>(&original(host, id).dir.join(ABOUT))?;
-        Ok(about.map(|about| hold(host, &mut held, id.clone(), about.image)))
+        Ok(about.map(|about| hold(host, &mut held, id.clone(), &about)))
     }
 
     /// Removes those that nobody holds, half-made ones among them.
@@ -115,24 +126,32 @@ impl Snapshots {
     }
 }
 
+/// With as many mounts as it can have.
 fn original(host: &Shared, id: &SnapshotId) -> Original {
-    Original { dir: host.layout.snapshots().join(id.as_str()), disk: id.to_string() }
+    Original {
+        dir: host.layout.snapshots().join(id.as_str()),
+        disk: id.to_string(),
+        mounts: MAX_MOUNTS,
+    }
 }
 
 fn hold(
     host: &Shared,
     held: &mut HashMap<SnapshotId, Weak<Snapshot>>,
     id: SnapshotId,
-    image: Arc<RootImage>,
+    about: &About,
 ) -> Arc<Snapshot> {
-    let (original, garbage) = (original(host, &id), host.garbage.clone());
+    let original = Original { mounts: about.mounts, ..original(host, &id) };
+    let (image, garbage) = (about.image.clone(), host.garbage.clone());
     let snapshot = Arc::new(Snapshot { id: id.clone(), image, original, garbage });
     held.insert(id, Arc::downgrade(&snapshot));
     snapshot
 }
 
 async fn remove(host: &Shared, id: &SnapshotId) -> anyhow::Result<()> {
-    let Original { dir, disk } = original(host, id);
-    host.disks.remove_snapshot(&disk).await?;
-    Ok(stored::remove_tree(&dir).await?)
+    let original = original(host, id);
+    for disk in Vec::from_iter(original.slots().chain([original.disk.clone()])) {
+        host.disks.remove_snapshot(&disk).await?;
+    }
+    Ok(stored::remove_tree(&original.dir).await?)
 }

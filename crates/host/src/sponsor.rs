@@ -26,6 +26,8 @@ pub enum News {
     Reading(Reading),
     /// For this reason.
     MemoryLost(String),
+    /// It has come back from its replica: with its processes as they were at this time, or without.
+    Restored(Option<SystemTime>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,6 +68,8 @@ pub enum Holding {
         cpu: Duration,
         /// The part of that which it used as a spare, before it was anyone's.
         spare_cpu: Duration,
+        /// What its newest checkpoint holds, while it runs.
+        checkpoint_bytes: u64,
     },
     /// This many, on the host's disk.
     Bytes(u64),

@@ -46,6 +46,8 @@ requests! {
     Addresses -> (),
     Flush -> (),
     Grow -> (),
+    Mount -> (),
+    CatchUp -> (),
     Quiesce -> u64,
     Probe -> (),
     Relay -> u16,
@@ -92,7 +94,7 @@ impl Request {
     pub fn is_use(&self, data: &[u8]) -> bool {
         match self {
             Self::Feed(feed) => !data.is_empty() || feed.close || feed.position.is_none(),
-            Self::Resume(_) | Self::Addresses(_) | Self::Flush(_) => false,
+            Self::Resume(_) | Self::CatchUp(_) | Self::Addresses(_) | Self::Flush(_) => false,
             Self::Look(_) | Self::Notice(_) | Self::Awake(_) => false,
             Self::Watch(_) | Self::Resize(_) => false,
             Self::Forget(_) | Self::HangUp(_) | Self::Close(_) => false,
@@ -189,6 +191,29 @@ pub struct Flush {}
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Grow {
     pub bytes: u64,
+}
+
+/// Waits for the disk in a slot to be this large, and mounts its ext4 unless that has been done. Then
+/// makes the file system fill the disk.
+///
+/// One that has never been mounted takes the owner and mode of the folder that it covers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mount {
+    /// 0 is the third disk.
+    pub slot: u8,
+    pub bytes: u64,
+    /// What the file system must have, as a check that it is the right one.
+    pub uuid: [u8; 16],
+    pub path: String,
+    pub read_only: bool,
+    /// One that has never been mounted takes that folder's content too.
+    pub copy: bool,
+}
+
+/// Moves the wall clock on to this time if it has fallen well behind, and does nothing else.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CatchUp {
+    pub unix_nanos: u64,
 }
 
 /// Kills every process and writes out what they left. It answers with the bytes in use on the disk.

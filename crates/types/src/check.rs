@@ -62,6 +62,16 @@ pub(crate) fn exec_string(field: &str, len: usize) -> Result<(), Error> {
     )
 }
 
+pub(crate) fn mount_point(field: &str, path: &str) -> Result<(), Error> {
+    self::path(field, path)?;
+    let below_root = path.starts_with('/')
+        && path.split('/').all(|part| part != "..")
+        && path.split('/').any(|part| !matches!(part, "" | "."));
+    require(below_root, field, || {
+        format!("{} is no mount point; give an absolute path below /, without ..", excerpt(path))
+    })
+}
+
 pub(crate) fn path(field: &str, path: &str) -> Result<(), Error> {
     require(!path.is_empty(), field, || "is empty; give a path")?;
     require(path.len() < PATH_BYTES, field, || "a path is at most 4,095 bytes")?;

@@ -13,7 +13,7 @@ pub struct Event {
     /// A cursor for `after`. A later event's sorts after it.
     pub id: String,
     /// `sandbox.` and then `created`, `started`, `slept`, `saved`, `woke`, `stopped`,
-    /// `memory_lost`, `failed` or `deleted`. New types may be added.
+    /// `memory_lost`, `restored`, `failed` or `deleted`. New types may be added.
     #[serde(rename = "type")]
     pub kind: String,
     pub at: Timestamp,
@@ -38,6 +38,12 @@ pub struct EventData {
     /// Why its saved memory could not be loaded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Whether it came back from its host's loss or reboot with its processes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub with_processes: Option<bool>,
+    /// The instant that those carry on from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_at: Option<Timestamp>,
     /// A new sandbox's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,

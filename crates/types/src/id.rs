@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 use crate::Error;
 use crate::check::{excerpt, require};
 
-const PREFIXES: [&str; 8] = ["sbx-", "exe-", "snp-", "tpl-", "drv-", "app-", "prj-", "key-"];
+const PREFIXES: [&str; 9] =
+    ["vol-", "sbx-", "exe-", "snp-", "tpl-", "drv-", "app-", "prj-", "key-"];
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 const ID_CHARS: usize = 20;
 
@@ -88,6 +89,14 @@ id! {
 id! {
     /// A template's id: `tpl-` and 20 characters of `a-z0-9`.
     TemplateId, "tpl-"
+}
+id! {
+    /// A drive's id: `drv-` and 20 characters of `a-z0-9`.
+    DriveId, "drv-"
+}
+id! {
+    /// A volume's id: `vol-` and 20 characters of `a-z0-9`.
+    VolumeId, "vol-"
 }
 id! {
     /// An SSH key's id: `key-` and 20 characters of `a-z0-9`.

@@ -130,6 +130,14 @@ pub(crate) fn objects_only(fields: &Fields, names: &[&str]) -> Result<(), Error>
     })
 }
 
+/// The same for the items of lists.
+pub(crate) fn lists_of_objects(fields: &Fields, names: &[&str]) -> Result<(), Error> {
+    names.iter().try_for_each(|name| {
+        let mut items = fields.get(*name).and_then(Value::as_array).into_iter().flatten();
+        require(items.all(Value::is_object), name, || "must be a list of objects")
+    })
+}
+
 /// Reads `null` as if the field were absent.
 pub(crate) fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where

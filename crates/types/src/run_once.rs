@@ -12,8 +12,8 @@ use crate::{CommandRequest, CreateSandbox, Error, Request};
 const COMMAND_FIELDS: [&str; 8] =
     ["command", "cwd", "user", "stdin", "open_stdin", "timeout_ms", "encoding", "tty"];
 
-/// A sandbox that lives for one command has no clients to stay awake for.
-const REFUSED_FIELDS: [&str; 2] = ["awake_ports", "connection_idle_seconds"];
+/// A sandbox that lives for one command has no clients to stay awake for, and does not outlive its host.
+const REFUSED_FIELDS: [&str; 3] = ["awake_ports", "connection_idle_seconds", "checkpoint"];
 
 /// A command, and the sandbox that lives only to run it. When read, `env` is the sandbox's.
 #[derive(Debug, Clone, Default, PartialEq)]

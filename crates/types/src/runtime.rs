@@ -136,13 +136,7 @@ fn check_sysctl(key: &str, value: &str) -> Result<(), Error> {
 }
 
 fn check_tmpfs(path: &str, options: &str) -> Result<(), Error> {
-    check::path("runtime.tmpfs", path)?;
-    let below_root = path.starts_with('/')
-        && path.split('/').all(|part| part != "..")
-        && path.split('/').any(|part| !matches!(part, "" | "."));
-    require(below_root, "runtime.tmpfs", || {
-        format!("{} is no mount point; give an absolute path below /, without ..", excerpt(path))
-    })?;
+    check::mount_point("runtime.tmpfs", path)?;
     let plausible = options.len() <= 1024 && options.bytes().all(|b| b.is_ascii_graphic());
     require(plausible, &member("runtime.tmpfs", path), || {
         format!("{} is not a list of mount options, such as size=64m,exec", excerpt(options))

@@ -9,8 +9,8 @@ use utoipa::{IntoParams, ToSchema};
 use crate::check::excerpt;
 use crate::parse::decode_pairs;
 use crate::{
-    CommandLine, Egress, Error, PageQuery, Query, Ready, Runtime, SandboxId, Signal, SnapshotId,
-    TemplateId, WakeForTimers,
+    Checkpoint, CommandLine, Egress, Error, MountedDrive, MountedVolume, PageQuery, Query, Ready,
+    Runtime, SandboxId, Signal, SnapshotId, TemplateId, WakeForTimers,
 };
 
 /// A microVM that is addressed by its id or name.
@@ -52,6 +52,12 @@ pub struct Sandbox {
     pub egress: Egress,
     #[serde(default)]
     pub project_network: bool,
+    #[serde(default)]
+    pub volumes: Vec<MountedVolume>,
+    #[serde(default)]
+    pub drives: Vec<MountedDrive>,
+    /// Null: checkpoints are off.
+    pub checkpoint: Option<Checkpoint>,
     /// Null: it never sleeps by itself.
     pub sleep_after_seconds: Option<u32>,
     pub sleep_notice_ms: Option<u32>,

@@ -8,10 +8,10 @@ use utoipa::ToSchema;
 
 use crate::access::check_public_ports;
 use crate::check::{self, excerpt, require};
-use crate::parse::{Fields, decode, is_default, objects_only, or_default};
+use crate::parse::{Fields, decode, is_default, lists_of_objects, objects_only, or_default};
 use crate::{
-    CommandLine, Egress, Error, ErrorCode, Patch, Ready, Request, Runtime, Signal, Stop,
-    WakeForTimers, validate_name,
+    CheckpointRequest, CommandLine, DriveMount, Egress, Error, ErrorCode, Patch, Ready, Request,
+    Runtime, Signal, Stop, VolumeMount, WakeForTimers, validate_name,
 };
 
 /// The size of a root disk that has not been enlarged.
@@ -28,7 +28,7 @@ const MAX_GRACE_MS: u64 = 600_000;
 const MEMORY_STEP_BYTES: u64 = 2 << 20;
 
 /// Fields of features that this version lacks. They are refused by name, never ignored.
-pub const UNSUPPORTED_FIELDS: [&str; 4] = ["volumes", "drives", "checkpoint", "region"];
+pub const UNSUPPORTED_FIELDS: [&str; 1] = ["region"];
 
 /// What a new sandbox is to be. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -89,6 +89,15 @@ pub struct CreateSandbox {
     /// Whether it is on its project's private network. It cannot be changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project_network: Option<bool>,
+    /// With `drives`, at most 8. They are mounted before any command or service runs.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub volumes: Vec<VolumeMount>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub drives: Vec<DriveMount>,
+    /// Default, or null: off.
+    #[serde(default, skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<CheckpointRequest>)]
+    pub checkpoint: Patch<CheckpointRequest>,
     /// How long it must be idle to sleep: at least 1, or null for never. Default: 30.
     #[serde(default, skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<u32>)]
@@ -163,7 +172,8 @@ impl StopRequest {
 impl Request for CreateSandbox {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
         refuse_unsupported(&fields)?;
-        objects_only(&fields, &["limits", "stop", "runtime", "ready", "egress"])?;
+        objects_only(&fields, &["limits", "stop", "runtime", "ready", "egress", "checkpoint"])?;
+        lists_of_objects(&fields, &["volumes", "drives"])?;
         decode(fields)
     }
 
@@ -182,6 +192,8 @@ impl Request for CreateSandbox {
         check_public_ports(self.public_ports.as_ref())?;
         self.egress.iter().try_for_each(Egress::validate)?;
         self.check_start()?;
+        self.check_mounts(Vec::new())?;
+        self.checkpoint.value().map_or(Ok(()), CheckpointRequest::validate)?;
         self.check_sleep()?;
         check::expires_at(self.expires_at.as_ref())
     }
@@ -223,6 +235,9 @@ impl CreateSandbox {
             public_ports: self.public_ports.or_else(|| base.public_ports.clone()),
             egress: self.egress.or_else(|| base.egress.clone()),
             project_network: self.project_network.or(base.project_network),
+            volumes: self.volumes,
+            drives: self.drives,
+            checkpoint: self.checkpoint.or(base.checkpoint),
             sleep_after_seconds: self.sleep_after_seconds.or(base.sleep_after_seconds),
             sleep_notice_ms: self.sleep_notice_ms.or(base.sleep_notice_ms),
             sleep_hold_max_ms: self.sleep_hold_max_ms.or(base.sleep_hold_max_ms),

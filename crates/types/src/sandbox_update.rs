@@ -11,10 +11,11 @@ use crate::check::{self, require};
 use crate::parse::{Fields, decode, is_default, objects_only, or_default};
 use crate::sandbox_request::{check_disk, check_grace, check_not_smaller, refuse_unsupported};
 use crate::{
-    CreateSandbox, Egress, Error, Patch, Request, Signal, StopRequest, WakeForTimers, validate_name,
+    CheckpointRequest, CreateSandbox, Egress, Error, Patch, Request, Signal, StopRequest,
+    WakeForTimers, validate_name,
 };
 
-const FIXED: [&str; 13] = [
+const FIXED: [&str; 15] = [
     "image",
     "image_pull_secret",
     "snapshot",
@@ -26,6 +27,8 @@ const FIXED: [&str; 13] = [
     "ready",
     "init",
     "project_network",
+    "volumes",
+    "drives",
     "limits.vcpus",
     "limits.memory_bytes",
 ];
@@ -62,6 +65,10 @@ pub struct UpdateSandbox {
     #[serde(skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<Egress>)]
     pub egress: Patch<Egress>,
+    /// Null turns checkpoints off, and removes them.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<CheckpointRequest>)]
+    pub checkpoint: Patch<CheckpointRequest>,
     /// Null: never.
     #[serde(skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<u32>)]
@@ -127,6 +134,7 @@ impl UpdateSandbox {
         self.metadata.apply_or_default(&mut settings.metadata);
         self.public_ports.apply(&mut settings.public_ports);
         self.egress.apply(&mut settings.egress);
+        settings.checkpoint = self.checkpoint.or(settings.checkpoint);
         settings.sleep_after_seconds = self.sleep_after_seconds.or(settings.sleep_after_seconds);
         self.sleep_notice_ms.apply(&mut settings.sleep_notice_ms);
         self.sleep_hold_max_ms.apply(&mut settings.sleep_hold_max_ms);
@@ -154,7 +162,7 @@ impl UpdateSandbox {
 impl Request for UpdateSandbox {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
         refuse_unsupported(&fields)?;
-        objects_only(&fields, &["limits", "stop", "egress"])?;
+        objects_only(&fields, &["limits", "stop", "egress", "checkpoint"])?;
         for path in FIXED {
             let value = match path.split_once('.') {
                 Some((outer, inner)) => fields.get(outer).and_then(|value| value.get(inner)),
@@ -180,6 +188,7 @@ impl Request for UpdateSandbox {
         check_grace(self.stop.value().and_then(|stop| stop.grace_ms.value().copied()))?;
         check_public_ports(self.public_ports.value())?;
         self.egress.value().map_or(Ok(()), Egress::validate)?;
+        self.checkpoint.value().map_or(Ok(()), CheckpointRequest::validate)?;
         check_disk(self.limits.disk_bytes)?;
         self.clone().applied_to(&CreateSandbox::default())?.check_sleep()?;
         check::expires_at(self.expires_at.value())

@@ -24,7 +24,8 @@ use fs_err::File;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::memory::{Extent, GuestMemory};
+use crate::increment::{Increment, PageHashes};
+use crate::memory::{Extent, GuestMemory, Take, read_extents};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "capture.json";
@@ -160,12 +161,28 @@ impl Draft {
     }
 }
 
+/// Writes into the folder `dir` all of a capture but its memory, which is to be a base of its own.
+pub(crate) fn write_outline(
+    dir: &Path,
+    maker: Maker,
+    taken_at: SystemTime,
+    devices: &[u8],
+) -> io::Result<()> {
+    let (has_base, base_is_own, changes) = (true, true, Vec::new());
+    let manifest = Manifest { format: FORMAT, maker, taken_at, has_base, base_is_own, changes };
+    fs_err::write(dir.join(DEVICES), devices)?;
+    fs_err::write(dir.join(MANIFEST), serde_json::to_vec(&manifest)?)
+}
+
 fn is_worth_folding(memory: &GuestMemory, base: Option<&File>) -> io::Result<bool> {
     let base_bytes = base.map(File::metadata).transpose()?.map_or(0, |it| it.blocks() * 512);
     Ok(memory.changed_bytes()? > FOLD_ABOVE_BYTES.max(base_bytes / 8))
 }
 
 impl Capture {
+    /// The name under which a copy of the memory makes an outline a whole capture.
+    pub const MEMORY: &str = BASE;
+
     pub fn open(dir: &Path) -> anyhow::Result<Self> {
         let manifest: Manifest = serde_json::from_slice(&fs_err::read(dir.join(MANIFEST))?)
             .with_context(|| format!("reading the capture in {}", dir.display()))?;
@@ -184,6 +201,25 @@ impl Capture {
         let names = [CHANGES, DEVICES].into_iter().chain(self.manifest.base_is_own.then_some(BASE));
         let files = names.filter_map(|name| self.dir.join(name).metadata().ok());
         files.map(|file| file.blocks() * 512).sum()
+    }
+
+    pub fn taken_at(&self) -> SystemTime {
+        self.manifest.taken_at
+    }
+
+    /// Like [`crate::Paused::increment`]. It blocks.
+    pub fn increment(
+        &self,
+        dir: &Path,
+        outline: &Path,
+        since: PageHashes,
+    ) -> io::Result<Increment> {
+        let Manifest { maker, taken_at, changes, .. } = &self.manifest;
+        write_outline(outline, maker.clone(), *taken_at, &self.devices()?)?;
+        Increment::sift(dir, self.base(), since, |take: Take| match changes.is_empty() {
+            true => Ok(()),
+            false => read_extents(&File::open(self.dir.join(CHANGES))?, changes, take),
+        })
     }
 
     pub(crate) fn maker(&self) -> &Maker {

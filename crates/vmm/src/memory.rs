@@ -11,11 +11,14 @@ use fs_err::File;
 use fs_err::os::unix::fs::FileExt;
 use rustix::process::Pid;
 
-const PAGE: u64 = 4096;
-const PIECE: u64 = 256 << 10;
+pub const PAGE: u64 = 4096;
+pub const PIECE: u64 = 256 << 10;
 
 /// A range of bytes in a guest's memory.
 pub type Extent = Range<u64>;
+
+/// Is given runs of pages, each with its offset, in rising order.
+pub type Take<'a> = &'a mut dyn FnMut(u64, &[u8]) -> io::Result<()>;
 
 #[derive(Debug)]
 pub struct GuestMemory {
@@ -64,18 +67,13 @@ impl GuestMemory {
 
     /// Puts back what [`Self::save_changes`] wrote.
     pub fn load_changes(&self, from: &File, extents: &[Extent]) -> io::Result<()> {
-        let mut from = BufReader::with_capacity(PIECE as usize, from);
-        let mut buffer = vec![0; PIECE as usize];
-        for piece in extents.iter().cloned().flat_map(pieces) {
-            let bytes = &mut buffer[..(piece.end - piece.start) as usize];
-            from.read_exact(bytes)?;
-            self.mem.write_all_at(bytes, self.address_of(&piece)?)?;
-        }
-        Ok(())
+        read_extents(from, extents, &mut |at, bytes| {
+            self.mem.write_all_at(bytes, self.address_of(&(at..at + bytes.len() as u64))?)
+        })
     }
 
     /// Gives `take` each run of changed pages, with its offset.
-    fn read_changes(
+    pub(crate) fn read_changes(
         &self,
         with_zeros: bool,
         mut take: impl FnMut(u64, &[u8]) -> io::Result<()>,
@@ -198,13 +196,25 @@ impl GuestMemory {
     }
 }
 
+/// Reads a file that has these extents one after another.
+pub fn read_extents(from: &File, extents: &[Extent], take: Take) -> io::Result<()> {
+    let mut from = BufReader::with_capacity(PIECE as usize, from);
+    let mut buffer = vec![0; PIECE as usize];
+    for piece in extents.iter().cloned().flat_map(pieces) {
+        let bytes = &mut buffer[..(piece.end - piece.start) as usize];
+        from.read_exact(bytes)?;
+        take(piece.start, bytes)?;
+    }
+    Ok(())
+}
+
 /// Cuts at multiples of [`PIECE`], and so wherever two regions meet.
 fn pieces(Extent { start, end }: Extent) -> impl Iterator<Item = Extent> {
     let indexes = start / PIECE..end.div_ceil(PIECE);
     indexes.map(move |index| start.max(index * PIECE)..end.min((index + 1) * PIECE))
 }
 
-fn extend(extents: &mut Vec<Extent>, next: Extent) {
+pub fn extend(extents: &mut Vec<Extent>, next: Extent) {
     match extents.last_mut() {
         Some(last) if last.end == next.start => last.end = next.end,
         _ => extents.push(next),

@@ -15,13 +15,13 @@ use tokio::net::UnixStream;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
-use crate::capture::{Draft, Maker, Purpose};
+use crate::capture::{Draft, Maker, Purpose, write_outline};
 use crate::console::Console;
 use crate::memory::GuestMemory;
 use crate::monitor::{Monitor, Serial};
 use crate::process::Process;
 use crate::run_dir::RunDir;
-use crate::{Interval, Priority, Probe, cgroup, if_present};
+use crate::{Increment, Interval, PageHashes, Priority, Probe, cgroup, if_present};
 
 /// What has befallen a VM, as opposed to what it was told to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,6 +58,12 @@ impl Vm {
         let Some(process) = Process::find(&dir.process_record())? else { return Ok(None) };
         process.signal(Signal::CONT)?;
         Self::attach(dir, process).await.map(Some)
+    }
+
+    /// Whether the VMM of a run folder is still there.
+    pub fn is_alive(dir: &Path) -> anyhow::Result<bool> {
+        let Some(dir) = if_present(RunDir::open(dir))? else { return Ok(false) };
+        Ok(Process::find(&dir.process_record())?.is_some())
     }
 
     /// Ends the VM of a run folder as a power cut would, and removes the folder and all it names.
@@ -167,6 +173,14 @@ impl Vm {
         self.process.signal(Signal::STOP).context("freezing the VM")
     }
 
+    /// Freezes a guest that is paused. It may run for a moment, so that its clocks do.
+    pub async fn refreeze(&self) -> anyhow::Result<()> {
+        if self.monitor.pausing_stops_clocks() {
+            self.resume().await?;
+        }
+        self.freeze().await
+    }
+
     /// Lets the guest run, once nobody holds it paused. It may be frozen, or running already.
     pub async fn resume(&self) -> anyhow::Result<()> {
         let _held = self.stillness.lock().await;
@@ -241,17 +255,50 @@ impl Paused<'_> {
     /// Copies the VM's memory and devices, for a capture in the existing folder `dir`. The VM can
     /// be resumed afterwards, whether or not this succeeds.
     pub async fn capture(&self, dir: &Path, purpose: Purpose) -> anyhow::Result<Draft> {
-        let Self { vm, memory, maker, since, .. } = self;
+        let (dir, base, maker, at) =
+            (dir.to_owned(), self.vm.dir.base(), self.maker.clone(), self.at());
+        self.read(move |memory, devices| {
+            Draft::write(dir, purpose, memory, base, maker, at, devices)
+        })
+        .await
+    }
+
+    /// Copies into the folder `dir` only the pages that a copy lacks, and into the folder `outline`
+    /// the rest of a capture.
+    pub async fn increment(
+        &self,
+        dir: &Path,
+        outline: &Path,
+        since: PageHashes,
+    ) -> anyhow::Result<Increment> {
+        let (dir, outline) = (dir.to_owned(), outline.to_owned());
+        let (base, maker, at) = (self.vm.dir.base(), self.maker.clone(), self.at());
+        let sift = move |memory: &GuestMemory, devices: Vec<u8>| {
+            write_outline(&outline, maker, at, &devices)?;
+            let has_base = base.is_some();
+            Ok(Increment::sift(&dir, base, since, |take| memory.read_changes(has_base, take))?)
+        };
+        self.read(sift).await
+    }
+
+    /// When the guest was told to stop, by the wall clock.
+    pub fn at(&self) -> SystemTime {
+        SystemTime::now() - self.since.elapsed()
+    }
+
+    /// Gives `read` the VM's memory and the state of its devices, on a thread where it may block.
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&GuestMemory, Vec<u8>) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let (vm, memory) = (self.vm, self.memory.clone());
         if vm.monitor.saving_cuts_agent() {
             vm.agent_cut.notify_waiters();
         }
         let devices = vm.monitor.save_devices(&vm.dir).await?;
-        let (base, taken_at) = (vm.dir.base(), SystemTime::now() - since.elapsed());
-        let (dir, memory, maker) = (dir.to_owned(), memory.clone(), maker.clone());
-        let write = move || Draft::write(dir, purpose, &memory, base, maker, taken_at, devices);
-        let draft = tokio::task::spawn_blocking(write).await??;
+        let made = tokio::task::spawn_blocking(move || read(&memory, devices)).await??;
         // A VMM that has died shows no pages at all, which would pass for no changes.
-        vm.monitor.check(&vm.dir).await.map(|()| draft)
+        vm.monitor.check(&vm.dir).await.map(|()| made)
     }
 }
 

@@ -5,7 +5,7 @@ mod change;
 mod entry;
 mod pool;
 mod read;
-mod tree;
+pub mod tree;
 mod write;
 
 use std::collections::BTreeMap;
@@ -68,7 +68,11 @@ impl Files {
     }
 
     pub async fn grow_disk(&self, bytes: u64) -> Result<(), Fault> {
-        self.pool.run(move || crate::machine::disk::grow(bytes)).await
+        self.pool.run(move || crate::machine::disk::grow_root(bytes)).await
+    }
+
+    pub async fn mount(&self, call: Mount) -> Result<(), Fault> {
+        self.pool.run(move || crate::machine::mounts::mount(&call)).await
     }
 
     pub async fn open_read(

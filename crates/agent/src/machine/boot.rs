@@ -4,6 +4,7 @@
 //! initramfs   /init, and /modules/NN-name.ko: the drivers for what follows
 //! /dev/vda    the image, as ext4
 //! /dev/vdb    the contents of /lib/modules/<release>, as read-only ext4
+//! /dev/vdc…   slots for drives and volumes
 //! ```
 //!
 //! The image may lack anything and its disk may be full, so a step fails the boot only if commands
@@ -34,7 +35,7 @@ pub const MODULE_HELPER: &str = "/proc/sys/kernel/modprobe";
 const DEVICE_WAIT: Duration = Duration::from_secs(10);
 
 /// Without the last two, a kernel thread would work through the disk in every copy of a template.
-const ROOT_OPTIONS: &CStr = c"discard,noinit_itable,no_prefetch_block_bitmaps";
+pub const EXT4_OPTIONS: &CStr = c"discard,noinit_itable,no_prefetch_block_bitmaps";
 
 pub const DATA_ONLY: MountFlags =
     MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
@@ -92,7 +93,7 @@ fn enter_root() -> Result<(), Fault> {
     await_device("the root disk /dev/vda", || fs::metadata("/dev/vda").ok())?;
     // With access times, merely running a program would write to the disk.
     make_mount_point("/image")
-        .and_then(|()| Ok(mount("/dev/vda", "/image", "ext4", MountFlags::NOATIME, ROOT_OPTIONS)?))
+        .and_then(|()| Ok(mount("/dev/vda", "/image", "ext4", MountFlags::NOATIME, EXT4_OPTIONS)?))
         .context("cannot mount the root disk /dev/vda as ext4")?;
 
     // The initramfs can never be unmounted, only emptied.

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
-use glac_protocol::message::{Fault, Resume};
+use glac_protocol::message::{CatchUp, Fault, Resume};
 use glac_protocol::network::GATEWAY;
 use parking_lot::Mutex;
 use rustix::ioctl::opcode;
@@ -107,10 +108,7 @@ impl Identity {
     }
 
     pub fn resume(&self, resume: &Resume) -> Result<(), Fault> {
-        let (seconds, nanos) =
-            (resume.unix_nanos / 1_000_000_000, resume.unix_nanos % 1_000_000_000);
-        let now = Timespec { tv_sec: seconds as _, tv_nsec: nanos as _ };
-        rustix::time::clock_settime(ClockId::Realtime, now).context("cannot set the clock")?;
+        set_clock(resume.unix_nanos)?;
 
         #[repr(C)]
         struct Entropy {
@@ -128,6 +126,20 @@ impl Identity {
             .map(drop)
             .context("cannot reseed the kernel's random numbers")
     }
+}
+
+/// Each step of the clock stirs the programs that watch it, so small lags are let add up.
+pub fn catch_up(&CatchUp { unix_nanos }: &CatchUp) -> Result<(), Fault> {
+    const TOLERATED_LAG: Duration = Duration::from_millis(200);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let lags = Duration::from_nanos(unix_nanos) > now + TOLERATED_LAG;
+    if lags { set_clock(unix_nanos) } else { Ok(()) }
+}
+
+fn set_clock(unix_nanos: u64) -> Result<(), Fault> {
+    let (seconds, nanos) = (unix_nanos / 1_000_000_000, unix_nanos % 1_000_000_000);
+    let now = Timespec { tv_sec: seconds as _, tv_nsec: nanos as _ };
+    rustix::time::clock_settime(ClockId::Realtime, now).context("cannot set the clock")
 }
 
 /// The one on the disk, if that is one.

@@ -5,6 +5,7 @@ pub mod disk;
 mod etc;
 pub mod identity;
 pub mod modules;
+pub mod mounts;
 pub mod network;
 pub mod power;
 pub mod settings;

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::path::Path;
 use std::time::Duration;
 
 use glac_protocol::message::Fault;
@@ -9,7 +10,7 @@ use rustix::process::Signal;
 use rustix::system::RebootCommand;
 use tokio::time::timeout;
 
-use super::systemd;
+use super::{mounts, systemd};
 use crate::commands::processes_of_commands;
 use crate::fault::{Context, check};
 use crate::reaper::Reaper;
@@ -44,18 +45,23 @@ pub fn signal_everything(signal: Signal) {
     unsafe { libc::kill(-1, signal.as_raw()) };
 }
 
-/// Writes everything out and leaves the root disk with an empty journal. It takes no more writes.
+/// Writes everything out and leaves each disk with an empty journal. They take no more writes.
 ///
 /// Freezing does that whatever is still open, where remounting read-only would be refused.
 pub fn flush() -> Result<(), Fault> {
     rustix::fs::sync();
-    let frozen = File::open("/").and_then(|root| {
+    let frozen = mounts::all().iter().map(|path| freeze(path)).fold(Ok(()), Result::and);
+    freeze(Path::new("/")).and(frozen)
+}
+
+fn freeze(path: &Path) -> Result<(), Fault> {
+    let frozen = File::open(path).and_then(|top| {
         // SAFETY: this ioctl ignores its argument.
-        check(unsafe { libc::ioctl(root.as_raw_fd(), FIFREEZE as _, 0) })
+        check(unsafe { libc::ioctl(top.as_raw_fd(), FIFREEZE as _, 0) })
     });
     match frozen {
         Err(error) if error.raw_os_error() != Some(libc::EBUSY) => {
-            Err(error).context("cannot flush the root disk")
+            Err(error).context(format_args!("cannot flush {path:?}"))
         }
         _ => Ok(()),
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use glac_protocol::message::{Fault, Runtime, Ulimit};
 use rustix::mount::{MountFlags, mount, mount_remount};
@@ -109,6 +109,12 @@ pub fn set_sysctl(name: &str, value: &str) -> Result<(), Fault> {
 }
 
 fn mount_tmpfs(path: &Path, options: &str) -> io::Result<()> {
+    let (flags, data) = split_options(options);
+    Ok(mount("tmpfs", mount_point(path)?, "tmpfs", flags, &*CString::new(data)?)?)
+}
+
+/// Makes a folder to mount something on, and gives its real path.
+pub fn mount_point(path: &Path) -> io::Result<PathBuf> {
     if !path.is_absolute() {
         return Err(io::Error::other("the path must be absolute"));
     }
@@ -118,8 +124,7 @@ fn mount_tmpfs(path: &Path, options: &str) -> io::Result<()> {
     if is_systemds || ["/", "/dev", "/proc"].map(Path::new).contains(&&*path) {
         return Err(io::Error::other("the sandbox cannot run with that folder hidden"));
     }
-    let (flags, data) = split_options(options);
-    Ok(mount("tmpfs", path, "tmpfs", flags, &*CString::new(data)?)?)
+    Ok(path)
 }
 
 fn split_options(options: &str) -> (MountFlags, String) {

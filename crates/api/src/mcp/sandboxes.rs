@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use glac_types::{
-    CreateSandbox, CreateSnapshot, CreateToken, Error, ErrorCode, Fork, LimitsRequest, Sandbox,
-    SandboxQuery, Scope,
+    CheckpointRequest, CreateSandbox, CreateSnapshot, CreateToken, DriveMount, Error, ErrorCode,
+    Fork, LimitsRequest, Patch, Sandbox, SandboxQuery, Scope, UpdateSandbox, VolumeMount,
 };
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::schemars::{self, JsonSchema};
@@ -35,6 +35,13 @@ struct Create {
     /// Variables whose values are the project's secrets of these names.
     #[serde(default)]
     secret_env: BTreeMap<String, String>,
+    /// Folders whose files outlive the sandbox, each with the name of a volume that is made on first
+    /// use. One sandbox at a time has a volume.
+    #[serde(default)]
+    volumes: BTreeMap<String, String>,
+    /// The same with drives that the project has.
+    #[serde(default)]
+    drives: BTreeMap<String, String>,
     vcpus: Option<u32>,
     memory_mib: Option<u32>,
     /// Delete it once it has slept for this long. Default: never.
@@ -88,6 +95,17 @@ struct Copies {
     count: Option<u32>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Checkpoints {
+    /// The sandbox's id or name.
+    sandbox: String,
+    /// From 1 to 600. Default: as it is, or 10.
+    every_seconds: Option<u32>,
+    /// False turns them off, and removes them. Default: true.
+    enabled: Option<bool>,
+}
+
 #[tool_router(router = sandbox_tools, vis = "pub")]
 impl Tools {
     /// Create a sandbox: a Linux microVM of your own, in which you are root. It sleeps when it is
@@ -96,7 +114,11 @@ impl Tools {
     async fn sandbox_create(&self, Parameters(given): Parameters<Create>) -> Outcome {
         let Create { image, template, snapshot, name, env, secret_env, vcpus, .. } = given;
         let memory_bytes = given.memory_mib.map(|mib| u64::from(mib) << 20);
+        let volume = |(path, name)| VolumeMount { name, path, copy: true, size_bytes: None };
+        let drive = |(path, name)| DriveMount { name, path, read_only: false };
         let request = checked(CreateSandbox {
+            volumes: given.volumes.into_iter().map(volume).collect(),
+            drives: given.drives.into_iter().map(drive).collect(),
             image,
             template,
             snapshot,
@@ -163,6 +185,21 @@ impl Tools {
     async fn snapshot_delete(&self, Parameters(given): Parameters<DeleteSnapshot>) -> Outcome {
         self.control.delete_snapshot(&self.caller, &given.snapshot).await?;
         Ok("Deleted.".into())
+    }
+
+    /// Have a sandbox's memory and disks copied every few seconds, so that its processes outlive a
+    /// crash or the loss of its host. Call it again to see how the copies stand.
+    #[tool(annotations(destructive_hint = false, idempotent_hint = true))]
+    async fn sandbox_checkpoint(&self, Parameters(given): Parameters<Checkpoints>) -> Outcome {
+        let now = self.control.get_sandbox(&self.caller, &given.sandbox, false).await?.checkpoint;
+        let every_seconds = given.every_seconds.or(now.map(|now| now.every_seconds));
+        let checkpoint = match given.enabled {
+            Some(false) => Patch::Null,
+            _ => Patch::Value(CheckpointRequest { every_seconds }),
+        };
+        let update = checked(UpdateSandbox { checkpoint, ..UpdateSandbox::default() })?;
+        let updated = self.control.update_sandbox(&self.caller, &given.sandbox, update).await?;
+        Ok(updated.checkpoint.map_or("Checkpoints are off.".into(), |it| json!(it).to_string()))
     }
 
     /// Make independent copies of a sandbox, with its files, running processes and variables, to

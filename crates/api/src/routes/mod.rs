@@ -4,6 +4,7 @@ mod access;
 mod accounts;
 mod code;
 mod commands;
+mod drives;
 mod events;
 mod files;
 mod images;
@@ -32,6 +33,7 @@ pub fn all() -> Routes {
         .merge(access::routes())
         .merge(snapshots::routes())
         .merge(templates::routes())
+        .merge(drives::routes())
         .merge(images::routes())
         .merge(secrets::routes())
         .merge(projects::routes())

@@ -8,6 +8,7 @@ mod network;
 mod sandbox;
 mod service;
 mod sleep;
+mod storage;
 
 use std::io::{self, Read};
 use std::path::PathBuf;

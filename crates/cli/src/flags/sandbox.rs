@@ -3,12 +3,13 @@
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use glac_types::{Sandbox, Signal, Ulimit, UpdateSandbox};
+use glac_types::{DriveMount, Sandbox, Signal, Ulimit, UpdateSandbox, VolumeMount};
 use serde_json::Value;
 
 use super::network::{NetworkFlags, UnsetNetworkFlags};
 use super::service::ServiceFlags;
 use super::sleep::{SleepFlags, UnsetSleepFlags};
+use super::storage::{self, Checkpoints};
 use super::{CommonFlags, Draft, object};
 use crate::values::{self, Expiry, parse_size};
 
@@ -40,6 +41,9 @@ struct ChangeableFlags {
     /// When to delete it: a time, a span from now such as 90m, or never
     #[arg(long, value_name = "WHEN", value_parser = values::expiry)]
     expires_at: Option<Expiry>,
+    /// Copy its memory and disks this often, for it to carry on from if its host is lost; on is 10
+    #[arg(long, value_name = "SECONDS|on|off", value_parser = storage::checkpoints)]
+    checkpoint: Option<Checkpoints>,
     #[command(flatten)]
     network: NetworkFlags,
     #[command(flatten)]
@@ -56,6 +60,7 @@ impl ChangeableFlags {
         draft.set("stop.signal", self.stop_signal);
         draft.set("stop.grace_ms", self.stop_grace_ms.or(timeout_ms));
         draft.set("expires_at", self.expires_at.map(|Expiry(time)| time));
+        draft.set("checkpoint", self.checkpoint);
         self.network.write(draft);
         self.sleep.write(draft);
     }
@@ -100,6 +105,13 @@ pub(crate) struct CreateFlags {
     /// Mount a tmpfs
     #[arg(long, value_name = "PATH[:OPTIONS]")]
     tmpfs: Vec<String>,
+    /// Mount a volume, which is made on first use; with copy, of what the image has there
+    #[arg(short, long, alias = "volumes", value_name = "NAME:PATH[:copy,size=SIZE]")]
+    #[arg(value_parser = storage::volume)]
+    volume: Vec<VolumeMount>,
+    /// Mount a drive
+    #[arg(long, alias = "drives", value_name = "NAME:PATH[:ro]", value_parser = storage::drive)]
+    drive: Vec<DriveMount>,
     /// Use this name server
     #[arg(long, value_name = "ADDRESS")]
     dns: Vec<IpAddr>,
@@ -127,6 +139,8 @@ impl CreateFlags {
         draft.extend("runtime.ulimits", self.ulimit);
         draft.extend("runtime.sysctls", self.sysctl);
         draft.extend("runtime.tmpfs", self.tmpfs.iter().map(mount));
+        draft.set("volumes", Some(self.volume).filter(|volumes| !volumes.is_empty()));
+        draft.set("drives", Some(self.drive).filter(|drives| !drives.is_empty()));
         draft.set("runtime.dns", Some(self.dns).filter(|servers| !servers.is_empty()));
         draft.set("runtime.shm_size_bytes", self.shm_size);
         self.changeable.write(draft);
@@ -215,7 +229,8 @@ mod tests {
              --ready-timeout-ms 9 --public-port 80,81 --egress-default deny --egress-allow a.test \
              --egress-deny 192.0.2.1:25 --project-network --sleep-after-seconds never \
              --sleep-notice-ms 5 --sleep-hold-max-ms 0 --wake-for-timers all --awake-port 9222 \
-             --connection-idle-seconds 7 --delete-after-idle-ms 8",
+             --connection-idle-seconds 7 --delete-after-idle-ms 8 --checkpoint 5 \
+             -v v:/v:copy,size=1G --drive d:/d:ro",
         ));
         let mut draft = common.draft().unwrap();
         flags.write(&mut draft);
@@ -234,7 +249,9 @@ mod tests {
             "egress": {"default": "deny", "allow": ["a.test"], "deny": ["192.0.2.1:25"]},
             "sleep_after_seconds": null, "sleep_notice_ms": 5, "sleep_hold_max_ms": 0,
             "wake_for_timers": "all", "awake_ports": [9222], "connection_idle_seconds": 7,
-            "delete_after_idle_ms": 8,
+            "delete_after_idle_ms": 8, "checkpoint": {"every_seconds": 5},
+            "volumes": [{"name": "v", "path": "/v", "copy": true, "size_bytes": 1 << 30}],
+            "drives": [{"name": "d", "path": "/d", "read_only": true}],
         });
         assert_eq!(json!(draft.finish::<CreateSandbox>().unwrap()), expected);
     }

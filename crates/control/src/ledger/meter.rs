@@ -48,7 +48,7 @@ impl Meter {
                 self.held = Held::Bytes(bytes);
                 stored.into_iter().collect()
             }
-            Holding::Vm { started_at, cpu, spare_cpu } => {
+            Holding::Vm { started_at, cpu, spare_cpu, checkpoint_bytes } => {
                 let (started_at, cpu_us) = (micros(started_at), cpu.as_micros() as u64);
                 let charged_us = match self.held {
                     Held::Vm { started_at: known, cpu_us } if known == started_at => cpu_us,
@@ -56,10 +56,11 @@ impl Meter {
                 };
                 let stored = self.settle(started_at.min(now), prices);
                 let time = self.until.max(started_at.min(now))..now;
+                let kept = Charge::for_bytes(time.clone(), checkpoint_bytes, prices);
                 let used =
                     Charge::for_vm(time, cpu_us.saturating_sub(charged_us), memory_bytes, prices);
                 (self.until, self.held) = (self.until.max(now), Held::Vm { started_at, cpu_us });
-                stored.into_iter().chain([used]).collect()
+                stored.into_iter().chain([used]).chain(kept).collect()
             }
         }
     }
@@ -128,7 +129,7 @@ mod tests {
 
     fn vm(started: u64, cpu: u64, spare_cpu: u64) -> Holding {
         let [cpu, spare_cpu] = [cpu, spare_cpu].map(Duration::from_secs);
-        Holding::Vm { started_at: at(started), cpu, spare_cpu }
+        Holding::Vm { started_at: at(started), cpu, spare_cpu, checkpoint_bytes: 0 }
     }
 
     fn read(meter: &mut Meter, seconds: u64, holding: Holding, total: &mut Amounts) {

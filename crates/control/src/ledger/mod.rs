@@ -117,6 +117,12 @@ impl Ledger {
                 let event = book.entries.get_mut(id).and_then(|it| it.meter.arrive(arrival));
                 event.into_iter().for_each(|(kind, data)| self.note(book, id, kind, data));
             }
+            News::Restored(at) => {
+                let (with_processes, state_at) =
+                    (Some(at.is_some()), at.and_then(|at| at.try_into().ok()));
+                let data = EventData { with_processes, state_at, ..EventData::default() };
+                self.note(book, id, "sandbox.restored", data);
+            }
             News::MemoryLost(reason) => {
                 let data = EventData { reason: Some(reason), ..EventData::default() };
                 self.note(book, id, "sandbox.memory_lost", data);

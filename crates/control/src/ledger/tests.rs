@@ -29,8 +29,15 @@ impl Fixture {
         settings.limits.memory_bytes = Some(1 << 30);
         let (id, project) = (SandboxId::random(), self.project.clone());
         let created_at = glac_types::Timestamp::from_microsecond(T).unwrap();
-        let row =
-            SandboxRow { id, project, generation: 1, settings, created_at, forked_from: None };
+        let row = SandboxRow {
+            id,
+            project,
+            generation: 1,
+            settings,
+            created_at,
+            forked_from: None,
+            mounts: Vec::new(),
+        };
         self.ledger.enter(&row);
         row
     }
@@ -39,7 +46,7 @@ impl Fixture {
     fn has_run(&self, row: &SandboxRow, hours: i64) {
         let at = |micros: Micros| SystemTime::UNIX_EPOCH + Duration::from_micros(micros as u64);
         let (cpu, spare_cpu) = (Duration::from_hours(hours as u64), Duration::ZERO);
-        let holding = Holding::Vm { started_at: at(T), cpu, spare_cpu };
+        let holding = Holding::Vm { started_at: at(T), cpu, spare_cpu, checkpoint_bytes: 0 };
         let reading = Reading { at: at(T + hours * HOUR), holding };
         self.ledger.hear(&row.project, &row.id, News::Reading(reading));
     }
@@ -123,7 +130,7 @@ fn a_new_month_begins_with_nothing_spent() {
     );
     let prices = Prices { memory_gib_hour_usd: 1.0, ..Prices::default() };
     let (started_at, cpu) = (SystemTime::UNIX_EPOCH, Duration::ZERO);
-    let holding = Holding::Vm { started_at, cpu, spare_cpu: cpu };
+    let holding = Holding::Vm { started_at, cpu, spare_cpu: cpu, checkpoint_bytes: 0 };
     for (hours, spent) in [(30 * 24 + 5, 5.0), (31 * 24 + 2, 2.0)] {
         book.read(&id, Reading { at: started_at + Duration::from_hours(hours), holding }, &prices);
         assert!((book.spent(hours as Micros * HOUR, &prices) - spent).abs() < 1e-9);

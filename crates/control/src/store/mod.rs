@@ -5,6 +5,7 @@ mod idempotency;
 mod images;
 mod keys;
 mod ledger;
+mod mounts;
 mod originals;
 mod projects;
 mod sandboxes;
@@ -22,6 +23,7 @@ pub use idempotency::{Idempotency, Inserted};
 pub use images::ImageRow;
 pub use keys::KeyRow;
 pub use ledger::UsageScope;
+pub use mounts::{Attached, Attachment, Holder};
 pub use originals::{Kind, OriginalRow};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 pub use projects::ProjectRow;
@@ -31,11 +33,12 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, Executor, Row, SqlSafeStr};
 
 /// Applied in order, once each. One that has been released never changes.
-const MIGRATIONS: [(&str, &str); 4] = [
+const MIGRATIONS: [(&str, &str); 5] = [
     ("initial", include_str!("../../migrations/0001_initial.sql")),
     ("ssh keys", include_str!("../../migrations/0002_ssh_keys.sql")),
     ("idle days", include_str!("../../migrations/0003_idle_days.sql")),
     ("tenants", include_str!("../../migrations/0004_tenants.sql")),
+    ("drives", include_str!("../../migrations/0005_drives.sql")),
 ];
 
 const SQLITE_FULL: &str = "13";

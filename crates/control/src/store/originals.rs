@@ -1,4 +1,5 @@
-//! Snapshots and named templates: what sandboxes are copied from. They differ only in their details.
+//! What sandboxes are made of: snapshots, named templates, drives and volumes. They differ only in
+//! their details.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -95,7 +96,7 @@ impl Store {
         select!("").fetch_all(&self.readers).await?.iter().map(original).collect()
     }
 
-    /// Does nothing if it has been deleted. Only its builder changes one, so it has no generation.
+    /// Does nothing if it has been deleted. One task at a time changes one, so it has no generation.
     pub async fn update_original<K: Kind>(&self, row: &OriginalRow<K>, log: &str) -> Result<()> {
         let update = query("UPDATE originals SET details = $1, log = $2 WHERE id = $3");
         // PostgreSQL's text cannot hold a NUL.

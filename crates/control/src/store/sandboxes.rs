@@ -4,7 +4,8 @@ use glac_types::{CreateSandbox, ProjectId, SandboxId, Timestamp};
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
 
-use super::{Idempotency, Inserted, Result, Store, json, parsed, time};
+use super::mounts::insert_mounts;
+use super::{Attachment, Idempotency, Inserted, Result, Store, json, parsed, time};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SandboxRow {
@@ -17,6 +18,8 @@ pub struct SandboxRow {
     pub created_at: Timestamp,
     /// If it is a fork. Its `snapshot` is then one that the project does not see.
     pub forked_from: Option<SandboxId>,
+    /// What the `volumes` and `drives` of its settings came to. Those are left empty.
+    pub mounts: Vec<Attachment>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,21 +49,21 @@ macro_rules! mark_deleted {
 }
 
 impl Store {
-    /// All of them, which are of one project, or none.
+    /// All of them, which are of one project, or none. `None` if one cannot have a drive or a volume.
     pub async fn insert_sandboxes(
         &self,
         rows: &[SandboxRow],
         life: Life,
         idempotency: Option<&Idempotency>,
-    ) -> Result<Inserted> {
+    ) -> Result<Option<Inserted>> {
         let ids: Vec<_> = rows.iter().map(|row| row.id.as_str()).collect();
         let Some(mut transaction) = self.begin_making(&rows[0].project, idempotency, &ids).await?
         else {
-            return Ok(Inserted::KeyTaken);
+            return Ok(Some(Inserted::KeyTaken));
         };
         for row in rows {
             let insert = query(
-                "INSERT INTO sandboxes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+                "INSERT INTO sandboxes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
                  ON CONFLICT DO NOTHING",
             )
             .bind(row.id.as_str())
@@ -71,13 +74,17 @@ impl Store {
             .bind(json(&row.settings))
             .bind(row.created_at.as_microsecond())
             .bind(row.settings.expires_at.map(Timestamp::as_microsecond))
-            .bind(row.forked_from.as_ref().map(SandboxId::as_str));
+            .bind(row.forked_from.as_ref().map(SandboxId::as_str))
+            .bind(json(&row.mounts));
             if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
-                return Ok(Inserted::NameTaken);
+                return Ok(Some(Inserted::NameTaken));
+            }
+            if !insert_mounts(&mut transaction, row).await? {
+                return Ok(None);
             }
         }
         transaction.commit().await?;
-        Ok(Inserted::Yes)
+        Ok(Some(Inserted::Yes))
     }
 
     pub async fn sandbox(
@@ -189,5 +196,6 @@ fn sandbox(row: &AnyRow) -> Result<SandboxRow> {
         settings: parsed(row, "settings", |text| serde_json::from_str(text))?,
         created_at: time(row, "created_at")?,
         forked_from: source.transpose().map_err(sqlx::Error::decode)?,
+        mounts: parsed(row, "mounts", |text| serde_json::from_str(text))?,
     })
 }

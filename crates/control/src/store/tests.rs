@@ -13,11 +13,19 @@ pub async fn open() -> (tempfile::TempDir, Store, ProjectId) {
 fn row(project: &ProjectId, name: Option<&str>) -> SandboxRow {
     let settings = CreateSandbox { name: name.map(Into::into), ..CreateSandbox::default() };
     let (id, project) = (SandboxId::random(), project.clone());
-    SandboxRow { id, project, generation: 1, settings, created_at: now(), forked_from: None }
+    SandboxRow {
+        id,
+        project,
+        generation: 1,
+        settings,
+        created_at: now(),
+        forked_from: None,
+        mounts: Vec::new(),
+    }
 }
 
 async fn insert(store: &Store, row: &SandboxRow) -> Inserted {
-    store.insert_sandboxes(std::slice::from_ref(row), Life::Kept, None).await.unwrap()
+    store.insert_sandboxes(std::slice::from_ref(row), Life::Kept, None).await.unwrap().unwrap()
 }
 
 #[tokio::test]
@@ -67,8 +75,9 @@ async fn an_update_of_an_old_generation_changes_nothing_and_cannot_undo_a_deleti
 async fn a_refused_create_does_not_use_up_its_idempotency_key() {
     let (_dir, store, project) = open().await;
     let key = Idempotency { key: "k".into(), request_hash: "h".into() };
-    let with_key =
-        async |row: SandboxRow| store.insert_sandboxes(&[row], Life::Kept, Some(&key)).await;
+    let with_key = async |row: SandboxRow| {
+        store.insert_sandboxes(&[row], Life::Kept, Some(&key)).await.unwrap()
+    };
     insert(&store, &row(&project, Some("web"))).await;
     assert_eq!(with_key(row(&project, Some("web"))).await.unwrap(), Inserted::NameTaken);
     assert_eq!(with_key(row(&project, None)).await.unwrap(), Inserted::Yes);

@@ -148,7 +148,7 @@ impl Target<'_> {
         self.outage.outlast(self.thread, || action(&disk)).map_err(|error| {
             let errno = errno(&disk.name, &error, Errno::STALE);
             if errno == Errno::IO && !error.is_unavailable() {
-                *disk.fault.lock() = Some(error.to_string());
+                *disk.fault.lock() = Some(error.for_users());
             }
             errno
         })

@@ -138,7 +138,7 @@ impl Backlog {
             let before = entry.setback.take();
             let pause = before.as_ref().map_or(FIRST_RETRY, |it| LONGEST_RETRY.min(2 * it.pause));
             entry.setback = outcome.as_ref().err().map(|error| Setback {
-                message: error.to_string(),
+                message: error.for_users(),
                 pause,
                 until: Instant::now() + pause,
             });

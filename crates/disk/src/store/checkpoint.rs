@@ -99,7 +99,10 @@ impl Store {
         self.find_head(name)?;
         // Its head keeps what is fetched, so the collector need not wait for that.
         let Some(Head { parts, .. }) = self.commons.heads().newest(name)? else { return Ok(false) };
-        for (file, part) in parts.iter().filter(|(_, part)| !matches!(part, Part::Disk(_))) {
+        // The small ones first, since they are of use even if the rest is damaged.
+        let inline = parts.iter().filter(|(_, part)| matches!(part, Part::Inline(_)));
+        for (file, part) in inline.chain(parts.iter().filter(|(_, it)| matches!(it, Part::File(_))))
+        {
             self.write_file(dir, file, part)?;
         }
         for (disk, part) in &parts {

@@ -29,6 +29,7 @@ pub async fn back_up(path: &Path, file: &Path) -> anyhow::Result<()> {
 
     let copied = async {
         let _lock = shutdown::stop(&dir, STEP_ASIDE).await?;
+        glac_host::gather(&dir.host()).await?;
         let left_out = glac_host::layout::OF_THE_MACHINE.map(|name| dir.host().join(name));
         let bar = progress("Copying {bytes}")?;
         archive::pack(dir.path(), &parts(&dir), &left_out, bar.wrap_write(&destination.draft))

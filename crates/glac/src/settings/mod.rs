@@ -1,6 +1,7 @@
 //! The server's settings. A flag comes first, then its `GLAC_*` variable, then the TOML file.
 
 mod network;
+mod storage;
 
 use std::path::{self, Path, PathBuf};
 use std::str::FromStr;
@@ -159,6 +160,14 @@ struct Options {
     #[arg(long, env = "GLAC_DISK_RESERVE", value_name = "SIZE")]
     #[serde(alias = "disk-reserve")]
     disk_reserve: Option<String>,
+    /// Copy drives, root disks and sleeping memory here; S3's keys and address come from AWS_* variables
+    #[arg(long, env = "GLAC_OBJECT_STORE", value_name = "s3://BUCKET/PREFIX|DIR")]
+    #[serde(alias = "object-store")]
+    object_store: Option<String>,
+    /// The most that is kept here of what is in the object store [default: 10G]
+    #[arg(long, env = "GLAC_OBJECT_CACHE", value_name = "SIZE")]
+    #[serde(alias = "object-cache")]
+    object_cache: Option<String>,
     /// Run in the background, logging to server.log in the data folder
     #[arg(long, env = "GLAC_DETACH", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -203,6 +212,7 @@ pub struct Settings {
     pub front: Front,
     pub network: glac_net::Settings,
     pub vmm: Choice,
+    pub object_store: Option<glac_host::Location>,
     pub kernel: Option<PathBuf>,
     pub base_size: Option<BaseSize>,
     pub pool: PoolSettings,
@@ -237,6 +247,9 @@ impl FileOption {
         ];
         for relative in paths.into_iter().flatten() {
             *relative = path.with_file_name("").join(&relative);
+        }
+        if let Some(folder) = options.object_store.as_mut().filter(|it| !it.contains("://")) {
+            *folder = path.with_file_name("").join(&folder).to_string_lossy().into_owned();
         }
         Ok(options)
     }
@@ -286,6 +299,7 @@ impl ServeOptions {
         let (given, file) = (self.options, self.file.read()?);
         let vmm = self.vmm.resolve(&file);
         let (front, network) = (Front::resolve(&given, &file)?, network::of_guests(&given, &file)?);
+        let object_store = storage::object_store(&given, &file)?;
         let log = given.log.or(file.log).unwrap_or_else(|| "info".into());
         Ok(Settings {
             data_dir: data_dir(given.data_dir.or(file.data_dir))?,
@@ -293,6 +307,7 @@ impl ServeOptions {
             front,
             network,
             vmm,
+            object_store,
             kernel: given.kernel.or(file.kernel),
             base_size: given.base_size.or(file.base_size).as_deref().map(base_size).transpose()?,
             pool: PoolSettings {

@@ -118,13 +118,11 @@ fn a_bad_value_is_refused_with_its_name() {
 #[test]
 fn what_belongs_to_a_later_feature_is_refused_by_name() {
     let user = User::new();
-    user.write("later.json", r#"{"volumes": []}"#);
+    user.write("later.json", r#"{"region": "eu"}"#);
     for (words, code, name) in [
         ("sandboxes create $small --region north", 2, "--region"),
-        ("sandboxes create $small --volume=data:/data", 2, "--volume"),
-        ("sandboxes update web --checkpoint on", 2, "--checkpoint"),
-        ("run $small --drive a:/a true", 125, "--drive"),
-        ("sandboxes create $small --from later.json", 1, "volumes"),
+        ("run $small --region eu true", 125, "--region"),
+        ("sandboxes create $small --from later.json", 1, "region"),
         ("cubes list", 2, "cubes"),
         ("hosts drain a", 2, "drain"),
     ] {

@@ -8,7 +8,7 @@ use reqwest::blocking::Body;
 use crate::support::{MIB, assert_has, begin, small, small_fields, small_with};
 
 /// Fields of features that do not exist. One leaves this list when it starts to work.
-const NOT_BUILT: &str = "volumes drives checkpoint region";
+const NOT_BUILT: &str = "region";
 
 #[track_caller]
 fn assert_refuses(reply: Reply, field: &str, words: &str) {

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::guest::Guest;
 use crate::layout::InstanceDir;
+use crate::replica::Replica;
 use crate::sponsor::{Holding, News, Reading, Sponsor};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(5);
@@ -23,6 +24,7 @@ pub struct Gauge {
     id: SandboxId,
     disks: Disks,
     sponsor: Arc<dyn Sponsor>,
+    replica: Arc<Replica>,
     /// Held while a reading is passed on, which keeps them in order.
     state: Mutex<State>,
 }
@@ -40,15 +42,21 @@ struct State {
 struct Vm {
     probe: Probe,
     spare_cpu: Duration,
+    is_paused: bool,
     /// At the last reading.
     cpu: Duration,
 }
 
 impl Gauge {
-    pub fn new(id: SandboxId, disks: Disks, sponsor: Arc<dyn Sponsor>) -> Self {
+    pub fn new(
+        id: SandboxId,
+        disks: Disks,
+        sponsor: Arc<dyn Sponsor>,
+        replica: Arc<Replica>,
+    ) -> Self {
         let (samples, cpu) = Default::default();
         let state = State { vm: None, samples, sampled_at: Instant::now(), cpu };
-        Self { id, disks, sponsor, state: state.into() }
+        Self { id, disks, sponsor, replica, state: state.into() }
     }
 
     /// Follows this guest's VM, which may be the one that it follows already.
@@ -60,8 +68,10 @@ impl Gauge {
             cpu: probe.cpu_time().unwrap_or_default(),
             probe,
             spare_cpu,
+            is_paused: false,
         });
         self.read_vm(&mut state);
+        state.vm.iter_mut().for_each(|vm| vm.is_paused = guest.agent().is_asleep());
     }
 
     /// Takes the last reading of a VM that is about to be ended.
@@ -108,7 +118,11 @@ impl Gauge {
         let Some(vm) = &mut state.vm else { return };
         let cpu = vm.probe.cpu_time().unwrap_or(vm.cpu);
         state.cpu += cpu.saturating_sub(std::mem::replace(&mut vm.cpu, cpu));
-        self.pass_on(Holding::Vm { started_at: vm.probe.started_at, cpu, spare_cpu: vm.spare_cpu });
+        let is_metered = !vm.is_paused && self.replica.every().is_some();
+        let stored = self.replica.report().stored.filter(|_| is_metered);
+        let (started_at, checkpoint_bytes) =
+            (vm.probe.started_at, stored.map_or(0, |it| it.own_bytes));
+        self.pass_on(Holding::Vm { started_at, cpu, spare_cpu: vm.spare_cpu, checkpoint_bytes });
     }
 
     fn pass_on(&self, holding: Holding) {

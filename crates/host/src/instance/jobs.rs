@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use glac_net::Place;
@@ -23,7 +24,9 @@ use crate::guest::{Guest, PATIENCE};
 use crate::host::Shared;
 use crate::images::RootImage;
 use crate::layout::InstanceDir;
+use crate::mounts::Mount;
 use crate::pool::Spare;
+use crate::replica::{Order, Replica, Still};
 use crate::room::Booking;
 use crate::session::{Agent, Session};
 use crate::sleep::{Demand, Idle, Nap};
@@ -54,14 +57,25 @@ pub struct Jobs {
     pub gauge: Arc<Gauge>,
     /// Why the job under way is waking it, if that is not for a call.
     pub wanted_by: Mutex<Option<Cause>>,
+    pub mounts: Vec<Mount>,
+    pub replica: Arc<Replica>,
+    /// An earlier server may have run it, and its replica has yet to be looked into.
+    pub may_have_replica: AtomicBool,
 }
 
 #[derive(Debug)]
 pub struct CaptureOrder {
-    pub disk: glac_disk::Capture,
+    pub disks: Vec<glac_disk::Capture>,
     pub dir: PathBuf,
     /// With how long the guest stood still.
     pub answer: oneshot::Sender<anyhow::Result<(Shot, Duration)>>,
+}
+
+/// What has been enlarged, or is to be.
+#[derive(Debug, Clone, Copy)]
+pub enum Growth {
+    RootDisk(u64),
+    Drives,
 }
 
 /// What there is of an instance besides its disk.
@@ -138,11 +152,13 @@ impl Jobs {
             Job::Start | Job::Wake { .. } if let Err(refusal) = self.admit() => {
                 life.left_asleep().postponed(refusal)
             }
-            Job::Recover => self.recover(&interrupt).await.unwrap_or_else(|error| {
+            Job::Start if !self.may_have_replica.load(Ordering::Relaxed) => {
+                self.start(&interrupt).await
+            }
+            Job::Recover | Job::Start => self.recover(&interrupt).await.unwrap_or_else(|error| {
                 let message = internal(error.context(self.id.clone())).message;
                 Outcome::Failed(Failure { code: FailureCode::BootFailed, message })
             }),
-            Job::Start => self.start(&interrupt).await,
             Job::Pause { asked } => self.pause(life.into_guest(), asked, &interrupt).await,
             Job::Save => self.save(life.into_guest(), &interrupt).await,
             Job::Wake { or_boot } => self.wake(life, or_boot).await,
@@ -162,9 +178,9 @@ impl Jobs {
     }
 
     pub async fn capture(self: Arc<Self>, guest: Guest, order: CaptureOrder) -> Outcome {
-        let CaptureOrder { disk, dir, answer } = order;
+        let CaptureOrder { disks, dir, answer } = order;
         let run = self.dir.run();
-        let shot = Shot::take(&guest, &run, disk, &self.commands, &dir, Purpose::Changes).await;
+        let shot = Shot::take(&guest, &run, disks, &self.commands, &dir, Purpose::Changes).await;
         let resumed = guest.resume().await;
         let _ = answer.send(resumed.and(shot).map(|shot| {
             let pause = shot.paused_at.elapsed();
@@ -173,13 +189,42 @@ impl Jobs {
         Outcome::Running(guest)
     }
 
+    pub async fn checkpoint(
+        self: Arc<Self>,
+        guest: Guest,
+        order: Order,
+        answer: oneshot::Sender<anyhow::Result<Still>>,
+    ) -> Outcome {
+        if !guest.agent().is_asleep() {
+            let still = order.take(&self.replica, &guest, &self.commands).await;
+            let _ = answer.send(guest.resume_quietly().await.and(still));
+            return Outcome::Running(guest);
+        }
+        // It tells a later server that the guest's clocks may have been stopped.
+        let mark = self.dir.run().stale_capture();
+        let still = async {
+            fs_err::create_dir_all(&mark)?;
+            let still = order.take(&self.replica, &guest, &self.commands).await;
+            guest.vm.refreeze().await?;
+            stored::remove_tree(&mark).await?;
+            still
+        };
+        let _ = answer.send(still.await);
+        Outcome::Paused(guest)
+    }
+
     pub async fn grow(
         self: Arc<Self>,
         mut guest: Guest,
-        bytes: u64,
+        growth: Growth,
         answer: oneshot::Sender<Result<(), Error>>,
     ) -> Outcome {
-        let grown = self.host.fit_disk(&mut guest, self.id.as_str(), bytes).await;
+        let grown = match growth {
+            Growth::RootDisk(bytes) => {
+                self.host.fit_disk(&mut guest, self.id.as_str(), bytes).await
+            }
+            Growth::Drives => self.host.refit(&self.id, &self.mounts, &mut guest).await,
+        };
         let _ =
             answer.send(grown.map_err(|error| error.downcast().map_or_else(internal, from_guest)));
         Outcome::Running(guest)
@@ -228,9 +273,13 @@ impl Jobs {
         };
         guest.iter().for_each(|guest| self.gauge.attach(guest));
         self.commands.doom_all();
+        // A boot does this too, and fails if it cannot.
+        if matches!(why, Why::Restart | Why::Sleep) {
+            let _ = self.replica.end_life().await;
+        }
         if let Some(guest) = guest
             && let condition = guest.vm.condition()
-            && let Err(error) = self.shut_down(guest, why != Why::Remove, interrupt).await
+            && let Err(error) = self.shut_down(guest, why, interrupt).await
             // systemd ends the machine itself.
             && *condition.borrow() != Condition::Stopped
         {
@@ -242,15 +291,16 @@ impl Jobs {
     async fn shut_down(
         &self,
         mut guest: Guest,
-        flush: bool,
+        why: Why,
         interrupt: &CancellationToken,
     ) -> anyhow::Result<()> {
         let image_signal = self.status.borrow().stop_signal();
         let stop = self.spec.lock().stop.effective(image_signal);
+        let flush = why != Why::Remove || self.mounts.iter().any(Mount::is_shared);
         let call = Shutdown { signal: stop.signal.number(), grace_ms: stop.grace_ms, flush };
         let grace = Duration::from_millis(stop.grace_ms);
-        if !flush {
-            guest.ask(call, grace + PATIENCE_BEFORE_REMOVAL).await?;
+        if why == Why::Remove {
+            guest.ask(call, grace + if flush { PATIENCE } else { PATIENCE_BEFORE_REMOVAL }).await?;
             self.commands.drained().await;
             return Ok(());
         }
@@ -284,7 +334,10 @@ impl Jobs {
     async fn remove(&self) -> anyhow::Result<()> {
         self.commands.lose_all();
         self.commands.spare_readers();
-        self.host.erase(&self.id).await
+        self.dir.run().destroy().await?;
+        self.host.unmount(&self.id, &self.mounts).await?;
+        self.host.erase(&self.id).await?;
+        self.replica.erase().await
     }
 }
 

@@ -13,7 +13,7 @@ use glac_types::SleepTier;
 pub enum Phase {
     Busy(Job),
     Running,
-    /// It runs, but for the moment in which it is being captured.
+    /// It runs or is paused, but for the moment in which it is being captured.
     Capturing,
     /// It is frozen in the host's memory.
     Paused,
@@ -60,6 +60,8 @@ pub enum Request {
     Use,
     /// Carried out only while it runs.
     Capture,
+    /// A capture that is refused unless it runs or is paused. It neither waits for a job nor begins one.
+    Checkpoint,
     /// Granted once it sleeps at least this deeply.
     Sleep(SleepTier),
     /// What a sleep becomes when its save has begun. It yields to a caller who cuts that short.
@@ -94,6 +96,7 @@ pub enum Refusal {
     Deleted,
     /// For the reason that its job was postponed.
     Postponed,
+    Inopportune,
 }
 
 /// `W` stands for whoever made a request.
@@ -123,6 +126,8 @@ fn decide(phase: Phase, request: Request) -> Verdict {
     match (request, phase) {
         (Remove, Gone) => Grant,
         (_, Gone) => Refuse(Refusal::Deleted),
+        (Checkpoint, Running | Paused) => Pause,
+        (Checkpoint, Busy(_) | Saved | OnDisk | Failed) => Refuse(Refusal::Inopportune),
         (Use | Capture | Restart, Busy(Job::Pause { .. } | Job::Save)) => Interrupt,
         (Remove, Busy(Job::Stop(Why::Remove | Why::Died) | Job::Remove)) => Wait,
         (Remove, Busy(_)) => Interrupt,

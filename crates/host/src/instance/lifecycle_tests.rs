@@ -10,7 +10,8 @@ struct World {
     job: Option<Job>,
     /// The phase that the last job ended in, until the next one takes what that left.
     rested: Option<Phase>,
-    is_capturing: bool,
+    /// The phase that it was in, and goes back to.
+    capturing: Option<Phase>,
     jobs: Vec<Job>,
     asked: Vec<Request>,
     answers: BTreeMap<usize, Result<(), Refusal>>,
@@ -21,7 +22,7 @@ impl World {
         let (lifecycle, effects) = Lifecycle::new();
         let (jobs, asked, answers) = Default::default();
         let mut world =
-            Self { lifecycle, job: None, rested: None, is_capturing: false, jobs, asked, answers };
+            Self { lifecycle, job: None, rested: None, capturing: None, jobs, asked, answers };
         world.apply(effects);
         world
     }
@@ -40,7 +41,7 @@ impl World {
     }
 
     fn end_job(&mut self, event: Event) {
-        (self.job, self.is_capturing) = (None, false);
+        (self.job, self.capturing) = (None, None);
         if let Event::Finished(phase) | Event::Postponed(phase) = event {
             self.rested = Some(phase);
         }
@@ -57,8 +58,11 @@ impl World {
 
     /// The ways that what is under way can end.
     fn outcomes(&self) -> Option<&'static [Event]> {
-        let captured = &[Event::Finished(Phase::Running)][..];
-        self.job.map(outcomes).or(self.is_capturing.then_some(captured))
+        let captured = |phase| match phase {
+            Phase::Paused => &[Event::Finished(Phase::Paused)][..],
+            _ => &[Event::Finished(Phase::Running)],
+        };
+        self.job.map(outcomes).or(self.capturing.map(captured))
     }
 
     fn apply(&mut self, effects: Vec<Effect<usize>>) {
@@ -67,7 +71,7 @@ impl World {
             let (waiter, answer) = match effect {
                 Effect::Begin(job) => {
                     assert_eq!(self.job.replace(job), None, "two jobs at once");
-                    assert!(!self.is_capturing);
+                    assert_eq!(self.capturing, None);
                     let rested = self.rested.take();
                     assert!(
                         rested.is_none_or(|it| beginnings(job).contains(&it)),
@@ -103,9 +107,12 @@ impl World {
                     (waiter, Ok(()))
                 }
                 Effect::Capture(waiter) => {
-                    assert!(self.rested.take() == Some(Phase::Running) && !doomed);
-                    assert_eq!(self.asked[waiter], Request::Capture);
-                    self.is_capturing = true;
+                    self.capturing = self.rested.take().filter(|_| !doomed);
+                    assert!(matches!(
+                        (self.asked[waiter], self.capturing.unwrap()),
+                        (Request::Capture, Phase::Running)
+                            | (Request::Checkpoint, Phase::Running | Phase::Paused)
+                    ));
                     (waiter, Ok(()))
                 }
                 Effect::Refuse(waiter, refusal) => (waiter, Err(refusal)),
@@ -160,6 +167,18 @@ fn a_restart_of_a_saved_instance_wakes_it_to_stop_it_in_good_order() {
     world.drain();
     assert_eq!(world.jobs, [Job::Wake { or_boot: true }, Job::Stop(Why::Restart), Job::Start]);
     assert_eq!(world.answers[&0], Ok(()));
+}
+
+#[test]
+fn a_checkpoint_wakes_nothing_and_needs_no_leave_to_run() {
+    for phase in [Phase::Running, Phase::Paused, Phase::Saved, Phase::OnDisk] {
+        let mut world = World::in_phase(phase);
+        assert!(!world.lifecycle.needs_leave(Request::Checkpoint));
+        world.ask(Request::Checkpoint);
+        world.drain();
+        assert_eq!((world.lifecycle.phase(), &world.jobs[..]), (phase, &[][..]));
+        assert_eq!(world.answers[&0].is_ok(), matches!(phase, Phase::Running | Phase::Paused));
+    }
 }
 
 #[test]
@@ -234,7 +253,7 @@ proptest! {
                 (0, _) => world.ask(Request::Remove),
                 (1..=3, _) => world.ask(Request::Restart),
                 (4..=7, _) => world.ask(Request::Use),
-                (8..=9, _) => world.ask(Request::Capture),
+                (8..=9, _) => world.ask([Request::Capture, Request::Checkpoint][choice % 2]),
                 (10..=13, _) => {
                     let tiers = [SleepTier::Paused, SleepTier::Saved, SleepTier::Disk];
                     world.ask(Request::Sleep(tiers[choice % 3]));

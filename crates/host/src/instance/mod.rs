@@ -1,13 +1,14 @@
 //! An instance: a handle for everyone, and one task that alone changes it.
 //!
 //! [`lifecycle`] decides, [`owner`] and [`vigil`] wait, and [`jobs`] does the work, with [`start`],
-//! [`sleep`] and [`recovery`]. [`admission`] gets it leave to run, and [`gauge`] measures it.
+//! [`sleep`], [`recovery`] and [`recall`]. [`admission`] gets it leave to run, and [`gauge`] measures it.
 
 mod admission;
 mod gauge;
 mod jobs;
 mod lifecycle;
 mod owner;
+mod recall;
 mod recovery;
 mod sleep;
 mod start;
@@ -27,7 +28,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use self::gauge::Gauge;
 pub(crate) use self::jobs::keep_disk;
-use self::jobs::{CaptureOrder, Jobs};
+use self::jobs::{CaptureOrder, Growth, Jobs};
 use self::lifecycle::Request;
 use self::owner::Waiter;
 pub(crate) use self::recovery::adopt;
@@ -38,8 +39,10 @@ use crate::error::{Failure, deleted, internal};
 use crate::files::Files;
 use crate::host::Shared;
 use crate::images::RootImage;
+use crate::mounts::{Mount, disks_of};
 use crate::pool::Spare;
 use crate::ports::Ports;
+use crate::replica::{self, Order, Replica, Report, Still};
 use crate::room::Booking;
 use crate::service::Service;
 use crate::session::Agent;
@@ -65,6 +68,9 @@ pub struct InstanceSpec {
     pub service: Option<Service>,
     pub policy: Policy,
     pub sleep: SleepRules,
+    /// They never change. Those that come with a snapshot are first.
+    pub mounts: Vec<Mount>,
+    pub checkpoint_every: Option<Duration>,
     /// Of two wishes, the one with the higher number stands.
     pub generation: u64,
 }
@@ -94,6 +100,7 @@ pub struct Status {
     pub awake_because: Option<String>,
     pub awake_connections: usize,
     pub addresses: Addresses,
+    pub checkpoints: Report,
     pub progress: Option<Progress>,
     pub failure: Option<Failure>,
     /// Why it last booted from its disk when it had saved memory to carry on from.
@@ -126,6 +133,7 @@ pub struct Instance {
     network: Arc<Network>,
     demand: Arc<Demand>,
     gauge: Arc<Gauge>,
+    replica: Arc<Replica>,
 }
 
 impl Instance {
@@ -149,6 +157,7 @@ impl Instance {
             woken_at: None,
             is_forced: dir.forced().exists(),
             addresses: place.addresses(),
+            checkpoints: Report::default(),
             progress: None,
             failure: None,
             memory_lost: None,
@@ -157,7 +166,12 @@ impl Instance {
             fetched: false,
         });
         let demand = Arc::new(Demand::new(spec.generation, spec.sleep.clone()));
-        let gauge = Arc::new(Gauge::new(id.clone(), host.disks.clone(), sponsor.clone()));
+        let (mounts, is_new) = (spec.mounts.clone(), booking.is_some());
+        disks_of(&id, &mounts).iter().for_each(|disk| host.disks.join_waits(disk, id.as_str()));
+        let replica = Arc::new(Replica::new(host.clone(), id.clone(), mounts.clone()));
+        replica.set_every(spec.generation, spec.checkpoint_every);
+        let gauge = Gauge::new(id.clone(), host.disks.clone(), sponsor.clone(), replica.clone());
+        let gauge = Arc::new(gauge);
         // A copy that was cut short is made again, and so may a spare be. A reader of its old
         // commands would wait forever.
         let is_settled = spare.is_none() && dir.record().exists();
@@ -181,9 +195,25 @@ impl Instance {
             booking: booking.into(),
             gauge: gauge.clone(),
             wanted_by: Mutex::default(),
+            mounts,
+            replica: replica.clone(),
+            may_have_replica: (!is_new).into(),
         };
         tokio::spawn(owner::own(Arc::new(jobs), inbox));
-        Self { requests, status, spec, origin, commands, place, network, demand, gauge }
+        let instance = Self {
+            requests,
+            status,
+            spec,
+            origin,
+            commands,
+            place,
+            network,
+            demand,
+            gauge,
+            replica,
+        };
+        instance.keep_replica();
+        instance
     }
 
     pub fn id(&self) -> SandboxId {
@@ -233,6 +263,28 @@ impl Instance {
     /// Unless those of a later generation have been set.
     pub fn set_sleep_rules(&self, generation: u64, rules: SleepRules) {
         self.demand.set_rules(generation, rules);
+    }
+
+    /// Unless a later generation has been heard. Turning them off removes them.
+    pub async fn set_checkpoints(
+        &self,
+        generation: u64,
+        every: Option<Duration>,
+    ) -> Result<(), Error> {
+        if self.replica.set_every(generation, every) && self.status().image.is_some() {
+            self.replica.withdraw(true).await.map_err(internal)?;
+        }
+        self.keep_replica();
+        Ok(())
+    }
+
+    /// Has it write out what it has cached, if it runs.
+    pub async fn flush(&self) {
+        if self.status().status == SandboxStatus::Running
+            && let Ok(running) = self.running().await
+        {
+            running.flush().await;
+        }
     }
 
     /// Puts it to sleep, and says how it was then. With any cause but a call, this sleep is one that
@@ -337,19 +389,58 @@ impl Instance {
     /// Has its guest captured into `dir`, and says how long that kept it still.
     pub(crate) async fn capture(
         &self,
-        disk: glac_disk::Capture,
+        disks: Vec<glac_disk::Capture>,
         dir: PathBuf,
     ) -> anyhow::Result<(Shot, Duration)> {
         let (answer, answered) = oneshot::channel();
-        let waiter = Waiter::Capture(CaptureOrder { disk, dir, answer });
+        let waiter = Waiter::Capture(CaptureOrder { disks, dir, answer });
         self.requests.send((Request::Capture, waiter)).map_err(|_| deleted())?;
         answered.await.map_err(|_| deleted())?
     }
 
+    pub(crate) async fn checkpoint(&self, order: Order) -> anyhow::Result<Still> {
+        let (answer, answered) = oneshot::channel();
+        let request = (Request::Checkpoint, Waiter::Checkpoint(order.into(), answer));
+        self.requests.send(request).map_err(|_| deleted())?;
+        answered.await.map_err(|_| deleted())?
+    }
+
+    pub(crate) fn statuses(&self) -> watch::Receiver<Status> {
+        self.status.clone()
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.spec.lock().limits
+    }
+
+    pub(crate) fn mounts(&self) -> Vec<Mount> {
+        self.spec.lock().mounts.clone()
+    }
+
+    pub(crate) fn command_table(&self) -> &Commands {
+        &self.commands
+    }
+
     /// Enlarges its root disk, for which it is woken.
     pub async fn grow_disk(&self, bytes: u64) -> Result<(), Error> {
+        self.grow(Growth::RootDisk(bytes)).await
+    }
+
+    /// Has it take up the room that its drives have gained. If it has memory, it is woken for that.
+    pub async fn refit_drives(&self) -> Result<(), Error> {
+        self.wait_for(|now| now.status != SandboxStatus::Starting).await;
+        if self.has_memory() { self.grow(Growth::Drives).await } else { Ok(()) }
+    }
+
+    fn keep_replica(&self) {
+        if self.replica.needs_keeper() {
+            tokio::spawn(replica::keep(self.replica.clone(), self.clone()));
+        }
+    }
+
+    async fn grow(&self, growth: Growth) -> Result<(), Error> {
         let (_claim, (answer, answered)) = (self.demand.claim(), oneshot::channel());
-        let request = (Request::Capture, Waiter::Growth(bytes, answer));
+        let request = (Request::Capture, Waiter::Growth(growth, answer));
         self.requests.send(request).map_err(|_| deleted())?;
         answered.await.map_err(|_| deleted())?
     }
@@ -357,7 +448,9 @@ impl Instance {
     fn with_demand(&self, status: Status) -> Status {
         let is_running = status.status == SandboxStatus::Running;
         let awake_because = is_running.then(|| self.demand.reason().to_string());
-        Status { awake_because, awake_connections: self.demand.usage().connections, ..status }
+        let (awake_connections, checkpoints) =
+            (self.demand.usage().connections, self.replica.report());
+        Status { awake_because, awake_connections, checkpoints, ..status }
     }
 
     async fn request(&self, request: Request) -> Result<Option<Agent>, Error> {

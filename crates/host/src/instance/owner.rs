@@ -13,9 +13,10 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Status;
-use super::jobs::{CaptureOrder, Jobs, Life, Outcome};
+use super::jobs::{CaptureOrder, Growth, Jobs, Life, Outcome};
 use super::lifecycle::{Effect, Event, Job, Lifecycle, Phase, Refusal, Request, Why};
 use crate::error::deleted;
+use crate::replica::{Order, Still};
 use crate::room::{Booking, Turn};
 use crate::session::Agent;
 use crate::sponsor::{Arrival, News, State};
@@ -30,8 +31,9 @@ pub enum Waiter {
     /// It is told how the instance was when it had fallen asleep, since it may wake at once.
     Sleeper(oneshot::Sender<Result<Status, Error>>, Cause),
     Capture(CaptureOrder),
-    /// Of its disk, to this size. Like a capture, it needs the running guest to itself.
-    Growth(u64, oneshot::Sender<Result<(), Error>>),
+    Checkpoint(Box<Order>, oneshot::Sender<anyhow::Result<Still>>),
+    /// Like a capture, it needs the running guest to itself.
+    Growth(Growth, oneshot::Sender<Result<(), Error>>),
 }
 
 impl Waiter {
@@ -40,6 +42,7 @@ impl Waiter {
             Self::Caller(answer) => drop(answer.send(Err(error))),
             Self::Sleeper(answer, _) => drop(answer.send(Err(error))),
             Self::Capture(order) => drop(order.answer.send(Err(error.into()))),
+            Self::Checkpoint(_, answer) => drop(answer.send(Err(error.into()))),
             Self::Growth(_, answer) => drop(answer.send(Err(error))),
         }
     }
@@ -292,14 +295,25 @@ impl Owner {
                     let job = self.jobs.clone().capture(self.life.take().into_guest(), order);
                     self.job = Some((job.boxed(), CancellationToken::new()));
                 }
-                Effect::Capture(Waiter::Growth(bytes, answer)) => {
-                    let job = self.jobs.clone().grow(self.life.take().into_guest(), bytes, answer);
+                Effect::Capture(Waiter::Checkpoint(order, answer)) => {
+                    let guest = self.life.take().into_guest();
+                    let job = self.jobs.clone().checkpoint(guest, *order, answer);
+                    self.job = Some((job.boxed(), CancellationToken::new()));
+                }
+                Effect::Capture(Waiter::Growth(growth, answer)) => {
+                    let job = self.jobs.clone().grow(self.life.take().into_guest(), growth, answer);
                     self.job = Some((job.boxed(), CancellationToken::new()));
                 }
                 Effect::Grant(_) | Effect::Capture(_) => {
                     unreachable!("each request has its own kind of waiter")
                 }
                 Effect::Refuse(waiter, Refusal::Deleted) => waiter.refuse(deleted()),
+                Effect::Refuse(waiter, Refusal::Inopportune) => {
+                    waiter.refuse(Error::new(
+                        ErrorCode::InUse,
+                        "it is starting, stopping or falling asleep",
+                    ));
+                }
                 Effect::Refuse(waiter, Refusal::Failed | Refusal::Postponed) => {
                     waiter.refuse(self.setback.clone());
                 }
@@ -320,6 +334,7 @@ impl Owner {
                 return false;
             }
             Phase::Busy(Job::Start | Job::Stop(Why::Restart)) => (SandboxStatus::Starting, None),
+            Phase::Capturing if self.rested == Phase::Paused => asleep(SleepTier::Paused),
             Phase::Running | Phase::Capturing => (SandboxStatus::Running, None),
             Phase::Busy(Job::Pause { .. } | Job::Stop(Why::Sleep)) => {
                 (SandboxStatus::Running, None)

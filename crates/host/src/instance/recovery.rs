@@ -1,7 +1,7 @@
 //! Picking an instance up from whatever the last server left.
 //!
 //! The server can die between any two lines. What it leaves is always one of these, and
-//! [`Jobs::recover`] reads it in this order:
+//! [`Jobs::recover`] reads it in this order, once [`Jobs::recall`] has put back what the host lost:
 //!
 //! | In the instance's folder | Meaning |
 //! |---|---|
@@ -16,6 +16,7 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering;
 
 use glac_disk::Disks;
 use glac_types::SandboxId;
@@ -31,6 +32,15 @@ use crate::stored;
 
 impl Jobs {
     pub async fn recover(&self, interrupt: &CancellationToken) -> anyhow::Result<Outcome> {
+        let mut was_running = false;
+        if self.may_have_replica.load(Ordering::Relaxed) {
+            let Some(recalled) = interrupt.run_until_cancelled(Box::pin(self.recall())).await
+            else {
+                return Ok(Outcome::OnDisk);
+            };
+            was_running = recalled?;
+            self.may_have_replica.store(false, Ordering::Relaxed);
+        }
         let is_spare = self.spare.lock().is_some();
         let Record { image, failure, memory_lost } =
             if is_spare { Record::default() } else { self.record()? };
@@ -49,7 +59,7 @@ impl Jobs {
                 self.clear_away().await;
                 Outcome::Failed(failure)
             }
-            None if was_starting => {
+            None if was_starting || was_running => {
                 self.status.send_modify(|status| status.recovered = true);
                 self.start(interrupt).await
             }

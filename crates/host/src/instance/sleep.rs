@@ -11,7 +11,6 @@ use bytes::Bytes;
 use glac_disk::Disks;
 use glac_net::Flow;
 use glac_protocol::idleness::{Look, Report};
-use glac_types::SandboxId;
 use glac_vmm::Purpose;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -21,6 +20,7 @@ use super::recovery::mark_ready;
 use crate::error::{internal, is_disk_full};
 use crate::guest::Guest;
 use crate::layout::{InstanceDir, modules_in};
+use crate::mounts::disks_of;
 use crate::session::{Agent, Session};
 use crate::sleep::{Nap, Reason};
 use crate::stored;
@@ -73,7 +73,9 @@ impl Jobs {
         };
         let save = async {
             self.host.layout.check_room()?;
-            save_memory(&self.host.disks, &self.id, &self.dir, &guest, interrupt).await
+            self.host.settle(&self.id, &self.mounts).await?;
+            let disks = [vec![self.id.to_string()], disks_of(&self.id, &self.mounts)].concat();
+            save_memory(&self.host.disks, &disks, &self.dir, &guest, interrupt).await
         };
         let saved = tokio::select! {
             saved = save => saved,
@@ -86,6 +88,8 @@ impl Jobs {
         };
         // A VMM that runs out of room does not say so in a way that can be told from other faults.
         let room = self.host.layout.check_room();
+        // Its replica's keeper does this too, once it is seen to run.
+        let _ = self.replica.end_sleep().await;
         self.forget_nap();
         self.get_up().await;
         // If this fails the VMM is on its way out, which its owner will notice.
@@ -101,7 +105,12 @@ impl Jobs {
     /// If saved memory cannot be restored and `or_boot` is set, it is given up.
     pub async fn wake(&self, life: Life, or_boot: bool) -> Outcome {
         let session = match life {
-            Life::Guest(guest) => return self.thaw(guest).await,
+            Life::Guest(guest) => {
+                return match self.replica.end_sleep().await {
+                    Ok(()) => self.thaw(guest).await,
+                    Err(error) => Outcome::Paused(guest).postponed(internal(error)),
+                };
+            }
             Life::Saved(session) => session,
             Life::None => return Outcome::OnDisk,
         };
@@ -256,14 +265,18 @@ impl Jobs {
             self.host.layout.check_room()?;
             let _turn = self.host.copies.acquire().await?;
             run.destroy().await?;
-            let vm = self.host.wake(&self.id, limits).await?;
+            let vm = self.host.wake(&self.id, &disks_of(&self.id, &self.mounts), limits).await?;
             mark_ready(&self.host.disks, &self.id, &run)?;
             // From its first instruction on, the disk no longer matches the capture.
-            let moved = stored::rename(&self.dir.saved(), &run.stale_capture()).await;
+            let moved = async {
+                stored::rename(&self.dir.saved(), &run.stale_capture()).await?;
+                self.replica.end_sleep().await
+            };
+            let moved = moved.await;
             if moved.is_err() && !self.dir.saved().exists() {
                 fs_err::rename(run.stale_capture(), self.dir.saved())?;
             }
-            anyhow::Ok(moved.map(|()| vm)?)
+            moved.map(|()| vm)
         };
         let mut guest = match load.await {
             Ok(vm) => self.host.guest_in(session, vm, self.id.as_str()),
@@ -281,11 +294,11 @@ impl Jobs {
     }
 }
 
-/// Saves a guest's memory, after which its VM must never run again. If this fails, the VM may be
-/// left paused, and a stale capture in its run.
+/// Saves a guest's memory, after which its VM must never run again. `names` are those of its disks.
+/// If this fails, the VM may be left paused, and a stale capture in its run.
 pub async fn save_memory(
     disks: &Disks,
-    id: &SandboxId,
+    names: &[String],
     dir: &InstanceDir,
     guest: &Guest,
     give_up: &CancellationToken,
@@ -297,7 +310,9 @@ pub async fn save_memory(
     let paused = guest.vm.pause().await?;
     let memory = paused.capture(&draft, Purpose::Sleep(give_up.clone())).await?;
     let durable = async {
-        disks.flush(id.as_str()).await?;
+        for name in names {
+            disks.flush(name).await?;
+        }
         memory.finish().await
     };
     let too_late = async {

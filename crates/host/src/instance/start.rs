@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
+use futures_util::FutureExt;
 use glac_types::{Progress, Stage};
 use glac_vmm::Priority;
 use tokio_util::sync::CancellationToken;
@@ -13,7 +14,7 @@ use super::recovery::mark_ready;
 use super::{InstanceSpec, Origin};
 use crate::capture::Original;
 use crate::error::{Failure, HostDiskFull, is_disk_full};
-use crate::guest::{Guest, unless};
+use crate::guest::{Guest, PATIENCE, unless};
 use crate::identity::Identity;
 use crate::images::{ImageSource, RootImage};
 use crate::pool::{Spare, Stock};
@@ -105,13 +106,19 @@ impl Start<'_> {
         let image = Arc::new(unless(self.interrupt, fetch).await?);
         status.send_modify(|now| (now.image, now.fetched) = (Some(image.clone()), true));
 
+        if recipe.startup.is_some() && !self.spec.mounts.is_empty() {
+            // In a template its units would be running already.
+            host.disks.create(id.as_str(), &image.snapshot).await?;
+            keep_disk(host, id, image.clone()).await?;
+            return self.boot_from_disk(image).await;
+        }
         let unstarted = self.spec.service.as_ref().filter(|_| recipe.startup.is_none());
         if let Some(mut spare) = spare.filter(|spare| spare.stock.image.snapshot == image.snapshot)
         {
             match self.take_over(&mut spare).await {
                 Ok(()) => {
                     commands.reload();
-                    return self.make_own(spare.guest, image, unstarted).await;
+                    return self.make_own(spare.guest, image, 0, unstarted).await;
                 }
                 Err(error) => tracing::info!(sandbox = %id, "its spare is of no use: {error:#}"),
             }
@@ -123,7 +130,7 @@ impl Start<'_> {
         let template =
             unless(self.interrupt, Templates::get(host, &recipe, &image, on_report)).await?;
         let guest = self.copy(&template.original).await?;
-        let guest = self.make_own(guest, image.clone(), unstarted).await?;
+        let guest = self.make_own(guest, image.clone(), 0, unstarted).await?;
         host.pool.open(Stock { template: template.id.clone(), recipe, image });
         Ok(guest)
     }
@@ -142,7 +149,8 @@ impl Start<'_> {
         let (Jobs { host, id, commands, .. }, image) = (self.jobs, snapshot.image.clone());
         self.jobs.status.send_modify(|now| now.image = Some(image.clone()));
         let Some(obstacle) = host.obstacle_to_loading(&snapshot.original.dir)? else {
-            return self.make_own(self.copy(&snapshot.original).await?, image, None).await;
+            let guest = self.copy(&snapshot.original).await?;
+            return self.make_own(guest, image, snapshot.original.mounts, None).await;
         };
         host.inherit(id, &snapshot.original).await?;
         commands.reload();
@@ -163,16 +171,19 @@ impl Start<'_> {
         Ok(guest)
     }
 
-    /// Makes a copy that has been given its identity count, with a service that it still lacks.
+    /// Makes a copy that has been given its identity count, with the service that it still lacks,
+    /// and all mounts after those that it has.
     async fn make_own(
         &self,
         mut guest: Guest,
         image: Arc<RootImage>,
+        mounted: usize,
         unstarted: Option<&Service>,
     ) -> anyhow::Result<Guest> {
         let Jobs { host, id, dir, commands, .. } = self.jobs;
         let fit = host.fit_disk(&mut guest, id.as_str(), self.spec.limits.disk_bytes);
         unless(self.interrupt, fit).await?;
+        self.mount(&mut guest, mounted).await?;
         if let Some(service) = unstarted {
             self.serve(service, &mut guest, &image).await?;
         }
@@ -204,10 +215,19 @@ impl Start<'_> {
         let turn = unless(self.interrupt, async { Ok(host.boots.acquire().await?) }).await?;
         // Memory that could not be woken must never meet the disk once that has moved on.
         self.jobs.discard_saved().await?;
+        self.jobs.replica.end_life().await?;
         // This also brings back a disk server that has died.
         ensure!(host.disks.has_disk(id.as_str()).await?, "its disk is missing");
         let InstanceSpec { limits, init, .. } = self.spec;
         let mut guest = unless(self.interrupt, host.boot(&run, id.as_str(), limits, init)).await?;
+        let mut turn = Some(turn);
+        if !self.spec.mounts.is_empty() {
+            let linked = guest.linked().map(Ok);
+            unless(self.interrupt, guest.attend(PATIENCE, linked)).await?;
+            // Mounting may wait for the object store, which other boots must not.
+            turn = None;
+            self.mount(&mut guest, 0).await?;
+        }
         unless(self.interrupt, self.give_identity(&mut guest)).await?;
         drop(turn);
 
@@ -216,6 +236,11 @@ impl Start<'_> {
         }
         mark_ready(&host.disks, id, &run)?;
         Ok(guest)
+    }
+
+    async fn mount(&self, guest: &mut Guest, present: usize) -> anyhow::Result<()> {
+        let Jobs { host, id, mounts, .. } = self.jobs;
+        unless(self.interrupt, Box::pin(host.mount(id, mounts, present, guest))).await
     }
 
     async fn serve(

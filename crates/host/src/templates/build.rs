@@ -154,7 +154,7 @@ impl Builder {
         if warms || recipe.startup.is_some() {
             guest.ask(Prepare {}, PATIENCE).await?;
         }
-        let disk = host.disks.capture(name, name).await?;
+        let disk = vec![host.disks.capture(name, name).await?];
         Shot::take(&guest, run, disk, &commands, draft, Purpose::Template).await?.develop().await?;
         if service.is_some() {
             // The probe's answer can overtake what the service wrote before it.

@@ -145,7 +145,7 @@ impl Templates {
             return Ok(None);
         }
         fs_err::File::open(dir.join(ABOUT))?.set_modified(SystemTime::now())?;
-        let original = Original { dir, disk: id.to_string() };
+        let original = Original { dir, disk: id.to_string(), mounts: 0 };
         Ok(Some(Template { id: id.clone(), original, _held: held }))
     }
 }

@@ -1,0 +1,170 @@
+//! `glac drives` and `glac volumes`.
+
+use anyhow::Result;
+use futures_util::{StreamExt, stream};
+use glac_client::Client;
+use glac_types::{CreateDrive, Drive, Durability, ForkDrive, UpdateDrive, Volume};
+
+use crate::show::{self, Format};
+use crate::snapshots::List;
+use crate::values::{self, parse_size};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Drives {
+    /// Create an empty drive, and print its id
+    Create {
+        #[command(flatten)]
+        new: New,
+        /// From 16M to 1T; only what is written takes space [default: 10G]
+        #[arg(long, alias = "size-bytes", value_parser = parse_size)]
+        size: Option<u64>,
+    },
+    /// List drives
+    #[command(alias = "ls")]
+    List(List),
+    /// Show a drive
+    Get(One),
+    /// Enlarge a drive, mounted or not
+    Update {
+        #[command(flatten)]
+        drive: One,
+        /// Its new size, up to 1T
+        #[arg(long, alias = "size-bytes", value_parser = parse_size)]
+        size: u64,
+    },
+    /// Make a drive that holds what another does now, and print its id
+    Fork {
+        /// The id or name of the drive to copy
+        drive: String,
+        #[command(flatten)]
+        new: New,
+    },
+    /// Delete drives, with all their data
+    #[command(alias = "rm")]
+    Delete {
+        /// Their ids or names
+        #[arg(required = true, value_name = "DRIVE")]
+        drives: Vec<String>,
+    },
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Volumes {
+    /// List volumes
+    #[command(alias = "ls")]
+    List(List),
+    /// Show a volume
+    Get(One),
+    /// Delete volumes, with all their data
+    #[command(alias = "rm")]
+    Delete {
+        /// Their ids or names
+        #[arg(required = true, value_name = "VOLUME")]
+        volumes: Vec<String>,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct New {
+    /// A name that works wherever the id does: a-z, 0-9 and -
+    #[arg(value_name = "NAME")]
+    named: Option<String>,
+    /// The same
+    #[arg(long, conflicts_with = "named")]
+    name: Option<String>,
+    /// With sync, an fsync returns only once the object store has the data [default: async, or the original's]
+    #[arg(long, value_name = "async|sync", value_parser = values::word::<Durability>)]
+    durability: Option<Durability>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct One {
+    /// Its id or name
+    name: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Drives {
+    pub(crate) async fn run(self, client: &Client) -> Result<u8> {
+        let id = |drive: &Drive| drive.id.to_string();
+        match self {
+            Self::Create { new: New { named, name, durability, format }, size } => {
+                let (name, durability) = (named.or(name), durability.unwrap_or_default());
+                let request = CreateDrive { name, size_bytes: size, durability };
+                format.print(&client.create_drive(&request).await?, id)?;
+            }
+            Self::Fork { drive, new: New { named, name, durability, format } } => {
+                let request = ForkDrive { name: named.or(name), durability };
+                format.print(&client.fork_drive(&drive, &request).await?, id)?;
+            }
+            Self::List(List { quiet: true, .. }) => {
+                client.drives().await?.iter().try_for_each(|it| show::line(&it.id))?;
+            }
+            Self::List(List { format, .. }) => {
+                let header = ["ID", "NAME", "SIZE", "STORED", "DURABILITY", "BEHIND", "SANDBOX"];
+                format.list("drives", &client.drives().await?, header, drive_row)?;
+            }
+            Self::Get(One { name, format }) => {
+                format.print(&client.drive(&name).await?, show::details)?
+            }
+            Self::Update { drive: One { name, format }, size } => {
+                let update = UpdateDrive { size_bytes: Some(size) };
+                format.print(&client.update_drive(&name, &update).await?, id)?;
+            }
+            Self::Delete { drives } => {
+                let deletions = stream::iter(&drives).then(|name| client.delete_drive(name));
+                return Ok(show::each_failure(deletions).await);
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Volumes {
+    pub(crate) async fn run(self, client: &Client) -> Result<u8> {
+        match self {
+            Self::List(List { quiet: true, .. }) => {
+                client.volumes().await?.iter().try_for_each(|it| show::line(&it.id))?;
+            }
+            Self::List(List { format, .. }) => {
+                let header = ["ID", "NAME", "SIZE", "STORED", "SANDBOX", "CREATED"];
+                format.list("volumes", &client.volumes().await?, header, volume_row)?;
+            }
+            Self::Get(One { name, format }) => {
+                format.print(&client.volume(&name).await?, show::details)?
+            }
+            Self::Delete { volumes } => {
+                let deletions = stream::iter(&volumes).then(|name| client.delete_volume(name));
+                return Ok(show::each_failure(deletions).await);
+            }
+        }
+        Ok(0)
+    }
+}
+
+fn drive_row(drive: &Drive) -> [String; 7] {
+    let trouble = if drive.error.is_some() { " (failing)" } else { "" };
+    [
+        drive.id.to_string(),
+        show::word(&drive.name),
+        show::size(drive.size_bytes),
+        show::size(drive.stored_bytes),
+        show::word(drive.durability),
+        format!("{:.0} s{trouble}", drive.behind_seconds.ceil()),
+        show::word(&drive.sandbox),
+    ]
+}
+
+fn volume_row(volume: &Volume) -> [String; 6] {
+    [
+        volume.id.to_string(),
+        volume.name.clone(),
+        show::size(volume.size_bytes),
+        show::size(volume.stored_bytes),
+        show::word(&volume.sandbox),
+        show::ago(volume.created_at),
+    ]
+}

@@ -18,8 +18,8 @@ OPTIONS = {
     "PlanOptions": ("create_plan", {"name"}),
 }
 
-# A server without checkpoints refuses this field by name, and leaves it out of its description.
-CHECKPOINT = {"type": ["integer", "null"], "description": "Seconds between checkpoints, or none."}
+# Requests whose `checkpoint` may also be a number of seconds, which `sandbox_body` spells out.
+WITH_SECONDS = "CreateSandbox", "UpdateSandbox"
 
 
 class Api:
@@ -30,8 +30,8 @@ class Api:
             for path, methods in document["paths"].items()
             for method, operation in methods.items()
         }
-        for name in "CreateSandbox", "UpdateSandbox":
-            self._schemas[name]["properties"].setdefault("checkpoint", CHECKPOINT)
+        for name in WITH_SECONDS:
+            self._schemas[name]["properties"]["checkpoint"]["oneOf"].append({"type": "integer"})
 
     def types(self) -> str:
         roots = [name for each in self._operations.values() for name in references(answer(each))]

@@ -55,11 +55,13 @@ def test_an_update_tells_absent_from_none_and_a_handle_follows_a_renaming(glac, 
     assert caught.value.code == "name_taken"
 
 
-def test_checkpoint_is_passed_on_by_create_and_update(glac, sbx):
-    for call in glac.sandboxes.create, sbx.update:
-        with pytest.raises(InvalidRequestError) as caught:
-            call(checkpoint=10)
-        assert caught.value.field == "checkpoint"
+def test_checkpoints_are_turned_on_by_an_object_or_a_number_and_off_by_none(glac, sbx):
+    assert sbx.update(checkpoint={"every_seconds": 600}).checkpoint.every_seconds == 600
+    assert sbx.update(checkpoint=300).checkpoint.every_seconds == 300
+    assert sbx.update(checkpoint=None).checkpoint is None
+    with pytest.raises(InvalidRequestError) as caught:
+        glac.sandboxes.create(checkpoint=0)
+    assert caught.value.field == "checkpoint.every_seconds"
 
 
 def test_forks_and_snapshots_are_copies_and_a_list_reads_every_page(glac, create, cleanup):

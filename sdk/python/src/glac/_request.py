@@ -76,6 +76,13 @@ def present(**fields: object) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def sandbox_body(fields: Mapping[str, object]) -> Mapping[str, object]:
+    """A sandbox's fields as the API takes them, where `checkpoint` is never a bare number."""
+    if type(seconds := fields.get("checkpoint")) is int:
+        return {**fields, "checkpoint": {"every_seconds": seconds}}
+    return fields
+
+
 def to_bytes(data: str | bytes) -> bytes:
     if isinstance(data, str):
         return data.encode()

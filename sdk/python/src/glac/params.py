@@ -72,6 +72,21 @@ class CreateApiKey(TypedDict, total=False):
     """Unique among the project's keys. It works wherever the id does."""
 
 
+Durability: TypeAlias = Literal["async", "sync"]
+"""What a drive holds after its host is lost: with `async` a consistent state that is a few
+seconds old, and with `sync` everything for which `fsync` has returned."""
+
+
+class CreateDrive(TypedDict, total=False):
+    """What a new, empty drive is to be."""
+
+    durability: Durability
+    name: str | None
+    """Unique among the project's drives. It works wherever the id does."""
+    size_bytes: int | None
+    """From 16 MiB to 1 TiB. Default: 10 GiB. Only what is written takes space."""
+
+
 class CreatePlan(TypedDict, total=False):
     """A plan to make."""
 
@@ -93,6 +108,25 @@ class CreateProject(TypedDict, total=False):
     """Default: the first account, which is named `default`."""
     name: Required[str]
     """Unique among all projects. It works wherever the id does."""
+
+
+class CheckpointRequest(TypedDict, total=False):
+    """Turns checkpoints on."""
+
+    every_seconds: int | None
+    """From 1 to 600. Default: 10."""
+
+
+class DriveMount(TypedDict, total=False):
+    """A drive for a sandbox to mount."""
+
+    name: Required[str]
+    """The drive's name or id."""
+    path: Required[str]
+    """An absolute path, which is made if it is missing."""
+    read_only: bool
+    """The sandbox sees the drive as it was when the sandbox last booted. Any number may, beside
+    its one writer."""
 
 
 EgressDefault: TypeAlias = Literal["allow", "deny"]
@@ -174,6 +208,18 @@ class StopRequest(TypedDict, total=False):
     """Default: the image's `STOPSIGNAL`, else SIGTERM."""
 
 
+class VolumeMount(TypedDict, total=False):
+    """A volume for a sandbox to mount. It is made if the project has none of this name."""
+
+    copy: bool
+    """A new one starts with what the image has at `path`."""
+    name: Required[str]
+    path: Required[str]
+    """An absolute path, which is made if it is missing."""
+    size_bytes: int | None
+    """From 16 MiB to 1 TiB. Default: 10 GiB. A volume that is smaller grows to this."""
+
+
 WakeForTimers: TypeAlias = Literal["owed", "all", "none"]
 """Which of its programs' timers a sleeping sandbox is woken for. A timer is `owed` if it was
 pending when the sandbox fell quiet or a process last started, or was set for over 65 seconds."""
@@ -185,10 +231,13 @@ class CreateSandbox(TypedDict, total=False):
     awake_ports: Sequence[int] | None
     """Up to 16 ports whose upgraded connections keep it awake, in place of its own CPU use,
     traffic and timers."""
+    checkpoint: CheckpointRequest | int | None
+    """Default, or null: off."""
     connection_idle_seconds: int | None
     """How long such a connection may be silent before it is closed: 1 to 86,400."""
     delete_after_idle_ms: int | None
     """How long it may sleep without waking before it is deleted."""
+    drives: Sequence[DriveMount]
     egress: Egress | None
     """Default: all of the outside is allowed."""
     env: Mapping[str, str]
@@ -233,10 +282,10 @@ class CreateSandbox(TypedDict, total=False):
     stop: StopRequest
     template: str | None
     """The id or name of a template to copy, in place of an image."""
+    volumes: Sequence[VolumeMount]
+    """With `drives`, at most 8. They are mounted before any command or service runs."""
     wake_for_timers: WakeForTimers | None
     """Default: `owed`."""
-    checkpoint: int | None
-    """Seconds between checkpoints, or none."""
 
 
 class CreateSnapshot(TypedDict, total=False):
@@ -314,6 +363,8 @@ class CreateTemplate(TypedDict, total=False):
     awake_ports: Sequence[int] | None
     """Up to 16 ports whose upgraded connections keep it awake, in place of its own CPU use,
     traffic and timers."""
+    checkpoint: CheckpointRequest | None
+    """Default, or null: off."""
     connection_idle_seconds: int | None
     """How long such a connection may be silent before it is closed: 1 to 86,400."""
     delete_after_idle_ms: int | None
@@ -389,6 +440,15 @@ class Fork(TypedDict, total=False):
     """From 1 to 100. Default: 1."""
 
 
+class ForkDrive(TypedDict, total=False):
+    """A copy to make of a drive."""
+
+    durability: Durability | None
+    """Default: the original's."""
+    name: str | None
+    """The copy's name."""
+
+
 class KillRequest(TypedDict, total=False):
     """A signal for a command's process group."""
 
@@ -442,6 +502,7 @@ class RunOnce(TypedDict, total=False):
     """The working folder. Default: the image's `WORKDIR`, else the user's home."""
     delete_after_idle_ms: int | None
     """How long it may sleep without waking before it is deleted."""
+    drives: Sequence[DriveMount]
     egress: Egress | None
     """Default: all of the outside is allowed."""
     encoding: Encoding
@@ -497,6 +558,8 @@ class RunOnce(TypedDict, total=False):
     """Run it on a terminal of this size."""
     user: str | None
     """`NAME`, `UID`, `NAME:GROUP` or `UID:GID`. Default: root."""
+    volumes: Sequence[VolumeMount]
+    """With `drives`, at most 8. They are mounted before any command or service runs."""
     wake_for_timers: WakeForTimers | None
     """Default: `owed`."""
 
@@ -519,6 +582,13 @@ class UpdateAccount(TypedDict, total=False):
 
     plan: str
     """Instances beyond the new plan are put to sleep."""
+
+
+class UpdateDrive(TypedDict, total=False):
+    """Changes to a drive."""
+
+    size_bytes: int | None
+    """Enlarges it, up to 1 TiB. This wakes the sandbox that writes to it."""
 
 
 class UpdateFile(TypedDict, total=False):
@@ -576,6 +646,8 @@ class UpdateSandbox(TypedDict, total=False):
 
     awake_ports: Sequence[int] | None
     """Replaces all the ports, for open connections too."""
+    checkpoint: CheckpointRequest | int | None
+    """Null turns checkpoints off, and removes them."""
     connection_idle_seconds: int | None
     """Null: no limit."""
     delete_after_idle_ms: int | None
@@ -603,8 +675,6 @@ class UpdateSandbox(TypedDict, total=False):
     stop: UpdateStop | None
     wake_for_timers: WakeForTimers | None
     """Null restores the default."""
-    checkpoint: int | None
-    """Seconds between checkpoints, or none."""
 
 
 class CommandOptions(TypedDict, total=False):
@@ -627,6 +697,7 @@ class RunOnceOptions(TypedDict, total=False):
     """The working folder. Default: the image's `WORKDIR`, else the user's home."""
     delete_after_idle_ms: int | None
     """How long it may sleep without waking before it is deleted."""
+    drives: Sequence[DriveMount]
     egress: Egress | None
     """Default: all of the outside is allowed."""
     env: Mapping[str, str]
@@ -675,6 +746,8 @@ class RunOnceOptions(TypedDict, total=False):
     """Kill the command, and all that it started, after this long. Default: never."""
     user: str | None
     """`NAME`, `UID`, `NAME:GROUP` or `UID:GID`. Default: root."""
+    volumes: Sequence[VolumeMount]
+    """With `drives`, at most 8. They are mounted before any command or service runs."""
     wake_for_timers: WakeForTimers | None
     """Default: `owed`."""
 

@@ -104,6 +104,44 @@ class CodeResult(Model):
     stdout: str
 
 
+DriveId: TypeAlias = str
+"""A drive's id: `drv-` and 20 characters of `a-z0-9`."""
+Durability: TypeAlias = Literal["async", "sync"] | str
+"""What a drive holds after its host is lost: with `async` a consistent state that is a few
+seconds old, and with `sync` everything for which `fsync` has returned."""
+SandboxId: TypeAlias = str
+"""A sandbox's id: `sbx-` and 20 characters of `a-z0-9`."""
+
+
+class Drive(Model):
+    """A disk that is copied to the object store as it is written."""
+
+    behind_seconds: float
+    """The age of its oldest write that is not in the object store yet."""
+    created_at: datetime
+    durability: Durability
+    error: str | None
+    """Why it is not being copied, or why a read of it has failed."""
+    forked_from: DriveId | None
+    """The drive that it is a fork of, which may have been deleted since."""
+    id: DriveId
+    name: str | None
+    region: str | None
+    sandbox: SandboxId | None
+    """The sandbox that may write to it."""
+    size_bytes: int
+    stored_bytes: int
+    """How much of it is stored, before compression and sharing."""
+
+
+class DriveList(Model):
+    """One page of drives."""
+
+    drives: list[Drive]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
 EntryKind: TypeAlias = Literal["file", "directory", "symlink", "other"] | str
 """What kind of thing a path is. Devices, pipes and sockets are `other`."""
 Mode: TypeAlias = str
@@ -183,12 +221,12 @@ class EventData(Model):
     """A new sandbox's name."""
     reason: str | None
     """Why its saved memory could not be loaded."""
+    state_at: datetime | None
+    """The instant that those carry on from."""
     tier: SleepTier | None
     """The tier that it went to, or woke from."""
-
-
-SandboxId: TypeAlias = str
-"""A sandbox's id: `sbx-` and 20 characters of `a-z0-9`."""
+    with_processes: bool | None
+    """Whether it came back from its host's loss or reboot with its processes."""
 
 
 class Event(Model):
@@ -201,7 +239,7 @@ class Event(Model):
     sandbox: SandboxId
     type: str
     """`sandbox.` and then `created`, `started`, `slept`, `saved`, `woke`, `stopped`,
-    `memory_lost`, `failed` or `deleted`. New types may be added."""
+    `memory_lost`, `restored`, `failed` or `deleted`. New types may be added."""
 
 
 class EventList(Model):
@@ -268,6 +306,20 @@ class Exit(Model):
     timed_out: bool
 
 
+class Checkpoint(Model):
+    """How a sandbox's checkpoints stand."""
+
+    behind_seconds: float | None
+    """How much of its running would be lost with its host. Null until there is one."""
+    error: str | None
+    """Why the last could not be taken or stored."""
+    every_seconds: int
+    last_at: datetime | None
+    """The instant of the newest that is wholly stored."""
+    stored_bytes: int
+    """What that one holds beyond the sandbox's template and drives, before compression."""
+
+
 EgressDefault: TypeAlias = Literal["allow", "deny"] | str
 """What becomes of a connection that no entry names."""
 
@@ -294,6 +346,31 @@ class Limits(Model):
     """The size of the root disk."""
     memory_bytes: int
     vcpus: int
+
+
+class MountedDrive(Model):
+    """A drive that a sandbox has."""
+
+    id: DriveId | None
+    """Null if it is a copy that came with a fork or a snapshot, and goes with the sandbox."""
+    name: str
+    path: str
+    read_only: bool
+
+
+VolumeId: TypeAlias = str
+"""A volume's id: `vol-` and 20 characters of `a-z0-9`."""
+
+
+class MountedVolume(Model):
+    """A volume that a sandbox has."""
+
+    copy: bool
+    id: VolumeId | None
+    """Null if it is a copy that came with a fork or a snapshot, and goes with the sandbox."""
+    name: str
+    path: str
+    size_bytes: int
 
 
 Stage: TypeAlias = Literal["pulling", "unpacking", "booting", "starting_service"] | str
@@ -377,9 +454,12 @@ class Sandbox(Model):
     awake_connections: int
     """How many upgraded connections its `awake_ports` have."""
     awake_ports: list[int]
+    checkpoint: Checkpoint | None
+    """Null: checkpoints are off."""
     connection_idle_seconds: int | None
     created_at: datetime
     delete_after_idle_ms: int | None
+    drives: list[MountedDrive]
     egress: Egress | None
     env: dict[str, str]
     expires_at: datetime | None
@@ -433,6 +513,7 @@ class Sandbox(Model):
     stop: Stop
     template: TemplateId | None
     """The named template that it was made from, which may have been deleted since."""
+    volumes: list[MountedVolume]
     wake_for_timers: WakeForTimers | None
 
 
@@ -783,3 +864,24 @@ class UsageReport(Model):
     """Each group that used something, in order."""
 
     usage: list[Usage]
+
+
+class Volume(Model):
+    """A disk that is made on first use, and never leaves its host."""
+
+    created_at: datetime
+    id: VolumeId
+    name: str
+    sandbox: SandboxId | None
+    """The sandbox that has it."""
+    size_bytes: int
+    stored_bytes: int
+    """What it takes of its host's disk, before sharing."""
+
+
+class VolumeList(Model):
+    """One page of volumes."""
+
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+    volumes: list[Volume]

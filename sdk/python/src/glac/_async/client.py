@@ -11,6 +11,7 @@ from .admin import AsyncAccounts, AsyncHosts, AsyncKeys, AsyncPlans, AsyncProjec
 from .commands import command_body, run_command
 from .project import AsyncEvents, AsyncSecrets, AsyncSshKeys
 from .sandboxes import AsyncSandboxes, AsyncSnapshots
+from .storage import AsyncDrives, AsyncVolumes
 from .templates import AsyncImages, AsyncTemplates, AsyncUploads
 from .transport import AsyncTransport
 
@@ -31,6 +32,8 @@ class AsyncGlac:
         self._transport = transport = AsyncTransport(discover(url, key), patience)
         self.sandboxes = AsyncSandboxes(transport)
         self.snapshots = AsyncSnapshots(transport)
+        self.drives = AsyncDrives(transport)
+        self.volumes = AsyncVolumes(transport)
         self.templates = AsyncTemplates(transport)
         self.uploads = AsyncUploads(transport)
         self.images = AsyncImages(transport)

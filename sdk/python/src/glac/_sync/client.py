@@ -12,6 +12,7 @@ from .admin import Accounts, Hosts, Keys, Plans, Projects
 from .commands import command_body, run_command
 from .project import Events, Secrets, SshKeys
 from .sandboxes import Sandboxes, Snapshots
+from .storage import Drives, Volumes
 from .templates import Images, Templates, Uploads
 from .transport import Transport
 
@@ -32,6 +33,8 @@ class Glac:
         self._transport = transport = Transport(discover(url, key), patience)
         self.sandboxes = Sandboxes(transport)
         self.snapshots = Snapshots(transport)
+        self.drives = Drives(transport)
+        self.volumes = Volumes(transport)
         self.templates = Templates(transport)
         self.uploads = Uploads(transport)
         self.images = Images(transport)

@@ -18,6 +18,7 @@ import { Events } from "./resources/events.js";
 import { Images } from "./resources/images.js";
 import { Accounts, Hosts, Keys, Plans, Projects } from "./resources/operator.js";
 import { Sandboxes, Snapshots } from "./resources/sandboxes.js";
+import { Drives, Volumes } from "./resources/storage.js";
 import { Templates, Uploads } from "./resources/templates.js";
 import { type UsageOptions, usageQuery } from "./resources/usage.js";
 import {
@@ -48,6 +49,8 @@ export class Client implements Disposable {
   readonly url: string;
   readonly sandboxes: Sandboxes;
   readonly snapshots: Snapshots;
+  readonly drives: Drives;
+  readonly volumes: Volumes;
   readonly templates: Templates;
   readonly uploads: Uploads;
   readonly images: Images;
@@ -69,6 +72,8 @@ export class Client implements Disposable {
     this.url = platform.settings.url;
     this.sandboxes = new Sandboxes(transport);
     this.snapshots = new Snapshots(transport);
+    this.drives = new Drives(transport);
+    this.volumes = new Volumes(transport);
     this.templates = new Templates(transport);
     this.uploads = new Uploads(transport);
     this.images = new Images(transport);

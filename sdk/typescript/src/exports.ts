@@ -22,6 +22,7 @@ export type {
   AgentRun,
   AgentRunOptions,
 } from "./sandbox/agent.js";
+export type { WithCheckpointSeconds } from "./sandbox/checkpoint.js";
 export type { CodeOptions, Contexts, Display, Execution } from "./sandbox/code.js";
 export type { Command, InputOptions, ResultOptions } from "./sandbox/command.js";
 export type { Commands, RunOptions } from "./sandbox/commands.js";

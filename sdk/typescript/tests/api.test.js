@@ -7,7 +7,7 @@ import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { AuthError, Glac, NotFoundError } from "glac";
-import { setting, temporaryFolder, unique } from "./support/common.js";
+import { eventually, setting, temporaryFolder, unique } from "./support/common.js";
 import { startProxy } from "./support/proxy.js";
 
 const includes = async (listing, key, value) =>
@@ -103,6 +103,32 @@ async function templates(glac) {
   await glac.templates.delete(id);
 }
 
+async function storage(glac) {
+  const [name, size_bytes] = [unique(), 16 * 2 ** 20];
+  const { drives, volumes } = glac;
+  const { id } = await drives.create({ name, size_bytes });
+  const write =
+    "mountpoint -q /drive && mountpoint -q /volume && echo kept | tee /drive/a /volume/a";
+  const result = await glac.run(write, {
+    drives: [{ name, path: "/drive" }],
+    volumes: [{ name, path: "/volume", size_bytes }],
+  });
+  assert.equal(result.stdout, "kept\n");
+  for (const kind of [drives, volumes])
+    await eventually(async () => !(await kind.get(name)).sandbox);
+
+  const fork = await drives.fork(name, { durability: "sync" });
+  assert.deepEqual([fork.forked_from, fork.durability], [id, "sync"]);
+  const grown = await drives.update(fork.id, { size_bytes: 2 * size_bytes });
+  assert.equal(grown.size_bytes, 2 * size_bytes);
+  await drives.delete(fork.id);
+  for (const kind of [drives, volumes]) {
+    await includes(kind.list(), "name", name);
+    await kind.delete(name);
+    await assert.rejects(kind.get(name), NotFoundError);
+  }
+}
+
 async function sandboxes(glac, t) {
   const sandbox = await glac.sandboxes.create({ stop: { grace_ms: 0 } });
   t.after(() => sandbox[Symbol.asyncDispose]());
@@ -157,7 +183,7 @@ test(
   { concurrency: true },
   async (t) => {
     const proxy = await startProxy(t);
-    const parts = [operator, credentials, images, templates, sandboxes, code];
+    const parts = [operator, credentials, images, templates, storage, sandboxes, code];
     await Promise.all(parts.map((part) => t.test(part.name, (t) => part(proxy.glac, t))));
 
     const { paths } = JSON.parse(

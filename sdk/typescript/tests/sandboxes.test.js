@@ -58,9 +58,18 @@ test("a refusal carries its code, field, status and request id", async () => {
   assert.match(error.request_id, /^[\w.-]+$/);
 });
 
-test("checkpoint and misspelt fields reach the server, which names them", async () => {
-  await assert.rejects(glac.sandboxes.create({ checkpoint: 10 }), /checkpoint/);
-  await assert.rejects(sandbox.update({ checkpoint: 10 }), /checkpoint/);
+test("checkpoints are turned on by an object or a number, and off by null", async () => {
+  const every = async (checkpoint) =>
+    (await sandbox.update({ checkpoint })).checkpoint.every_seconds;
+  assert.equal(await every({ every_seconds: 600 }), 600);
+  assert.equal(await every(300), 300);
+  assert.equal(await every(undefined), 300);
+  assert.equal((await sandbox.update({ checkpoint: null })).checkpoint, null);
+  const refusal = { field: "checkpoint.every_seconds" };
+  await assert.rejects(glac.sandboxes.create({ checkpoint: 0 }), refusal);
+});
+
+test("misspelt fields reach the server, which names them", async () => {
   await assert.rejects(sandbox.run("true", { timeoutMs: 1 }), /timeoutMs/);
   await assert.rejects(sandbox.files.remove("/none", { recurse: true }), /recurse/);
 });

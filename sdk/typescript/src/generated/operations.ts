@@ -11,6 +11,12 @@ export const ROUTES = {
   get_account: ["GET", "/v1/accounts/{name}"],
   delete_account: ["DELETE", "/v1/accounts/{name}"],
   update_account: ["PATCH", "/v1/accounts/{name}"],
+  list_drives: ["GET", "/v1/drives"],
+  create_drive: ["POST", "/v1/drives", "keyed"],
+  get_drive: ["GET", "/v1/drives/{id}"],
+  delete_drive: ["DELETE", "/v1/drives/{id}"],
+  update_drive: ["PATCH", "/v1/drives/{id}"],
+  fork_drive: ["POST", "/v1/drives/{id}/fork", "keyed"],
   list_events: ["GET", "/v1/events"],
   list_hosts: ["GET", "/v1/hosts"],
   list_images: ["GET", "/v1/images"],
@@ -88,6 +94,9 @@ export const ROUTES = {
   create_upload: ["POST", "/v1/uploads"],
   get_upload: ["GET", "/v1/uploads/{digest}"],
   get_usage: ["GET", "/v1/usage"],
+  list_volumes: ["GET", "/v1/volumes"],
+  get_volume: ["GET", "/v1/volumes/{id}"],
+  delete_volume: ["DELETE", "/v1/volumes/{id}"],
 } as const;
 
 /** What each operation takes and gives, as far as that is JSON. */
@@ -138,6 +147,47 @@ export interface Operations {
     query: never;
     body: schema.UpdateAccount;
     answer: schema.Account;
+  };
+  list_drives: {
+    path: [];
+    query: {
+      /** The most objects to answer with, from 1 to 1,000. Default: 100. */
+      limit?: number;
+      /** The `next_cursor` of the page before. */
+      cursor?: string;
+    };
+    body: never;
+    answer: schema.DriveList;
+  };
+  create_drive: {
+    path: [];
+    query: never;
+    body: schema.CreateDrive;
+    answer: schema.Drive;
+  };
+  get_drive: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: schema.Drive;
+  };
+  delete_drive: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: never;
+  };
+  update_drive: {
+    path: [id: string];
+    query: never;
+    body: schema.UpdateDrive;
+    answer: schema.Drive;
+  };
+  fork_drive: {
+    path: [id: string];
+    query: never;
+    body: schema.ForkDrive;
+    answer: schema.Drive;
   };
   list_events: {
     path: [];
@@ -779,5 +829,28 @@ export interface Operations {
     };
     body: never;
     answer: schema.UsageReport;
+  };
+  list_volumes: {
+    path: [];
+    query: {
+      /** The most objects to answer with, from 1 to 1,000. Default: 100. */
+      limit?: number;
+      /** The `next_cursor` of the page before. */
+      cursor?: string;
+    };
+    body: never;
+    answer: schema.VolumeList;
+  };
+  get_volume: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: schema.Volume;
+  };
+  delete_volume: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: never;
   };
 }

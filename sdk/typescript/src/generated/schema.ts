@@ -59,6 +59,25 @@ export type Cause =
   | "unknown"
   | (string & {});
 
+/** How a sandbox's checkpoints stand. */
+export interface Checkpoint {
+  /** How much of its running would be lost with its host. Null until there is one. */
+  behind_seconds?: number | null;
+  /** Why the last could not be taken or stored. */
+  error?: string | null;
+  every_seconds: number;
+  /** The instant of the newest that is wholly stored. */
+  last_at?: string | null;
+  /** What that one holds beyond the sandbox's template and drives, before compression. */
+  stored_bytes: number;
+}
+
+/** Turns checkpoints on. */
+export interface CheckpointRequest {
+  /** From 1 to 600. Default: 10. */
+  every_seconds?: number | null;
+}
+
 /** A set of variables, with a kernel of its own. */
 export interface CodeContext {
   /** Whether code is running in it. */
@@ -211,6 +230,15 @@ export interface CreateApiKey {
   name?: string | null;
 }
 
+/** What a new, empty drive is to be. */
+export interface CreateDrive {
+  durability?: Durability;
+  /** Unique among the project's drives. It works wherever the id does. */
+  name?: string | null;
+  /** From 16 MiB to 1 TiB. Default: 10 GiB. Only what is written takes space. */
+  size_bytes?: number | null;
+}
+
 /** A plan to make. */
 export interface CreatePlan {
   /** A multiple of 2 MiB, from 128 MiB to 1 TiB. */
@@ -239,10 +267,13 @@ export interface CreateSandbox {
    * traffic and timers.
    */
   awake_ports?: number[] | null;
+  /** Default, or null: off. */
+  checkpoint?: CheckpointRequest | null;
   /** How long such a connection may be silent before it is closed: 1 to 86,400. */
   connection_idle_seconds?: number | null;
   /** How long it may sleep without waking before it is deleted. */
   delete_after_idle_ms?: number | null;
+  drives?: DriveMount[];
   /** Default: all of the outside is allowed. */
   egress?: Egress | null;
   /** Variables for commands and the service. With `secret_env`, at most 256 KiB. */
@@ -291,6 +322,8 @@ export interface CreateSandbox {
   stop?: StopRequest;
   /** The id or name of a template to copy, in place of an image. */
   template?: string | null;
+  /** With `drives`, at most 8. They are mounted before any command or service runs. */
+  volumes?: VolumeMount[];
   /** Default: `owed`. */
   wake_for_timers?: WakeForTimers | null;
 }
@@ -316,6 +349,8 @@ export interface CreateTemplate {
    * traffic and timers.
    */
   awake_ports?: number[] | null;
+  /** Default, or null: off. */
+  checkpoint?: CheckpointRequest | null;
   /** How long such a connection may be silent before it is closed: 1 to 86,400. */
   connection_idle_seconds?: number | null;
   /** How long it may sleep without waking before it is deleted. */
@@ -386,6 +421,55 @@ export interface CreateToken {
   expires_in_seconds?: number | null;
   scopes: Scope[];
 }
+
+/** A disk that is copied to the object store as it is written. */
+export interface Drive {
+  /** The age of its oldest write that is not in the object store yet. */
+  behind_seconds: number;
+  created_at: string;
+  durability: Durability;
+  /** Why it is not being copied, or why a read of it has failed. */
+  error?: string | null;
+  /** The drive that it is a fork of, which may have been deleted since. */
+  forked_from?: DriveId | null;
+  id: DriveId;
+  name?: string | null;
+  region?: string | null;
+  /** The sandbox that may write to it. */
+  sandbox?: SandboxId | null;
+  size_bytes: number;
+  /** How much of it is stored, before compression and sharing. */
+  stored_bytes: number;
+}
+
+/** A drive's id: `drv-` and 20 characters of `a-z0-9`. */
+export type DriveId = string;
+
+/** One page of drives. */
+export interface DriveList {
+  drives: Drive[];
+  /** The `cursor` of the next page, or null on the last. */
+  next_cursor?: string | null;
+}
+
+/** A drive for a sandbox to mount. */
+export interface DriveMount {
+  /** The drive's name or id. */
+  name: string;
+  /** An absolute path, which is made if it is missing. */
+  path: string;
+  /**
+   * The sandbox sees the drive as it was when the sandbox last booted. Any number may, beside its
+   * one writer.
+   */
+  read_only?: boolean;
+}
+
+/**
+ * What a drive holds after its host is lost: with `async` a consistent state that is a few seconds
+ * old, and with `sync` everything for which `fsync` has returned.
+ */
+export type Durability = "async" | "sync" | (string & {});
 
 /** Where a sandbox may connect to. Private ranges and the host are closed whatever this says. */
 export interface Egress {
@@ -493,7 +577,7 @@ export interface SandboxEvent {
   sandbox: SandboxId;
   /**
    * `sandbox.` and then `created`, `started`, `slept`, `saved`, `woke`, `stopped`,
-   * `memory_lost`, `failed` or `deleted`. New types may be added.
+   * `memory_lost`, `restored`, `failed` or `deleted`. New types may be added.
    */
   type: string;
 }
@@ -510,8 +594,12 @@ export interface EventData {
   name?: string | null;
   /** Why its saved memory could not be loaded. */
   reason?: string | null;
+  /** The instant that those carry on from. */
+  state_at?: string | null;
   /** The tier that it went to, or woke from. */
   tier?: SleepTier | null;
+  /** Whether it came back from its host's loss or reboot with its processes. */
+  with_processes?: boolean | null;
 }
 
 /** One page of events. */
@@ -580,6 +668,14 @@ export type FailureCode =
 export interface Fork {
   /** From 1 to 100. Default: 1. */
   count?: number | null;
+}
+
+/** A copy to make of a drive. */
+export interface ForkDrive {
+  /** Default: the original's. */
+  durability?: Durability | null;
+  /** The copy's name. */
+  name?: string | null;
 }
 
 /** The sandboxes that a fork made. */
@@ -703,6 +799,25 @@ export interface MakeSymlink {
 
 /** Permission bits, with setuid, setgid and sticky, as an octal string such as `0644`. */
 export type Mode = string;
+
+/** A drive that a sandbox has. */
+export interface MountedDrive {
+  /** Null if it is a copy that came with a fork or a snapshot, and goes with the sandbox. */
+  id?: DriveId | null;
+  name: string;
+  path: string;
+  read_only: boolean;
+}
+
+/** A volume that a sandbox has. */
+export interface MountedVolume {
+  copy: boolean;
+  /** Null if it is a copy that came with a fork or a snapshot, and goes with the sandbox. */
+  id?: VolumeId | null;
+  name: string;
+  path: string;
+  size_bytes: number;
+}
 
 /** A file or folder to rename. */
 export interface MoveFile {
@@ -854,6 +969,7 @@ export interface RunOnce {
   cwd?: string | null;
   /** How long it may sleep without waking before it is deleted. */
   delete_after_idle_ms?: number | null;
+  drives?: DriveMount[];
   /** Default: all of the outside is allowed. */
   egress?: Egress | null;
   encoding?: Encoding;
@@ -913,6 +1029,8 @@ export interface RunOnce {
   tty?: TtySize | null;
   /** `NAME`, `UID`, `NAME:GROUP` or `UID:GID`. Default: root. */
   user?: string | null;
+  /** With `drives`, at most 8. They are mounted before any command or service runs. */
+  volumes?: VolumeMount[];
   /** Default: `owed`. */
   wake_for_timers?: WakeForTimers | null;
 }
@@ -972,9 +1090,12 @@ export interface SandboxInfo {
   /** How many upgraded connections its `awake_ports` have. */
   awake_connections: number;
   awake_ports?: number[];
+  /** Null: checkpoints are off. */
+  checkpoint?: Checkpoint | null;
   connection_idle_seconds?: number | null;
   created_at: string;
   delete_after_idle_ms?: number | null;
+  drives?: MountedDrive[];
   egress?: Egress;
   env: Record<string, string>;
   /** When it is deleted. */
@@ -1028,6 +1149,7 @@ export interface SandboxInfo {
   stop: Stop;
   /** The named template that it was made from, which may have been deleted since. */
   template?: TemplateId | null;
+  volumes?: MountedVolume[];
   wake_for_timers?: WakeForTimers;
 }
 
@@ -1266,6 +1388,12 @@ export interface UpdateAccount {
   plan?: string;
 }
 
+/** Changes to a drive. */
+export interface UpdateDrive {
+  /** Enlarges it, up to 1 TiB. This wakes the sandbox that writes to it. */
+  size_bytes?: number | null;
+}
+
 /** Changes to a file. On a symlink, `modified_at` alone changes the link itself. */
 export interface UpdateFile {
   mode?: Mode | null;
@@ -1310,6 +1438,8 @@ export interface UpdateProject {
 export interface UpdateSandbox {
   /** Replaces all the ports, for open connections too. */
   awake_ports?: number[] | null;
+  /** Null turns checkpoints off, and removes them. */
+  checkpoint?: CheckpointRequest | null;
   /** Null: no limit. */
   connection_idle_seconds?: number | null;
   /** A sleep that has begun counts from its beginning. */
@@ -1368,6 +1498,39 @@ export interface Usage {
 /** Each group that used something, in order. */
 export interface UsageReport {
   usage: Usage[];
+}
+
+/** A disk that is made on first use, and never leaves its host. */
+export interface Volume {
+  created_at: string;
+  id: VolumeId;
+  name: string;
+  /** The sandbox that has it. */
+  sandbox?: SandboxId | null;
+  size_bytes: number;
+  /** What it takes of its host's disk, before sharing. */
+  stored_bytes: number;
+}
+
+/** A volume's id: `vol-` and 20 characters of `a-z0-9`. */
+export type VolumeId = string;
+
+/** One page of volumes. */
+export interface VolumeList {
+  /** The `cursor` of the next page, or null on the last. */
+  next_cursor?: string | null;
+  volumes: Volume[];
+}
+
+/** A volume for a sandbox to mount. It is made if the project has none of this name. */
+export interface VolumeMount {
+  /** A new one starts with what the image has at `path`. */
+  copy?: boolean;
+  name: string;
+  /** An absolute path, which is made if it is missing. */
+  path: string;
+  /** From 16 MiB to 1 TiB. Default: 10 GiB. A volume that is smaller grows to this. */
+  size_bytes?: number | null;
 }
 
 /**

@@ -1,7 +1,8 @@
 import type { CreateSandbox, SandboxStatus, Snapshot } from "../generated/schema.js";
 import type { Listing } from "../http/listing.js";
 import type { ListOptions } from "../http/transport.js";
-import { type Checkpointed, Sandbox } from "../sandbox/sandbox.js";
+import { checkpointRequest, type WithCheckpointSeconds } from "../sandbox/checkpoint.js";
+import { Sandbox } from "../sandbox/sandbox.js";
 import type { CallOptions } from "../waiting.js";
 import { Resource } from "./resource.js";
 
@@ -15,8 +16,9 @@ export class Sandboxes extends Resource {
   /** Returns at once. Calls wait while the sandbox starts, and so does its `wait`. */
   async create({
     signal,
-    ...body
-  }: CreateSandbox & Checkpointed & CallOptions = {}): Promise<Sandbox> {
+    ...fields
+  }: WithCheckpointSeconds<CreateSandbox> & CallOptions = {}): Promise<Sandbox> {
+    const body = { ...fields, checkpoint: checkpointRequest(fields.checkpoint) };
     const info = await this.transport.call("create_sandbox", { path: [], body, signal });
     return new Sandbox(this.transport, info);
   }

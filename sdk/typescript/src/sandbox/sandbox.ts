@@ -17,17 +17,13 @@ import type {
 import type { Transport } from "../http/transport.js";
 import type { CallOptions } from "../waiting.js";
 import { Agent, type AgentName, type AgentOptions } from "./agent.js";
+import { checkpointRequest, type WithCheckpointSeconds } from "./checkpoint.js";
 import { type CodeOptions, Contexts, type Execution, runCode } from "./code.js";
 import type { Command } from "./command.js";
 import { Commands, type RunOptions } from "./commands.js";
 import { Files } from "./files.js";
 import type { BytesResult, CommandOptions } from "./run.js";
 import type { Terminal } from "./terminal.js";
-
-export interface Checkpointed {
-  /** The seconds between checkpoints, or null for none. */
-  checkpoint?: number | null;
-}
 
 export interface TerminalOptions
   extends Partial<TtySize>, Pick<CommandOptions, "env" | "user" | "cwd" | "timeout_ms" | "signal"> {
@@ -143,8 +139,9 @@ export class Sandbox implements AsyncDisposable {
   /** Changes it. A key that is absent or undefined is left alone, and null means none. */
   async update({
     signal,
-    ...body
-  }: UpdateSandbox & Checkpointed & CallOptions): Promise<SandboxInfo> {
+    ...fields
+  }: WithCheckpointSeconds<UpdateSandbox> & CallOptions): Promise<SandboxInfo> {
+    const body = { ...fields, checkpoint: checkpointRequest(fields.checkpoint) };
     // After a renaming, a handle that knows only the old name would find nothing.
     const repeat = body.name === undefined || this.#info ? "harmless" : "if_refused";
     const call = { path: [this.id], body, repeat, signal } as const;

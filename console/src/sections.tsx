@@ -6,6 +6,7 @@ import { EventsPage } from "./pages/events.tsx";
 import { SandboxPage } from "./pages/sandbox/page.tsx";
 import { SandboxesPage } from "./pages/sandboxes.tsx";
 import { SnapshotsPage } from "./pages/snapshots.tsx";
+import { StoragePage } from "./pages/storage/page.tsx";
 import { TemplatesPage } from "./pages/templates.tsx";
 import { UsagePage } from "./pages/usage.tsx";
 import type { IconName } from "./ui/icon.tsx";
@@ -30,6 +31,7 @@ export const SECTIONS: readonly Section[] = [
   { path: "sandboxes", name: "Sandboxes", icon: "box", page: sandboxes },
   { path: "templates", name: "Templates", icon: "layers", page: () => <TemplatesPage /> },
   { path: "snapshots", name: "Snapshots", icon: "camera", page: () => <SnapshotsPage /> },
+  { path: "storage", name: "Storage", icon: "disk", page: () => <StoragePage /> },
   { path: "events", name: "Events", icon: "pulse", page: () => <EventsPage /> },
   { path: "usage", name: "Usage", icon: "chart", page: () => <UsagePage /> },
 ];

@@ -7,6 +7,7 @@ import "./browser/files.js";
 import "./browser/commands.js";
 import "./browser/links.js";
 import "./browser/copies.js";
+import "./browser/storage.js";
 import "./browser/looking.js";
 import "./browser/usage.js";
 import "./browser/shell.js";

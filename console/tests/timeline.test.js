@@ -30,6 +30,15 @@ function randomLife({ below, pick }) {
   return spansOf(events, at + below(100) - 20);
 }
 
+test("a restoration says what came back, and leaves the phase to the events around it", () => {
+  const whole = event(5, "restored", { with_processes: true, state_at: "2026-03-15T12:00:00Z" });
+  const bare = event(7, "restored", { with_processes: false });
+  assert.equal(eventTitle(whole), "Restored");
+  assert.match(eventDetail(whole), /^with its processes, as it was on Mar 1[56]\D+\d\d:\d\d:00$/);
+  assert.equal(eventDetail(bare), "from its disk, without its processes");
+  assert.deepEqual(outline(spansOf([event(0, "started"), whole, bare], 9)), ["running 0-9"]);
+});
+
 test("events become the phases of a sandbox's life, and its deletion ends them", () => {
   const life = [
     event(0, "created"),

@@ -1,7 +1,7 @@
 /** Events, in words. Types and causes that are not known here are shown by their own names. */
 
 import type { SandboxEvent } from "glac";
-import { duration, sentence } from "./format.ts";
+import { duration, instant, sentence } from "./format.ts";
 
 const CAUSES: Partial<Record<string, string>> = {
   call: "for a call",
@@ -26,7 +26,7 @@ export function eventTitle({ type }: SandboxEvent): string {
 
 /** Reads on from the title. */
 export function eventDetail({ type, data }: SandboxEvent): string {
-  const { tier, cause, image, duration_ms, failure_code, reason } = data;
+  const { tier, cause, image, duration_ms, failure_code, reason, with_processes, state_at } = data;
   const parts = [
     image && `from ${image}`,
     cause && (CAUSES[cause] ?? `cause: ${words(cause)}`),
@@ -34,6 +34,9 @@ export function eventDetail({ type, data }: SandboxEvent): string {
     typeof duration_ms === "number" && `in ${duration(duration_ms)}`,
     failure_code && words(failure_code),
     reason,
+    with_processes === true && "with its processes",
+    with_processes === false && "from its disk, without its processes",
+    state_at && `as it was on ${instant(Date.parse(state_at))}`,
   ];
   return parts.filter(Boolean).join(", ");
 }

@@ -78,7 +78,15 @@ inBrowser(
       await ui.tab(tab);
       await check(tab);
     }
-    for (const link of ["Templates", "Snapshots", "Events", "Usage", "Sandboxes", "New sandbox"]) {
+    for (const link of [
+      "Templates",
+      "Snapshots",
+      "Storage",
+      "Events",
+      "Usage",
+      "Sandboxes",
+      "New sandbox",
+    ]) {
       await ui.follow(link);
       await check(link);
     }

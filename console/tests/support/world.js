@@ -26,7 +26,7 @@ export const glac = new Glac({ url, key });
 export async function deleteProject() {
   const sandboxes = await glac.sandboxes.list().all();
   await Promise.all(sandboxes.map((sandbox) => sandbox.delete()));
-  for (const kind of [glac.snapshots, glac.templates]) {
+  for (const kind of [glac.snapshots, glac.templates, glac.drives, glac.volumes]) {
     for (const { id } of await kind.list().all()) await kind.delete(id);
   }
   await operator.projects.delete(project.id);

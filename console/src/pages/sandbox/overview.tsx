@@ -17,6 +17,8 @@ import { Card, Facts, Figure } from "../../ui/layout.tsx";
 import { Ago, Chip } from "../../ui/marks.tsx";
 import { Await, Notice } from "../../ui/states.tsx";
 import { SandboxLink } from "../sandbox-link.tsx";
+import { CheckpointsCard } from "./checkpoints.tsx";
+import { MountsCard } from "./mounts.tsx";
 import type { TabProps } from "./tab.ts";
 import { RecentLanes } from "./timeline.tsx";
 
@@ -45,6 +47,10 @@ export function OverviewTab({ sandbox, info, history }: TabProps) {
         <Card title="Settings">
           <Facts facts={settingsFacts(info)} />
         </Card>
+      </div>
+      <div class="columns">
+        <MountsCard info={info} />
+        <CheckpointsCard sandbox={sandbox} info={info} />
       </div>
     </>
   );

@@ -174,6 +174,26 @@ async def test_snapshots_and_forks_carry_on_and_are_listed(box):
     await fork.delete()
 
 
+async def test_checkpoints_are_turned_on_read_and_turned_off(box):
+    assert json.loads(await box.checkpoint(every_seconds=600))["every_seconds"] == 600
+    assert json.loads(await box.checkpoint())["every_seconds"] == 600
+    assert await box.checkpoint(enabled=False) == "Checkpoints are off."
+    assert "from 1 to 600" in await box.checkpoint(every_seconds=0, fails=True)
+
+
+async def test_a_new_sandbox_mounts_drives_and_volumes_by_path():
+    name, headers = f"mcp-{uuid.uuid4().hex}", {"Authorization": f"Bearer {KEY}"}
+    fields = {"image": "small", "memory_mib": 128, "drives": {"/d": name}, "volumes": {"/v": name}}
+    with httpx2.Client(base_url=f"{URL}/v1", headers=headers, timeout=None) as api:
+        api.post("/drives", json={"name": name, "size_bytes": 16 << 20}).raise_for_status()
+        async with connect("http") as client, sandbox(client, **fields) as it:
+            mounts = await it.run(command="cat /proc/mounts", wait_seconds=600)
+            assert " /d ext4 " in mounts and " /v ext4 " in mounts
+            assert "volume" in await it.checkpoint(fails=True)
+        for kind in "drives", "volumes":
+            api.delete(f"/{kind}/{name}").raise_for_status()
+
+
 async def test_code_gives_values_plots_and_errors_within_bounds(box):
     async with sandbox(box.client, image="glac/code") as it:
         plot = "import matplotlib.pyplot as plt; x = 6; plt.plot([x]); print('a' * 99999); x * 7"

@@ -7,20 +7,7 @@ install_node() {
     own=$(target_dir)/node
     node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null && has npm && return
     PATH=$own/bin:$PATH
-    [[ -x $own/bin/npm ]] && return
-    say "Installing Node"
-    /usr/bin/python3 -m venv --clear "$own-installer"
-    "$own-installer/bin/pip" install --quiet py-rattler==0.30.0
-    "$own-installer/bin/python" - "$own" <<'END'
-import asyncio, sys, rattler
-
-async def main():
-    machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], ["nodejs 24.*"], virtual_packages=machine)
-    await rattler.install(records, sys.argv[1], show_progress=False)
-
-asyncio.run(main())
-END
+    install_from_conda node npm "nodejs 24.*"
 }
 
 # Runs a command unless it has succeeded since the files last changed: unless_done STAMP FILE... -- COMMAND...

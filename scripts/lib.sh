@@ -153,14 +153,39 @@ install_python_tool() {
     "$tools/bin/pip" install --quiet "$name==$version"
 }
 
-# Real Redis, Node and PostgreSQL, as a layer for a test's image. Nothing is installed on the machine.
+# The same with a package of conda-forge's: install_from_conda NAME PROGRAM PACKAGE.
+install_from_conda() {
+    local own installer
+    own=$(target_dir)/$1 installer=$(target_dir)/conda-installer
+    [[ -x $own/bin/$2 ]] && return
+    say "Installing $3"
+    /usr/bin/python3 -m venv "$installer"
+    "$installer/bin/pip" install --quiet py-rattler==0.30.0
+    "$installer/bin/python" - "$own" "$3" <<'END'
+import asyncio, sys, rattler
+
+async def main():
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], [sys.argv[2]], virtual_packages=machine)
+    await rattler.install(records, sys.argv[1], show_progress=False)
+
+asyncio.run(main())
+END
+}
+
+install_s3_server() {
+    install_packages python3-pip-whl python3-venv
+    install_from_conda seaweedfs weed "seaweedfs 4.*"
+}
+
+# Real Redis, Node, PostgreSQL and SQLite, as a layer for a test's image. Nothing is installed on the machine.
 unpack_services() {
     local layer
     layer=$(target_dir)/services.tar
-    [[ -e $layer ]] && return
-    say "Unpacking Redis, Node and PostgreSQL for the tests"
+    tar -tf "$layer" ./usr/bin/sqlite3 &>/dev/null && return
+    say "Unpacking Redis, Node, PostgreSQL and SQLite for the tests"
     mkdir -p "${layer%/*}"
-    as_root mmdebstrap --quiet --variant=extract --include=redis-server,nodejs,postgresql-15 \
+    as_root mmdebstrap --quiet --variant=extract --include=redis-server,nodejs,postgresql-15,sqlite3 \
         --keyring=/usr/share/keyrings/debian-archive-keyring.gpg bookworm - \
         "${GLAC_DEBIAN_MIRROR:-http://deb.debian.org/debian}" |
         mmtarfilter --path-exclude='/'{bin,sbin,etc,var,dev}'/*' \
@@ -189,6 +214,7 @@ prepare_tests() {
     unpack_services
     install_python_tool schemathesis 4.32.5
     install_clients
+    install_s3_server
 
     use_cache /var/cache/glac-tests
     cd "$REPO" || exit

@@ -91,9 +91,9 @@ impl Reserve {
     }
 
     /// Makes a write, with the reserve if it needs it.
-    pub async fn with<F>(&self, write: impl Fn() -> F) -> store::Result<()>
+    pub async fn with<T, F>(&self, write: impl Fn() -> F) -> store::Result<T>
     where
-        F: Future<Output = store::Result<()>>,
+        F: Future<Output = store::Result<T>>,
     {
         match write().await {
             Err(error) if error.is_disk_full() => {

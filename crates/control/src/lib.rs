@@ -35,17 +35,17 @@ mod usage;
 mod view;
 mod volumes;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use code::CodeRun;
 pub use commands::Attended;
 use futures_util::future::join_all;
+use glac_host::{Backing, Host, Wanted, internal};
 pub use glac_host::{
     Claim, Command, Download, Files, Login, LoginOutput, LoginProgram, LoginSpec, Ports, Tunnel,
 };
-use glac_host::{Host, Wanted, internal};
 use glac_types::{Error, TemplateId};
 pub use keys::{Caller, Operator};
 pub use links::{Link, Site};
@@ -167,10 +167,13 @@ impl Control {
         for row in templates.into_iter().filter(|row| row.details.failure.is_none()) {
             control.build(row);
         }
-        let mut instances = Vec::new();
+        let deleted = control.store.deleted_sandboxes().await?.into_iter().map(|row| row.id);
+        let (deleted, mut instances) = (HashSet::<_>::from_iter(deleted), Vec::new());
         for row in sandboxes {
             let origin = control.origin_of(&row).await;
-            instances.push(control.launch(&row, origin, None, control.backing(&row)).await);
+            let is_to_carry_on = !deleted.contains(&row.id);
+            let backing = Backing { is_to_carry_on, ..control.backing(&row) };
+            instances.push(control.launch(&row, origin, None, backing).await);
         }
         control.host.collect_garbage();
         tokio::spawn(control.clone().reap());

@@ -7,7 +7,7 @@ use glac_host::{Instance, Mount, MountSource};
 use glac_types::{CreateSandbox, Error, ErrorCode, MountedDrive, MountedVolume, ProjectId};
 
 use crate::Control;
-use crate::drives::DriveRow;
+use crate::drives::{DriveDetails, DriveRow};
 use crate::snapshots::SnapshotDetails;
 use crate::store::{Attached, Attachment, Holder, Kind, OriginalRow, SandboxRow};
 use crate::volumes::VolumeRow;
@@ -43,12 +43,17 @@ impl Control {
             let row: Result<DriveRow, _> = self.original(project, &mount.name).await;
             let DriveRow { id, name, details, .. } =
                 row.map_err(|error| error.with_field(format!("drives[{index}].name")))?;
-            let (durability, read_only) = (details.durability, mount.read_only);
+            let (DriveDetails { size_bytes, durability, .. }, read_only) =
+                (details, mount.read_only);
             if read_only {
                 self.flush_writer(id.as_str()).await?;
             }
             let name = name.unwrap_or_else(|| id.to_string());
-            claim.add(name, mount.path, Attached::Drive { id, durability, read_only })?;
+            claim.add(
+                name,
+                mount.path,
+                Attached::Drive { id, size_bytes, durability, read_only },
+            )?;
         }
         for mount in std::mem::take(&mut settings.volumes) {
             let (mut row, is_new) = self.volume_for(project, &mount).await?;
@@ -82,6 +87,19 @@ impl Control {
         }
     }
 
+    /// A sandbox's mounts as its host is to have them, with its drives as large as they are now.
+    pub(crate) async fn mounts_for_host(&self, row: &SandboxRow) -> Vec<Mount> {
+        let mut mounts = Vec::from_iter(row.mounts.iter().cloned().map(for_host));
+        for mount in &mut mounts {
+            if let MountSource::Drive { id, size_bytes, .. } = &mut mount.source
+                && let Ok(drive) = self.original::<DriveDetails>(&row.project, id.as_str()).await
+            {
+                *size_bytes = drive.details.size_bytes;
+            }
+        }
+        mounts
+    }
+
     /// Why a sandbox could not be recorded with its mounts.
     pub(crate) async fn mount_refusal(&self, row: &SandboxRow) -> Error {
         for mount in &row.mounts {
@@ -98,7 +116,7 @@ impl Control {
                 return in_use(kind, &mount.name, writer, remedy).with_field(format!("{kind}s"));
             }
         }
-        Error::new(ErrorCode::DriveInUse, "a drive or a volume has just changed hands; try again")
+        changed_hands()
     }
 
     /// Deletes the row of a drive or a volume that no sandbox has.
@@ -107,15 +125,14 @@ impl Control {
         row: &OriginalRow<K>,
     ) -> Result<(), Error> {
         let id = row.id.to_string();
-        let delete = || async { self.store.delete_unmounted(&id).await.map(drop) };
         self.see_off_holders(&id).await?;
-        self.reserve.with(delete).await?;
-        match self.store.holders(&id).await?.first() {
-            Some(holder) => {
-                Err(in_use(K::NAME, row.name.as_ref().unwrap_or(&id), holder, " first"))
-            }
-            None => Ok(()),
+        if self.reserve.with(|| self.store.delete_unmounted(&id)).await? {
+            return Ok(());
         }
+        Err(match self.store.holders(&id).await?.first() {
+            Some(holder) => in_use(K::NAME, row.name.as_ref().unwrap_or(&id), holder, " first"),
+            None => changed_hands(),
+        })
     }
 
     pub(crate) async fn writer_of(&self, disk: &str) -> Result<Option<Instance>, Error> {
@@ -180,10 +197,12 @@ pub fn copies(mounts: &[Attachment]) -> Vec<Attachment> {
     mounts.iter().map(|mount| Attachment { is_copy: true, ..mount.clone() }).collect()
 }
 
-pub fn for_host(Attachment { name, path, disk, is_copy }: Attachment) -> Mount {
+fn for_host(Attachment { name, path, disk, is_copy }: Attachment) -> Mount {
     let read_only = matches!(disk, Attached::Drive { read_only: true, .. });
     let source = match (disk, is_copy) {
-        (Attached::Drive { id, durability, .. }, false) => MountSource::Drive { id, durability },
+        (Attached::Drive { id, size_bytes, durability, .. }, false) => {
+            MountSource::Drive { id, size_bytes, durability }
+        }
         (Attached::Volume { id, size_bytes, copy }, false) => {
             MountSource::Volume { id, size_bytes, copy }
         }
@@ -219,4 +238,8 @@ pub fn describe(mounts: Vec<Attachment>) -> (Vec<MountedVolume>, Vec<MountedDriv
 fn in_use(kind: &str, name: &str, Holder { sandbox, .. }: &Holder, remedy: &str) -> Error {
     let message = format!("{sandbox} has the {kind} {name:?}; delete that sandbox{remedy}");
     Error::new(ErrorCode::DriveInUse, message)
+}
+
+fn changed_hands() -> Error {
+    Error::new(ErrorCode::DriveInUse, "a drive or a volume has just changed hands; try again")
 }

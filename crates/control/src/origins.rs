@@ -5,7 +5,6 @@ use glac_host::{
 };
 use glac_types::{CheckpointRequest, CreateSandbox, Error, PageQuery, ProjectId};
 
-use crate::mounts::for_host;
 use crate::snapshots::SnapshotDetails;
 use crate::store::{Kind, OriginalRow, SandboxRow};
 use crate::templates::{TemplateDetails, TemplateRow};
@@ -86,10 +85,8 @@ impl Control {
         Recipe { name: Some(row.id.clone()), ..self.recipe(&row.project, settings, source).await }
     }
 
-    pub(crate) async fn spec(
-        &self,
-        SandboxRow { id, project, settings, generation, mounts, .. }: &SandboxRow,
-    ) -> InstanceSpec {
+    pub(crate) async fn spec(&self, row: &SandboxRow) -> InstanceSpec {
+        let SandboxRow { id, project, settings, generation, .. } = row;
         InstanceSpec {
             id: id.clone(),
             limits: limits(settings),
@@ -100,7 +97,7 @@ impl Control {
             service: self.service(project, settings).await,
             policy: policy(project, settings),
             sleep: settings.sleep_rules(),
-            mounts: mounts.iter().cloned().map(for_host).collect(),
+            mounts: self.mounts_for_host(row).await,
             checkpoint_every: settings.checkpoint.value().map(CheckpointRequest::every),
             generation: *generation as u64,
         }

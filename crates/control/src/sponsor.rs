@@ -31,7 +31,7 @@ impl Control {
             limits: view::limits(&row.settings),
         };
         let tab = Tab { claimant, tenants: self.tenants.clone(), ledger: self.ledger.clone() };
-        Backing { sponsor: Arc::new(tab), booking: None }
+        Backing { sponsor: Arc::new(tab), booking: None, is_to_carry_on: false }
     }
 
     /// Finds seats and room for all of these new sandboxes, or for none.

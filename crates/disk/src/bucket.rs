@@ -12,6 +12,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -44,6 +45,7 @@ pub struct Marker {
 pub struct Bucket {
     pub cache_bytes: u64,
     url: String,
+    is_folder: bool,
     store: Arc<dyn ObjectStore>,
     runtime: Runtime,
     identity: String,
@@ -63,11 +65,17 @@ impl Bucket {
         Ok(Self {
             cache_bytes: location.cache_bytes,
             url: location.url.clone(),
+            is_folder: location.is_folder(),
             store: location.client()?,
             runtime: runtime.worker_threads(2).enable_all().build()?,
             identity: identity.into(),
             is_checked: false.into(),
         })
+    }
+
+    /// How long after it has failed a request is taken to be able to take effect.
+    pub fn lateness(&self) -> Duration {
+        if self.is_folder { Duration::ZERO } else { Duration::from_mins(1) }
     }
 
     pub fn marker(&self) -> Result<Option<Marker>> {
@@ -170,7 +178,9 @@ impl Bucket {
 
     fn put(&self, key: &Path, bytes: Vec<u8>) -> Result<()> {
         self.ensure_checked()?;
-        self.run(self.store.put(key, bytes.into())).map(drop)
+        self.run(self.store.put(key, bytes.into()))?;
+        // If its file system has been unmounted, that has gone to the mount point.
+        if self.is_folder { self.check_identity() } else { Ok(()) }
     }
 
     /// An absence is believed only of a store that is still there itself.

@@ -200,10 +200,14 @@ impl Disks {
         self.call(Request::Supersede { head: head.into(), folder: folder.into() }).await
     }
 
-    /// Writes a head's files into `folder`, and puts its disks back as they were. Says whether there
-    /// is such a head.
-    pub async fn recall(&self, head: &str, folder: &Path) -> Result<bool, Error> {
-        self.call(Request::Recall { head: head.into(), folder: folder.into() }).await
+    /// Writes a head's files into `folder`. Says whether there is such a head.
+    pub async fn recall_files(&self, head: &str, folder: &Path) -> Result<bool, Error> {
+        self.call(Request::RecallFiles { head: head.into(), folder: folder.into() }).await
+    }
+
+    /// Puts back, as they were, the disks of a head whose files have been recalled.
+    pub async fn roll_back(&self, head: &str) -> Result<(), Error> {
+        self.call(Request::RollBack { head: head.into() }).await
     }
 
     /// Makes a disk from its head, unless it is here. Says whether it is here now.

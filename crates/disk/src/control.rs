@@ -70,7 +70,8 @@ pub(crate) enum Request {
     Standing { name: String },
     Checkpoint { head: String, contents: Contents },
     Supersede { head: String, folder: OsString },
-    Recall { head: String, folder: OsString },
+    RecallFiles { head: String, folder: OsString },
+    RollBack { head: String },
     RecallDisk { disk: String },
     Forget { head: String },
 }

@@ -49,6 +49,10 @@ impl fmt::Debug for Location {
 }
 
 impl Location {
+    pub(crate) fn is_folder(&self) -> bool {
+        !self.url.starts_with("s3://")
+    }
+
     pub(crate) fn client(&self) -> Result<Arc<dyn ObjectStore>> {
         let refuse = |error: object_store::Error| Error::other(error.to_string());
         let Some(rest) = self.url.strip_prefix("s3://") else {
@@ -144,7 +148,7 @@ impl Tie {
     }
 
     fn find_marker(location: &Location) -> Result<Option<Marker>> {
-        if !location.url.starts_with("s3://") {
+        if location.is_folder() {
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&location.url)?;
         }
         Bucket::open(location, "")?.marker()

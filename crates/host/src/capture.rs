@@ -55,6 +55,7 @@ impl Shot {
     ) -> anyhow::Result<Self> {
         fs_err::hard_link(modules_in(&run.0), modules_in(dir))?;
         let paused = guest.vm.pause().await?;
+        paused.drain().await?;
         let disks = try_join_all(disks.into_iter().map(glac_disk::Capture::take));
         let (memory, disks) = tokio::join!(paused.capture(dir, purpose), disks);
         let (paused_at, commands) = (paused.since(), commands.inheritance()?);

@@ -43,6 +43,7 @@ pub enum Source {
     /// Mounted read-only, the instance has a copy of it, which is made anew at each boot.
     Drive {
         id: DriveId,
+        size_bytes: u64,
         durability: Durability,
     },
     Volume {
@@ -144,6 +145,16 @@ impl Shared {
         Ok(())
     }
 
+    /// A drive that has come back from the store or a checkpoint may be from before it grew.
+    pub async fn regrow(&self, mounts: &[Mount]) -> Result<(), glac_disk::Error> {
+        for mount in mounts.iter().filter(|mount| !mount.read_only) {
+            if let Source::Drive { id, size_bytes, .. } = &mount.source {
+                self.disks.grow(id.as_str(), whole(*size_bytes)).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Pausing a guest flushes its disks. This fails where that would wait for the object store.
     pub async fn settle(&self, id: &SandboxId, mounts: &[Mount]) -> Result<(), glac_disk::Error> {
         for (slot, mount) in mounts.iter().enumerate().filter(|(_, mount)| mount.is_sync()) {
@@ -177,6 +188,7 @@ impl Shared {
         match &mount.source {
             Source::Drive { id, .. } => {
                 recall(id.to_string()).await?;
+                self.regrow(std::slice::from_ref(mount)).await?;
                 if mount.read_only {
                     outlast_outage(|| disks.copy(id.as_str(), &disk)).await?;
                 }

@@ -37,6 +37,13 @@ impl TestImage {
         })
     }
 
+    /// That with Debian's Redis, Node, PostgreSQL and SQLite, which `scripts/test` unpacks.
+    pub fn services() -> Self {
+        let layer =
+            std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("services.tar");
+        Self::busybox().raw_layer(&fs::read(layer).unwrap())
+    }
+
     /// Adds a layer of the changes that `change` makes to the image's files.
     pub fn layer(self, change: impl FnOnce(&Path)) -> Self {
         let bundle = self.path("bundle");

@@ -5,15 +5,18 @@
 
 #![allow(clippy::unwrap_used, reason = "test support fails by panicking")]
 
+mod bucket;
 pub mod cramped;
 mod http;
 mod image;
 pub mod leaks;
+mod loss;
 mod namespace;
 pub mod outside;
 mod process;
 mod registry;
 mod releases;
+mod s3;
 mod sandbox;
 mod server;
 mod site;
@@ -25,6 +28,7 @@ mod world;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use bucket::{Bucket, Weather};
 pub use http::{Reply, SendRequest, all_pages, assert_has};
 pub use image::TestImage;
 pub use namespace::Namespace;

@@ -32,6 +32,7 @@ pub struct Server {
     /// The same, for SSH.
     pub ssh_address: String,
     http: Client,
+    variables: Mutex<Vec<(String, String)>>,
     process: Mutex<Option<Child>>,
     cleaner: Mutex<Child>,
 }
@@ -79,7 +80,8 @@ impl Server {
         // Without kept connections, none is ever a killed server's.
         let http = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
         let http = http.timeout(patience()).build().unwrap();
-        Self { root, data_dir, address, ssh_address, http, process: Mutex::new(None), cleaner }
+        let (variables, process) = Default::default();
+        Self { root, data_dir, address, ssh_address, http, variables, process, cleaner }
     }
 
     /// Runs `glac serve` with these further arguments, and waits until it listens.
@@ -143,6 +145,11 @@ impl Server {
         self.root.join("glac")
     }
 
+    /// For every later run of its program.
+    pub fn set_variable(&self, name: &str, value: &str) {
+        self.variables.lock().unwrap().push((name.into(), value.into()));
+    }
+
     /// The `glac` program, set to find this server and none of the machine's own settings.
     pub fn glac(&self, args: &[&str]) -> Command {
         let mut command = Command::new(self.program());
@@ -158,6 +165,7 @@ impl Server {
         let kept = kept.map(|name| Some((name, std::env::var_os(name)?)));
         command.args(args).env_clear().envs(kept.into_iter().flatten()).stdin(Stdio::null());
         command.env("HOME", &self.root).env("GLAC_DATA_DIR", &self.data_dir);
+        command.envs(self.variables.lock().unwrap().clone());
         command.env("GLAC_CONFIG", Path::new("/dev/null"));
         command
     }

@@ -9,11 +9,22 @@ impl Server {
     /// Before its first start, gives it a busybox called `small`, and the template of that with
     /// one vCPU and 128 MiB. Servers that are stocked share their key and their project's id.
     pub fn stocked(self) -> Self {
+        self.copy_stock("");
+        self
+    }
+
+    /// Gives a stocked server whose host is lost another, which has that image and template.
+    pub fn restock_host(&self) {
+        self.copy_stock("host");
+    }
+
+    fn copy_stock(&self, part: &str) {
         static STOCK: OnceLock<Server> = OnceLock::new();
         // Elsewhere, since the test may be watching its own machine's network.
         let stock = STOCK.get_or_init(|| Namespace::empty().run(used_once));
-        output_of(Command::new("cp").arg("-aT").args([&stock.data_dir, &self.data_dir]));
-        self
+        output_of(
+            Command::new("cp").arg("-aT").args([stock, self].map(|it| it.data_dir.join(part))),
+        );
     }
 }
 

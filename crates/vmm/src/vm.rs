@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, OnceCell, watch};
 use tokio::task::JoinSet;
 
 use crate::capture::{Draft, Maker, Purpose, write_outline};
@@ -58,12 +58,6 @@ impl Vm {
         let Some(process) = Process::find(&dir.process_record())? else { return Ok(None) };
         process.signal(Signal::CONT)?;
         Self::attach(dir, process).await.map(Some)
-    }
-
-    /// Whether the VMM of a run folder is still there.
-    pub fn is_alive(dir: &Path) -> anyhow::Result<bool> {
-        let Some(dir) = if_present(RunDir::open(dir))? else { return Ok(false) };
-        Ok(Process::find(&dir.process_record())?.is_some())
     }
 
     /// Ends the VM of a run folder as a power cut would, and removes the folder and all it names.
@@ -160,7 +154,7 @@ impl Vm {
         let (memory, maker) = (self.memory().await?, self.dir.maker()?);
         let since = Instant::now();
         self.halt().await?;
-        Ok(Paused { vm: self, memory, maker, since, _held: held })
+        Ok(Paused { vm: self, memory, maker, since, devices: OnceCell::new(), _held: held })
     }
 
     /// Keeps the guest from running, and its VMM from using a CPU, while its clocks go on.
@@ -243,6 +237,7 @@ pub struct Paused<'a> {
     memory: Arc<GuestMemory>,
     maker: Maker,
     since: Instant,
+    devices: OnceCell<Vec<u8>>,
     _held: tokio::sync::MutexGuard<'a, ()>,
 }
 
@@ -250,6 +245,18 @@ impl Paused<'_> {
     /// When the guest was told to stop.
     pub fn since(&self) -> Instant {
         self.since
+    }
+
+    /// Saves the state of its devices, once. Firecracker flushes its disks in that, so their instant
+    /// must come afterwards.
+    pub async fn drain(&self) -> anyhow::Result<&[u8]> {
+        let save = async || {
+            if self.vm.monitor.saving_cuts_agent() {
+                self.vm.agent_cut.notify_waiters();
+            }
+            self.vm.monitor.save_devices(&self.vm.dir).await
+        };
+        Ok(self.devices.get_or_try_init(save).await?)
     }
 
     /// Copies the VM's memory and devices, for a capture in the existing folder `dir`. The VM can
@@ -292,10 +299,7 @@ impl Paused<'_> {
         read: impl FnOnce(&GuestMemory, Vec<u8>) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
         let (vm, memory) = (self.vm, self.memory.clone());
-        if vm.monitor.saving_cuts_agent() {
-            vm.agent_cut.notify_waiters();
-        }
-        let devices = vm.monitor.save_devices(&vm.dir).await?;
+        let devices = self.drain().await?.to_vec();
         let made = tokio::task::spawn_blocking(move || read(&memory, devices)).await??;
         // A VMM that has died shows no pages at all, which would pass for no changes.
         vm.monitor.check(&vm.dir).await.map(|()| made)

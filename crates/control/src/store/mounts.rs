@@ -19,7 +19,7 @@ pub struct Attachment {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Attached {
-    Drive { id: DriveId, durability: Durability, read_only: bool },
+    Drive { id: DriveId, size_bytes: u64, durability: Durability, read_only: bool },
     Volume { id: VolumeId, size_bytes: u64, copy: bool },
 }
 

@@ -140,7 +140,10 @@ impl Worker<'_> {
                 json!(store.checkpoint(&head, &contents, || cue(stream))?)
             }
             Request::Supersede { head, folder } => json!(store.supersede(&head, folder.as_ref())?),
-            Request::Recall { head, folder } => json!(store.recall(&head, folder.as_ref())?),
+            Request::RecallFiles { head, folder } => {
+                json!(store.recall_files(&head, folder.as_ref())?)
+            }
+            Request::RollBack { head } => json!(store.roll_back(&head)?),
             Request::RecallDisk { disk } => json!(store.recall_disk(&disk)?),
             Request::Forget { head } => json!(store.forget(&head)?),
         })

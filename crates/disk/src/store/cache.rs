@@ -5,8 +5,13 @@ use std::sync::atomic::Ordering;
 
 use super::Store;
 use super::digest::Digest;
-use super::folder::{self, Folder, RESERVE};
+use super::folder::{self, Folder};
 use crate::error::Result;
+
+/// It leaves a tenth of the file system free, up to this, which is more than a host needs for new
+/// instances. But it always has room for what is about to be read.
+const MOST_HEADROOM: u64 = 5 << 30;
+const LEAST_BYTES: u64 = 16 << 20;
 
 impl Store {
     /// Drops the objects that were used longest ago. Those of snapshots stay and do not count, so
@@ -27,10 +32,12 @@ impl Store {
             }
         }
         let mut bytes: u64 = files.iter().map(|(_, bytes, _)| bytes).sum();
-        let space = rustix::fs::statvfs(cache)?;
-        let is_cramped = space.f_bavail.saturating_mul(space.f_frsize) < 2 * RESERVE;
-        // Well below the limit, so that this is not needed again at once.
-        let goal = if is_cramped { bytes / 2 } else { u64::MAX }.min(bucket.cache_bytes / 5 * 4);
+        let space = self.folder().space()?;
+        let room = (bytes + space.free).saturating_sub(MOST_HEADROOM.min(space.total / 10));
+        let limit = bucket.cache_bytes.min(room.max(LEAST_BYTES));
+        self.commons.objects.remote.cache_limit.store(limit, Ordering::Relaxed);
+        // Well below that, so that this is not needed again at once.
+        let goal = limit / 5 * 4;
         files.sort_unstable_by_key(|(used_at, ..)| *used_at);
         for (_, size, digest) in files {
             if bytes <= goal {

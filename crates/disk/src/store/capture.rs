@@ -18,6 +18,7 @@ use super::header::{Header, Replication};
 use super::image::Image;
 use super::layer::Layer;
 use super::manifest::Manifest;
+use super::remote::side_by_side;
 use super::trail::{Folding, Plan, Trail};
 use super::{BLOCK, CHUNK, Disk};
 use crate::error::{Error, Result};
@@ -64,6 +65,7 @@ pub(super) struct Instant<'a> {
     plan: Plan,
     header: Header,
     base: Arc<Manifest>,
+    folding: Folding,
     was_closed: bool,
     is_stored: bool,
 }
@@ -81,13 +83,13 @@ impl<'a> Instant<'a> {
                     layer.held(0..u64::MAX)?
                 }
             };
-            let plan = trail.plan(&fresh, folding);
+            let plan = trail.plan(&fresh, folding, &changes.damaged);
             (changes.fresh, changes.debt) = (Some(BlockSet::default()), Some(Debt::new(&plan)));
             changes.is_noted = false;
             disk.commons.backlog.note_instant(&disk.name);
             Ok((plan, *layer.header(), layer.base().clone()))
         })?;
-        Ok(Self { disk, trail, plan, header, base, was_closed, is_stored: false })
+        Ok(Self { disk, trail, plan, header, base, folding, was_closed, is_stored: false })
     }
 
     /// Durably. If the disk is replicated, this becomes its head.
@@ -119,6 +121,9 @@ impl<'a> Instant<'a> {
             inherited: self.header.inherited,
             replication: self.header.replication,
         };
+        if let Folding::Only(_) = self.folding {
+            return Ok(image);
+        }
         if disk.replication() != Replication::None {
             let head = Head::new([(disk.name.clone(), Part::Disk(image.clone()))].into());
             disk.commons.heads().publish(&disk.name, &head, None)?;
@@ -132,9 +137,16 @@ impl<'a> Instant<'a> {
         if objects.remote.bucket().is_some() {
             let mut underneath = Vec::new();
             for (chunk, _) in self.plan.folded.iter().filter(|(_, it)| *it != Blocks::ALL) {
-                underneath.extend(objects.fetching(|| self.base.chunk(objects, chunk))?);
+                let digest = objects.fetching(|| self.base.chunk(objects, chunk))?;
+                underneath.extend(digest.map(|digest| (chunk, digest)));
             }
-            objects.fetch(&underneath)?;
+            side_by_side(&underneath, |&(chunk, digest)| match objects.fetch(&[digest]) {
+                // The next attempt leaves it in a patch, so that the rest of the disk is copied.
+                Err(error) if error.is_damage() && disk.changes.lock().damaged.insert(chunk) => {
+                    Err(Error::unavailable(error.to_string()))
+                }
+                fetched => fetched,
+            })?;
         }
         let pay_one = |layer: &Layer| {
             disk.changes.lock().debt.get_or_insert_default().pay_one(layer, 0..u64::MAX)
@@ -165,9 +177,12 @@ impl Drop for Instant<'_> {
 /// For a disk that is captured now and then, that happens anyway.
 pub(super) fn shed_discarded(disk: &Disk) -> Result<bool> {
     let (objects, _trail) = (&disk.commons.objects, disk.trail.lock());
-    disk.commons.backlog.note_instant(&disk.name);
-    disk.commons.backlog.end_instant(&disk.name, true);
     let discarded = disk.exclusive(|layer| {
+        // It may have come to be replicated this very moment.
+        if disk.replication() == Replication::None {
+            disk.commons.backlog.note_instant(&disk.name);
+            disk.commons.backlog.end_instant(&disk.name, true);
+        }
         let mut holes = Vec::new();
         for (chunk, _) in layer.held(0..u64::MAX)?.iter().filter(|(_, it)| *it == Blocks::ALL) {
             if layer.base().chunk(objects, chunk)?.is_some() && !layer.has_data(chunk)? {

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use super::capture::Instant;
 use super::head::{Head, Part};
-use super::image::Namesake;
 use super::trail::Folding;
 use super::{Store, folder};
 use crate::error::{Error, Result};
@@ -86,16 +85,15 @@ impl Store {
         self.storing(|| {
             match self.commons.heads().newest(name)?.and_then(|mut it| it.parts.remove(name)) {
                 Some(Part::Disk(image)) => {
-                    self.create_from(name, &image, Namesake::Keep).map(|()| true)
+                    self.create_from(name, &image, || Ok(!self.has_disk(name)?)).map(|()| true)
                 }
                 _ => Ok(false),
             }
         })
     }
 
-    /// Writes a head's files into an empty folder and puts its disks back as they were, durably.
-    /// Says whether there is one.
-    pub fn recall(&self, name: &str, dir: &Path) -> Result<bool> {
+    /// Writes a head's files into an empty folder, durably. Says whether there is one.
+    pub fn recall_files(&self, name: &str, dir: &Path) -> Result<bool> {
         self.find_head(name)?;
         // Its head keeps what is fetched, so the collector need not wait for that.
         let Some(Head { parts, .. }) = self.commons.heads().newest(name)? else { return Ok(false) };
@@ -105,12 +103,22 @@ impl Store {
         {
             self.write_file(dir, file, part)?;
         }
-        for (disk, part) in &parts {
+        Ok(!parts.is_empty())
+    }
+
+    /// Puts a head's disks back as they were, durably. It stops if the head is replaced or removed,
+    /// after which they may be someone else's.
+    pub fn roll_back(&self, name: &str) -> Result<()> {
+        let heads = self.commons.heads();
+        let ticket = heads.ticket(name);
+        let head = heads.newest(name)?.ok_or_else(|| Error::overtaken(name))?;
+        let still_holds = || heads.check(&heads.tickets.lock(), name, &ticket).map(|()| true);
+        for (disk, part) in &head.parts {
             if let Part::Disk(image) = part {
-                self.storing(|| self.create_from(disk, image, Namesake::Replace))?;
+                self.storing(|| self.create_from(disk, image, still_holds))?;
             }
         }
-        Ok(!parts.is_empty())
+        Ok(())
     }
 
     fn store_folder(

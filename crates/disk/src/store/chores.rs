@@ -94,8 +94,9 @@ impl Store {
         });
     }
 
-    /// Has the object store swept before long, if there is one.
+    /// Has the object store swept and the cache trimmed before long, if there are any.
     pub fn sweep_soon(&self) {
+        self.commons.objects.remote.crowded.ring();
         self.bucket().inspect(|_| self.commons.chores.garbage.ring());
     }
 

@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use fs_err::File;
 
@@ -17,6 +18,11 @@ use super::manifest::References;
 use super::objects::Objects;
 use super::{Store, folder};
 use crate::error::{Context, Result};
+
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// Shows that nothing is being stored.
+type Alone<'a> = parking_lot::RwLockWriteGuard<'a, ()>;
 
 #[derive(Default)]
 pub(super) struct Marks {
@@ -53,16 +59,22 @@ impl Marks {
 impl Store {
     /// Removes drafts and unreferenced objects, and returns their size.
     pub fn collect(&self) -> Result<u64> {
-        self.collect_and_then(|| ()).map(|(freed, ..)| freed)
+        self.collect_alone(&self.hold_off_storing()).map(|(freed, _)| freed)
     }
 
-    /// Also gives the marks, and what `meanwhile` makes before anything more can be stored.
-    pub(super) fn collect_and_then<T>(
-        &self,
-        meanwhile: impl FnOnce() -> T,
-    ) -> Result<(u64, Marks, T)> {
-        let _alone = self.unreferenced.write();
-        let (made, marks, dirs) = (meanwhile(), self.mark()?, self.folder());
+    /// Those that wait behind it are let through now and then, since it may have long to wait.
+    pub(super) fn hold_off_storing(&self) -> Alone<'_> {
+        loop {
+            if let Some(alone) = self.unreferenced.try_write_for(PATIENCE) {
+                return alone;
+            }
+            std::thread::sleep(PATIENCE);
+        }
+    }
+
+    /// Also gives the marks.
+    pub(super) fn collect_alone(&self, _: &Alone) -> Result<(u64, Marks)> {
+        let (marks, dirs) = (self.mark()?, self.folder());
         // A name that came back after a power cut would refer to what is about to go.
         for dir in [&dirs.snapshots, &dirs.layers].into_iter().chain(dirs.of_heads()) {
             folder::sync_directory(dir)?;
@@ -83,7 +95,7 @@ impl Store {
             }
         }
         self.commons.chores.note_collected(marks.kept.len());
-        Ok((freed, marks, made))
+        Ok((freed, marks))
     }
 
     /// Fails on anything that it cannot read, whose chunks it would otherwise take for garbage.

@@ -3,6 +3,7 @@
 //! All that matters of a disk is in its file. So the layer can be closed at any time and is opened
 //! again on demand, and a disk that is not in use costs no descriptor.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -50,6 +51,8 @@ pub(super) struct Changes {
     /// The blocks that have been written since the trail's instant. `None` if it is of no use.
     pub fresh: Option<BlockSet>,
     pub debt: Option<Debt>,
+    /// Chunks whose base is lost or corrupt.
+    pub damaged: BTreeSet<u64>,
     /// The backlog knows that the disk has changed since its last instant.
     pub is_noted: bool,
 }
@@ -143,7 +146,10 @@ impl Disk {
             let touched =
                 pieces(bytes.clone()).map(|it| (it.start / CHUNK, Blocks::touched_by(&it)));
             self.before_change(layer, &bytes, touched)?;
-            layer.write(offset, data)
+            let crowded = &self.commons.objects.remote.crowded;
+            layer
+                .write(offset, data)
+                .inspect_err(|it| _ = it.is_disk_full().then(|| crowded.ring()))
         })
     }
 

@@ -67,6 +67,13 @@ impl Folder {
         [&self.outbox, &self.sending, &self.heads]
     }
 
+    pub fn space(&self) -> Result<Space> {
+        let it = rustix::fs::statvfs(&self.objects)?;
+        let [total, free] =
+            [it.f_blocks, it.f_bavail].map(|count| count.saturating_mul(it.f_frsize));
+        Ok(Space { total, free: free.saturating_sub(RESERVE) })
+    }
+
     pub fn snapshot(&self, name: &str) -> Result<PathBuf> {
         Ok(self.snapshots.join(checked(name)?))
     }
@@ -92,6 +99,13 @@ impl Folder {
     pub fn sweep_drafts(&self) -> Result<u64> {
         super::collect::sweep(&self.drafts, |name| !name.starts_with(&self.tag))
     }
+}
+
+/// Of its file system, in bytes.
+pub struct Space {
+    pub total: u64,
+    /// Above the reserve.
+    pub free: u64,
 }
 
 /// A file that vanishes unless it is put in place.

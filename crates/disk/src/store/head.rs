@@ -104,18 +104,30 @@ impl Heads<'_> {
         self.tickets.lock().entry(name.into()).or_default().clone()
     }
 
+    pub fn check(
+        &self,
+        tickets: &HashMap<String, Ticket>,
+        name: &str,
+        ours: &Ticket,
+    ) -> Result<()> {
+        let holds = tickets.get(name).is_some_and(|ticket| Arc::ptr_eq(ours, ticket));
+        holds.then_some(()).ok_or_else(|| Error::overtaken(name))
+    }
+
     /// Makes this the newest of its name, durably. The collector must be held off.
     pub fn publish(&self, name: &str, head: &Head, ticket: Option<&Ticket>) -> Result<()> {
         let path = self.folder.outbox.join(folder::checked(name)?);
-        let is_new = self.newest(name).ok().flatten().as_ref() != Some(head);
-        let draft = is_new.then(|| self.folder.durable_draft(&head.encode()?)).transpose()?;
+        let mut tickets = self.tickets.lock();
+        if self.newest(name).ok().flatten().as_ref() == Some(head) {
+            tickets.remove(name);
+            return Ok(());
+        }
+        drop(tickets);
+        let draft = self.folder.durable_draft(&head.encode()?)?;
 
         let mut tickets = self.tickets.lock();
-        if ticket.is_some_and(|ours| !tickets.get(name).is_some_and(|it| Arc::ptr_eq(ours, it))) {
-            return Err(Error::overtaken(name));
-        }
+        ticket.map_or(Ok(()), |ticket| self.check(&tickets, name, ticket))?;
         tickets.remove(name);
-        let Some(draft) = draft else { return Ok(()) };
         draft.place(&path)?;
         self.backlog.note_head(name, head.is_urgent);
         drop(tickets);
@@ -127,6 +139,9 @@ impl Heads<'_> {
         let (name, mut tickets) = (folder::checked(name)?, self.tickets.lock());
         tickets.remove(name);
         let dirs = self.folder.of_heads().into_iter().rev();
+        if !dirs.clone().any(|dir| dir.join(name).exists()) {
+            return Ok(());
+        }
         dirs.into_iter().try_for_each(|dir| folder::remove_if_present(&dir.join(name)))?;
         drop(tickets);
         Ok(folder::sync_directory(&self.folder.outbox)?)

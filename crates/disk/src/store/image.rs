@@ -40,13 +40,6 @@ pub struct Image {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct FileVersion([u64; 5]);
 
-/// What to do if a disk has the name already.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Namesake {
-    Replace,
-    Keep,
-}
-
 impl Image {
     pub fn of(manifest: &Manifest, size: u64) -> Self {
         let (inherited, replication) = (manifest.count(), Replication::None);
@@ -101,7 +94,7 @@ impl Image {
 impl Store {
     /// Makes a disk that holds what a file does.
     pub fn create_from_file(&self, name: &str, file: &Path) -> Result<()> {
-        self.storing(|| self.create_from(name, &self.store_file(file)?, Namesake::Replace))
+        self.storing(|| self.create_from(name, &self.store_file(file)?, || Ok(true)))
     }
 
     /// Makes a disk that holds what another does at this instant, and is not replicated.
@@ -112,12 +105,18 @@ impl Store {
             let image = Instant::take(&from, Folding::WhereItPays)?.store()?;
             drop(turn);
             let (inherited, replication) = (image.bytes / CHUNK, Replication::None);
-            self.create_from(to, &Image { inherited, replication, ..image }, Namesake::Replace)
+            self.create_from(to, &Image { inherited, replication, ..image }, || Ok(true))
         })
     }
 
-    /// Durably. The collector must be held off.
-    pub(super) fn create_from(&self, name: &str, image: &Image, namesake: Namesake) -> Result<()> {
+    /// Durably, if at the last moment it `may_replace` whatever has the name. The collector must be
+    /// held off.
+    pub(super) fn create_from(
+        &self,
+        name: &str,
+        image: &Image,
+        may_replace: impl FnOnce() -> Result<bool>,
+    ) -> Result<()> {
         let (path, objects) = (self.folder().layer(name)?, &self.commons.objects);
         let Image { size, manifest, inherited, replication, .. } = *image;
         let base = objects.fetching(|| objects.manifest(manifest))?;
@@ -135,7 +134,7 @@ impl Store {
         disk.changes.lock().fresh = (!trail.patches.is_empty()).then(BlockSet::default);
         *disk.trail.lock() = trail;
         self.reassign(name, &path, || {
-            if namesake == Namesake::Keep && path.exists() {
+            if !may_replace()? {
                 return Ok(self.index.read().by_name.get(name).cloned());
             }
             draft.place(&path).map(|()| Some(disk.clone()))

@@ -34,7 +34,7 @@ mod sweep;
 mod tests;
 mod trail;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -86,6 +86,8 @@ pub(crate) struct Usage {
     pub all: u64,
     /// Beyond what it was made from.
     pub own: u64,
+    /// That is not in chunks.
+    pub layer: u64,
 }
 
 /// Locks are taken in this order: a line, `unreferenced`, a disk's own, `names`, `index`.
@@ -98,6 +100,8 @@ pub(crate) struct Store {
     names: Mutex<()>,
     index: RwLock<Index>,
     lines: Mutex<HashMap<String, Line>>,
+    /// The names whose last head may or may not have arrived, and may yet.
+    in_doubt: Mutex<HashSet<String>>,
     /// Read-only files that have been stored.
     files: Mutex<HashMap<FileVersion, Image>>,
 }
@@ -149,6 +153,7 @@ impl Store {
         let (chunks, inherited) =
             Header::read(&file)?.map_or((0, 0), |it| (it.chunks, it.inherited));
         Ok(Usage {
+            layer,
             all: layer + chunks * CHUNK,
             own: layer + chunks.saturating_sub(inherited) * CHUNK,
         })
@@ -170,9 +175,9 @@ impl Store {
                 Err(error) => log::line(error),
             }
         }
-        let (unreferenced, names, lines, files) = Default::default();
+        let (unreferenced, names, lines, in_doubt, files) = Default::default();
         let (dir, index) = (dir.into(), index.into());
-        let store = Self { dir, commons, unreferenced, names, index, lines, files };
+        let store = Self { dir, commons, unreferenced, names, index, lines, in_doubt, files };
         match Tie::read(&store.dir)? {
             Some(tie) => store.use_bucket(tie.bucket()?)?,
             None => cache::disown_store(store.folder())?,
@@ -301,12 +306,18 @@ impl Store {
         let outcome = job();
         drop(unreferenced);
         // What the job did store must not go on filling the disk.
-        if outcome.as_ref().is_err_and(Error::is_disk_full)
-            && let Err(error) = self.collect()
-        {
-            log::line(error);
+        outcome.inspect_err(|error| self.make_room_after(error))
+    }
+
+    /// It never waits for the collector's turn, which could be waiting for this very caller.
+    fn make_room_after(&self, error: &Error) {
+        if error.is_disk_full() {
+            self.commons.objects.remote.crowded.ring();
+            match self.unreferenced.try_write() {
+                Some(alone) => drop(self.collect_alone(&alone).map_err(log::line)),
+                None => self.commons.chores.garbage.ring(),
+            }
         }
-        outcome
     }
 
     /// Nothing says what had been sent before, so all that is replicated is looked at again.

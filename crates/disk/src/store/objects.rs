@@ -142,7 +142,15 @@ impl Objects {
             ))
         };
         if let Some(mut file) = folder::if_present(File::open(self.path(digest)))? {
-            return if read(&mut file)? { Ok(buffer) } else { Err(corrupt(&file)) };
+            if read(&mut file)? {
+                return Ok(buffer);
+            }
+            // A power cut can tear a second copy of one that had been sent and evicted.
+            return match self.remote.bucket().map(|bucket| bucket.get_object(digest)) {
+                Some(Ok(bytes)) => self.write(file.path(), &bytes).map(|()| bytes),
+                Some(Err(error)) if error.is_unavailable() => Err(error),
+                _ => Err(corrupt(&file)),
+            };
         }
         if let Some(mut file) = folder::if_present(File::open(self.cached_path(digest)))? {
             if read(&mut file)? {

@@ -24,6 +24,7 @@ pub struct Remote {
     released: Condvar,
     /// What the cache held when it was last trimmed, and all that has come into it since.
     pub cached_bytes: AtomicU64,
+    pub cache_limit: AtomicU64,
     /// Rung when that may be too much.
     pub crowded: Bell,
 }
@@ -68,8 +69,9 @@ impl Remote {
         Claim { remote: self, digests: vec![digest] }
     }
 
-    fn note_cached(&self, bucket: &Bucket, bytes: usize) {
-        if self.cached_bytes.fetch_add(bytes as u64, Ordering::Relaxed) > bucket.cache_bytes {
+    fn note_cached(&self, bytes: usize) {
+        let cached = self.cached_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+        if cached > self.cache_limit.load(Ordering::Relaxed) {
             self.crowded.ring();
         }
     }
@@ -120,7 +122,7 @@ impl Objects {
                 return Ok(());
             }
             let bytes = bucket.get_object(digest)?;
-            self.remote.note_cached(&bucket, bytes.len());
+            self.remote.note_cached(bytes.len());
             self.write(&self.cached_path(digest), &bytes).map_err(|error| {
                 self.remote.crowded.ring();
                 if error.is_disk_full() { Error::unavailable(error.to_string()) } else { error }
@@ -150,7 +152,7 @@ impl Objects {
             bucket.put_object(digest, &bytes)?;
             cached.parent().map(fs_err::create_dir_all).transpose()?;
             folder::if_present(fs_err::rename(self.path(digest), cached))?;
-            self.remote.note_cached(bucket, bytes.len());
+            self.remote.note_cached(bytes.len());
             Ok(())
         })
     }

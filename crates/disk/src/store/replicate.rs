@@ -11,7 +11,7 @@ use super::checkpoint::note_in;
 use super::head::Head;
 use super::header::Replication;
 use super::trail::Folding;
-use super::{Disk, Store};
+use super::{CHUNK, Disk, Store};
 use crate::bucket::Bucket;
 use crate::error::{Error, Result};
 
@@ -54,9 +54,12 @@ impl Store {
     /// Makes one attempt to bring the object store up to date with a disk or a head.
     pub fn catch_up(&self, name: &str) -> Result<()> {
         let backlog = &self.commons.backlog;
+        if backlog.lag(name).0.is_none() {
+            return Ok(());
+        }
         let captured = match self.disk(name) {
             _ if !backlog.is_changed(name) => Ok(()),
-            Ok(disk) => self.capture_changes(&disk),
+            Ok(disk) => self.capture_changes(&disk).inspect_err(|it| self.make_room_after(it)),
             Err(error) => Err(error),
         };
         match captured {
@@ -128,6 +131,12 @@ impl Store {
         let _storing = self.unreferenced.read();
         let _turn = disk.turn.lock();
         if disk.replication() != Replication::None {
+            // Folding takes as much space again until it is done, so without that it goes in steps.
+            let layer = Self::usage(&self.dir, &disk.name)?.layer;
+            let step = (self.folder().space()?.free / 2 / CHUNK).max(1);
+            for _ in 0..layer / (step * CHUNK) {
+                Instant::take(disk, Folding::Only(step as usize))?.store()?;
+            }
             Instant::take(disk, Folding::WhereItPays)?.store()?;
         } else if disk.visit(shed_discarded)? {
             self.commons.chores.garbage.ring();
@@ -172,10 +181,12 @@ impl Store {
             let old = number.take().map_or_else(|| bucket.versions(name), |it| Ok(vec![it]))?;
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
             let new = old.last().map_or(now, |last| now.max(last + 1));
-            bucket.put_head(name, new, head.encode()?)?;
+            let put = bucket.put_head(name, new, head.encode()?);
+            put.inspect_err(|_| _ = self.in_doubt.lock().insert(name.into()))?;
             *number = Some(new);
             bucket.retire_heads(name, &old);
         }
+        self.in_doubt.lock().remove(name);
         let bytes = |head: &Head| head.images().map(|image| image.bytes).sum::<u64>();
         let has_shrunk = heads
             .sent(name)

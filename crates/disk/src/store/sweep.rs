@@ -6,6 +6,7 @@
 //! object that is sent during a sweep is spared by it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::thread::sleep;
 
 use parking_lot::Mutex;
 
@@ -15,7 +16,7 @@ use super::digest::Digest;
 use super::head::Head;
 use super::remote::side_by_side;
 use crate::bucket::Bucket;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::log;
 
 /// As many as S3 deletes in one request.
@@ -31,14 +32,24 @@ impl Store {
         // been followed by another here.
         let mut heads = Seen::new();
         let before = bucket.check_identity().and_then(|()| read_heads(&bucket, &mut heads));
-        let (_, marks, sweep) =
-            self.collect_and_then(|| self.commons.objects.remote.begin_sweep())?;
+        let alone = self.hold_off_storing();
+        let (sweep, (_, marks)) =
+            (self.commons.objects.remote.begin_sweep(), self.collect_alone(&alone)?);
+        drop(alone);
         before?;
+        if let Some(name) = self.in_doubt.lock().iter().next() {
+            return Err(Error::unavailable(format!("a head of {name} may still be on its way")));
+        }
         read_heads(&bucket, &mut heads)?;
         let kept = self.mark_in_store(marks, heads.values())?.kept;
 
         let garbage = bucket.list_objects(|digest| !kept.contains(digest))?;
-        garbage.chunks(BATCH).try_for_each(|it| bucket.delete_objects(&sweep.condemn(it).digests))
+        for digests in garbage.chunks(BATCH) {
+            let claim = sweep.condemn(digests);
+            // A request that has failed may yet take effect. Until then, none may be sent again.
+            bucket.delete_objects(&claim.digests).inspect_err(|_| sleep(bucket.lateness()))?;
+        }
+        Ok(())
     }
 
     /// Brings to this host every head in the object store, and every object that is in use.

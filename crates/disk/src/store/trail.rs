@@ -5,6 +5,7 @@
 //! is kept short, since whoever opens the disk elsewhere must read all of it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::blocks::{BlockSet, Blocks};
 use super::digest::Digest;
@@ -22,6 +23,8 @@ const SLACK_BLOCKS: u64 = 256;
 pub enum Folding {
     WhereItPays,
     All,
+    /// At most this many, and no patch: a step that frees space, and gives no whole image.
+    Only(usize),
 }
 
 #[derive(Debug, Default)]
@@ -41,10 +44,13 @@ pub struct Plan {
 
 impl Trail {
     /// Takes in the blocks that have been written since the last plan. The caller stores the patch,
-    /// unless it is empty, and adds it to `patches`.
-    pub fn plan(&mut self, fresh: &BlockSet, folding: Folding) -> Plan {
+    /// unless it is empty, and adds it to `patches`. `damaged` are the chunks whose base cannot be read.
+    pub fn plan(&mut self, fresh: &BlockSet, folding: Folding, damaged: &BTreeSet<u64>) -> Plan {
         self.held.extend(fresh.iter());
-        let folded = self.fold(folding);
+        let folded = self.fold(folding, damaged);
+        if let Folding::Only(_) = folding {
+            return Plan { folded, patch: Outline::default() };
+        }
         if self.held.is_empty() {
             self.patches.clear();
         }
@@ -73,9 +79,15 @@ impl Trail {
         self.patches.iter().map(|(_, patch)| patch.blocks.count()).sum()
     }
 
-    fn fold(&mut self, folding: Folding) -> BlockSet {
+    fn fold(&mut self, folding: Folding, damaged: &BTreeSet<u64>) -> BlockSet {
         let mut fullest = Vec::from_iter(self.held.iter());
+        fullest.retain(|(chunk, it)| {
+            folding == Folding::All || *it == Blocks::ALL || !damaged.contains(chunk)
+        });
         fullest.sort_by_key(|(_, blocks)| Reverse(blocks.count()));
+        if let Folding::Only(most) = folding {
+            fullest.truncate(most);
+        }
         let fold = |(chunk, blocks): (u64, Blocks)| {
             let pays = blocks.count() >= FOLD_FROM_BLOCKS || self.held.count() > MOST_BLOCKS;
             (pays || folding == Folding::All).then(|| (chunk, self.held.remove(chunk)))
@@ -107,7 +119,7 @@ mod tests {
     }
 
     fn advance(trail: &mut Trail, fresh: &BlockSet, number: u8) -> Plan {
-        let plan = trail.plan(fresh, Folding::WhereItPays);
+        let plan = trail.plan(fresh, Folding::WhereItPays, &BTreeSet::new());
         if !plan.patch.is_empty() {
             trail.patches.push((Digest([number; 32]), plan.patch.clone()));
         }

@@ -12,12 +12,14 @@ mod clients;
 mod container;
 mod copies;
 mod density;
+mod disks;
 mod links;
 mod memory;
 mod records;
 mod report;
 mod sleep;
 mod starts;
+mod storage;
 mod systems;
 
 use std::path::PathBuf;
@@ -33,7 +35,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 23] = [
+const PARTS: [(&str, Part, &[&str]); 26] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -53,6 +55,9 @@ const PARTS: [(&str, Part, &[&str]); 23] = [
     ("service", density::service, NO_POOLS),
     ("systemd", systems::systemd, POOLS),
     ("rebuild", systems::rebuild, NO_POOLS),
+    ("disk", disks::against_a_file, NO_POOLS),
+    ("attach", storage::attach, NO_POOLS),
+    ("checkpoint", storage::checkpoint, NO_POOLS),
     ("sdks", clients::sdks, NO_POOLS),
     ("code", clients::code, POOLS),
     ("records", records::records, NO_POOLS),

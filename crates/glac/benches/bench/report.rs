@@ -31,6 +31,10 @@ impl Samples {
         self.millis(percentile) / baseline.millis(percentile)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.times.is_empty()
+    }
+
     pub fn mean(&self) -> Duration {
         self.times.iter().sum::<Duration>() / self.times.len() as u32
     }

@@ -59,7 +59,10 @@ fn cases() -> BTreeMap<&'static str, (Access, &'static str, Value)> {
         (Object, "", &none, "delete_snapshot get_template get_template_logs delete_template"),
         (Object, "", &none, "get_image delete_image delete_secret get_ssh_key delete_ssh_key"),
         (Object, "", &empty, "update_sandbox restart_sandbox sleep_sandbox create_snapshot"),
-        (Object, "", &empty, "fork_sandbox"),
+        (Object, "", &empty, "fork_sandbox update_drive fork_drive"),
+        (OwnProject, "", &none, "list_drives list_volumes"),
+        (OwnProject, "", &json!({"name": "mine", "size_bytes": 16 << 20}), "create_drive"),
+        (Object, "", &none, "get_drive delete_drive get_volume delete_volume"),
         (Object, "", &json!({"scopes": ["exec"]}), "create_token"),
         (Scoped("exec"), "", &command, "run exec"),
         (Scoped("exec"), "", &none, "list_execs get_exec read_output write_stdin kill_exec"),
@@ -82,11 +85,14 @@ fn cases() -> BTreeMap<&'static str, (Access, &'static str, Value)> {
 #[test]
 fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope() {
     let server = server(&[]);
-    let (sandbox, neighbour) = (small(&server, json!({})), small(&server, json!({})));
+    let volume = json!({"volumes": [{"name": "mine", "path": "/mine", "size_bytes": 16 << 20}]});
+    let (sandbox, neighbour) = (small(&server, json!({})), small(&server, volume));
+    let volume = text(&neighbour.get()["volumes"][0]["id"]);
     let exec = sandbox.exec(json!({"command": "true"})).id;
     let id = |made: glac_testkit::Reply| text(&made.expect(201)["id"]);
     let snapshot = id(sandbox.post("/snapshots", json!({"name": "mine"})));
     let template = id(server.post("/v1/templates", json!({"name": "mine", "image": "small"})));
+    let drive = id(server.post("/v1/drives", json!({"name": "mine", "size_bytes": 16 << 20})));
     let public_key =
         "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f";
     let ssh_key = id(server.post("/v1/ssh-keys", json!({"public_key": public_key})));
@@ -99,6 +105,8 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
         ("sandboxes", &*sandbox.id),
         ("snapshots", &snapshot),
         ("templates", &template),
+        ("drives", &drive),
+        ("volumes", &volume),
         ("ssh-keys", &ssh_key),
         ("projects", &project),
         ("images", "small"),

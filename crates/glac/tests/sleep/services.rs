@@ -10,15 +10,10 @@ use glac_testkit::{Sandbox, TestImage, World, json, slowness};
 
 use crate::support::*;
 
-/// `scripts/test` unpacks Debian's packages into the layer.
 fn service(command: &str, port: u16) -> Sandbox<'static> {
     static IMPORTED: Once = Once::new();
     let server = &World::shared().server;
-    IMPORTED.call_once(|| {
-        let layer =
-            std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("services.tar");
-        TestImage::busybox().raw_layer(&std::fs::read(layer).unwrap()).import(server, "services");
-    });
+    IMPORTED.call_once(|| drop(TestImage::services().import(server, "services")));
     let fields = json!({"image": "services", "public_ports": [port]});
     let sandbox = running(server.sandbox(sleepless(fields)));
     let exec = sandbox.exec(json!({"command": command}));

@@ -197,7 +197,11 @@ impl Jobs {
     ) -> Outcome {
         if !guest.agent().is_asleep() {
             let still = order.take(&self.replica, &guest, &self.commands).await;
-            let _ = answer.send(guest.resume_quietly().await.and(still));
+            let still = guest.resume_quietly().await.and(still).inspect(|still| {
+                let pause_us = still.paused_at.elapsed().as_micros();
+                tracing::debug!(sandbox = %self.id, pause_us, "took a checkpoint");
+            });
+            let _ = answer.send(still);
             return Outcome::Running(guest);
         }
         // It tells a later server that the guest's clocks may have been stopped.
@@ -335,6 +339,8 @@ impl Jobs {
         self.commands.lose_all();
         self.commands.spare_readers();
         self.dir.run().destroy().await?;
+        // First, which stops whatever may still be putting its drives back as they were.
+        self.host.disks.forget(&self.replica.head()).await?;
         self.host.unmount(&self.id, &self.mounts).await?;
         self.host.erase(&self.id).await?;
         self.replica.erase().await

@@ -89,6 +89,8 @@ pub enum Origin {
 pub struct Backing {
     pub sponsor: Arc<dyn Sponsor>,
     pub booking: Option<Booking>,
+    /// An earlier server had it, and it has not been deleted. So it may have a replica to come back from.
+    pub is_to_carry_on: bool,
 }
 
 /// How an instance is.
@@ -142,7 +144,7 @@ impl Instance {
         spec: InstanceSpec,
         origin: Origin,
         spare: Option<Spare>,
-        Backing { sponsor, booking }: Backing,
+        Backing { sponsor, booking, is_to_carry_on }: Backing,
     ) -> Self {
         let (id, dir) = (spec.id.clone(), host.layout.instance(&spec.id));
         let (requests, inbox) = mpsc::unbounded_channel();
@@ -166,7 +168,7 @@ impl Instance {
             fetched: false,
         });
         let demand = Arc::new(Demand::new(spec.generation, spec.sleep.clone()));
-        let (mounts, is_new) = (spec.mounts.clone(), booking.is_some());
+        let mounts = spec.mounts.clone();
         disks_of(&id, &mounts).iter().for_each(|disk| host.disks.join_waits(disk, id.as_str()));
         let replica = Arc::new(Replica::new(host.clone(), id.clone(), mounts.clone()));
         replica.set_every(spec.generation, spec.checkpoint_every);
@@ -197,7 +199,7 @@ impl Instance {
             wanted_by: Mutex::default(),
             mounts,
             replica: replica.clone(),
-            may_have_replica: (!is_new).into(),
+            may_have_replica: is_to_carry_on.into(),
         };
         tokio::spawn(owner::own(Arc::new(jobs), inbox));
         let instance = Self {
@@ -273,6 +275,7 @@ impl Instance {
     ) -> Result<(), Error> {
         if self.replica.set_every(generation, every) && self.status().image.is_some() {
             self.replica.withdraw(true).await.map_err(internal)?;
+            self.replica.reconsider();
         }
         self.keep_replica();
         Ok(())

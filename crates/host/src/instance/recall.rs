@@ -12,31 +12,43 @@ use crate::replica::Note;
 use crate::sponsor::News;
 use crate::stored;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Recalled {
+    No,
+    WithMemory,
+    /// It was running, and has only its disks.
+    ToBoot,
+    Stopped,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("its checkpoint cannot be loaded")]
+struct Unloadable;
+
 impl Jobs {
-    /// Says whether it came back with its disk alone, having been running. It waits for as long as
-    /// the object store is down, since starting afresh would overwrite what is there.
-    pub async fn recall(&self) -> anyhow::Result<bool> {
+    /// It waits for as long as the object store is down, since starting afresh would overwrite what
+    /// is there.
+    pub async fn recall(&self) -> anyhow::Result<Recalled> {
         let is_lost = !self.dir.record().exists();
         if !self.replica.is_kept() || !(is_lost || self.has_outlived_its_vm().await?) {
-            return Ok(false);
+            return Ok(Recalled::No);
         }
         self.status.send_modify(|status| status.recovered = true);
         self.dir.run().destroy().await?;
-        let (disks, name) = (&self.host.disks, self.replica.head());
-        let folder = self.host.layout.scratch_folder()?;
+        let (disks, folder) = (&self.host.disks, self.host.layout.scratch_folder()?);
         let head = InstanceDir(folder.path().into());
-        let note = match outlast_outage(|| disks.recall(&name, &head.0)).await {
-            Ok(false) => return Ok(false),
-            Ok(true) => stored::read::<Note>(&head.0.join(NOTE))?,
+        let note = match self.recall_memory(&head).await {
+            Ok(_) if !head.record().exists() => return Ok(Recalled::No),
+            Ok(note) => note,
             // Its disks have heads of their own.
-            Err(error) if error.is_damage() && head.record().exists() => {
-                self.lose_memory(&error.into()).await;
+            Err(error) if is_final(&error) && head.record().exists() => {
+                self.lose_memory(&error).await;
                 None
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(error),
         };
         if note.is_none() && !outlast_outage(|| disks.recall_disk(self.id.as_str())).await? {
-            return Ok(false);
+            return Ok(Recalled::No);
         }
 
         let was_running = !head.nap().exists();
@@ -46,7 +58,24 @@ impl Jobs {
             stored::rename(&head.record(), &self.dir.record()).await?;
         }
         self.sponsor.hear(News::Restored(note.as_ref().map(|note| note.taken_at)));
-        Ok(was_running && note.is_none())
+        Ok(match (note, was_running) {
+            (Some(_), _) => Recalled::WithMemory,
+            (None, true) => Recalled::ToBoot,
+            (None, false) => Recalled::Stopped,
+        })
+    }
+
+    /// Fetches its head's files. If those have memory that can be loaded, its disks go back to that.
+    async fn recall_memory(&self, head: &InstanceDir) -> anyhow::Result<Option<Note>> {
+        let (disks, name) = (&self.host.disks, self.replica.head());
+        outlast_outage(|| disks.recall_files(&name, &head.0)).await?;
+        let Some(note) = stored::read(&head.0.join(NOTE))? else { return Ok(None) };
+        if let Some(obstacle) = self.host.obstacle_to_loading(&head.saved())? {
+            return Err(obstacle.context(Unloadable));
+        }
+        outlast_outage(|| disks.roll_back(&name)).await?;
+        self.host.regrow(&self.mounts).await?;
+        Ok(Some(note))
     }
 
     /// Whether its head has memory, and the VM of that has gone together with the disk server. One
@@ -58,8 +87,10 @@ impl Jobs {
         let Ok(Some(note)) = self.replica.notes().await.map(|notes| notes.newest) else {
             return Ok(false);
         };
-        Ok(note.incarnation != self.host.disks.incarnation()?
-            && !Vm::is_alive(&self.dir.run().vm())?)
+        if note.incarnation == self.host.disks.incarnation()? {
+            return Ok(false);
+        }
+        Ok(!matches!(Vm::adopt(&self.dir.run().vm()).await, Ok(Some(_))))
     }
 
     async fn move_in(&self, head: &InstanceDir, with_memory: bool) -> anyhow::Result<()> {
@@ -77,4 +108,9 @@ impl Jobs {
         self.commands.reload();
         Ok(())
     }
+}
+
+/// Whether trying again would do no good.
+fn is_final(error: &anyhow::Error) -> bool {
+    error.is::<Unloadable>() || error.downcast_ref().is_some_and(glac_disk::Error::is_damage)
 }

@@ -25,6 +25,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::jobs::{Jobs, Life, Outcome, Record};
 use super::lifecycle::Why;
+use super::recall::Recalled;
+use crate::guest::unless;
 use crate::layout::{InstanceDir, Run};
 use crate::session::Session;
 use crate::sleep::Nap;
@@ -32,13 +34,12 @@ use crate::stored;
 
 impl Jobs {
     pub async fn recover(&self, interrupt: &CancellationToken) -> anyhow::Result<Outcome> {
-        let mut was_running = false;
+        let mut recalled = Recalled::No;
         if self.may_have_replica.load(Ordering::Relaxed) {
-            let Some(recalled) = interrupt.run_until_cancelled(Box::pin(self.recall())).await
-            else {
+            let Some(outcome) = interrupt.run_until_cancelled(Box::pin(self.recall())).await else {
                 return Ok(Outcome::OnDisk);
             };
-            was_running = recalled?;
+            recalled = outcome?;
             self.may_have_replica.store(false, Ordering::Relaxed);
         }
         let is_spare = self.spare.lock().is_some();
@@ -49,7 +50,13 @@ impl Jobs {
         let was_starting = image.is_none() || (run.0.exists() && !run.ready().exists());
         if let Some(image) = image {
             self.has_disk_of(image);
-            if let Some(outcome) = self.pick_up(interrupt).await? {
+            if let Some(mut outcome) = self.pick_up(interrupt).await? {
+                if let (true, Outcome::Running(guest)) =
+                    (recalled == Recalled::WithMemory, &mut outcome)
+                {
+                    // Its drives may have grown since. If this fails, its next boot sees to them.
+                    let _ = unless(interrupt, self.host.refit(&self.id, &self.mounts, guest)).await;
+                }
                 return Ok(outcome);
             }
             self.commands.lose_all();
@@ -59,7 +66,7 @@ impl Jobs {
                 self.clear_away().await;
                 Outcome::Failed(failure)
             }
-            None if was_starting || was_running => {
+            None if was_starting || recalled == Recalled::ToBoot => {
                 self.status.send_modify(|status| status.recovered = true);
                 self.start(interrupt).await
             }

@@ -75,6 +75,10 @@ impl Jobs {
             return pending().await;
         };
         let room = &self.host.room;
+        // A save that fails would wake it.
+        while self.host.settle(&self.id, &self.mounts).await.is_err() {
+            sleep(CHECK_ROOM_EVERY).await;
+        }
         let turn = room.turn_to_save(instant_of(since + room.settings.save_after)).await;
         while self.host.layout.check_room().is_err() {
             sleep(CHECK_ROOM_EVERY).await;

@@ -63,9 +63,7 @@ pub async fn keep(replica: Arc<Replica>, instance: Instance) {
         tokio::select! {
             biased;
             changed = statuses.changed() => if changed.is_err() { break },
-            _ = wishes.changed(), if is.is_some() => {
-                keeper.shown.take_if(|it| *it == Seen::Running);
-            }
+            _ = wishes.changed(), if is.is_some() => keeper.shown = None,
             () = at(keeper.asking.map(|(at, _)| at)) => drop(keeper.ask().await),
             () = at(duty.map(|(_, at)| at)) => {
                 if let (Some(is), Some((duty, _))) = (is, duty) {
@@ -77,7 +75,7 @@ pub async fn keep(replica: Arc<Replica>, instance: Instance) {
         keeper.shed_copy(is).await;
     }
     // A copy may have been under way when the instance was erased.
-    let _ = keeper.replica.host.disks.remove_disk(&keeper.replica.memory_disk()).await;
+    let _ = keeper.replica.erase().await;
 }
 
 impl Keeper {
@@ -123,6 +121,10 @@ impl Keeper {
     async fn attempt(&mut self, duty: Duty, is: Seen) -> anyhow::Result<Seen> {
         let Self { replica, instance, life, .. } = self;
         if replica.is_copied && !self.is_replicated {
+            // Its record goes first. Memory takes longer, and its disks are of no use without.
+            if replica.notes().await.map_or(true, |notes| notes.newest.is_none()) {
+                replica.withdraw(is != Seen::Running).await?;
+            }
             replica.host.disks.replicate(replica.id.as_str(), Replication::Async).await?;
             self.is_replicated = true;
         }
@@ -138,11 +140,12 @@ impl Keeper {
                 instance.checkpoint(order.since(hashes())).await?
             }
         };
-        tracing::debug!(sandbox = %replica.id, pause_us = still.pause.as_micros(), "checkpoint");
         self.hashes.get_or_insert_default();
         let (note, hashes) = replica.develop(still, instance.limits().memory_bytes).await?;
         self.hashes = Some((*life, hashes));
-        Ok(note.sleeping_since.map_or(Seen::Running, asleep_since))
+        // A VM may have fallen asleep or woken meanwhile.
+        let taken_as = note.sleeping_since.map_or(Seen::Running, asleep_since);
+        Ok(if duty == Duty::CopySaved { is } else { taken_as })
     }
 
     /// Brings the report up to date, and gives the newest note.

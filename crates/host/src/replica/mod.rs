@@ -88,11 +88,15 @@ impl Replica {
 
     /// Unless a later generation has been heard. Says whether this has turned checkpoints off.
     pub fn set_every(&self, generation: u64, every: Option<Duration>) -> bool {
-        let before = self.every();
-        let is_set = self.every.send_if_modified(|now| {
-            (generation >= now.0).then(|| *now = (generation, every)).is_some()
+        let has_changed = self.every.send_if_modified(|now| {
+            generation >= now.0 && std::mem::replace(now, (generation, every)).1 != every
         });
-        is_set && before.is_some() && every.is_none()
+        has_changed && every.is_none()
+    }
+
+    /// Has its keeper take nothing for done.
+    pub fn reconsider(&self) {
+        self.every.send_modify(|_| ());
     }
 
     /// Whether anything is kept of it.
@@ -142,12 +146,9 @@ impl Replica {
 
     /// Removes all that is kept of it. Its root disk must have been removed.
     pub async fn erase(&self) -> anyhow::Result<()> {
-        if self.host.has_object_store || self.has_keeper.load(Ordering::Relaxed) {
-            self.host.disks.remove_disk(&self.memory_disk()).await?;
-            self.host.disks.forget(&self.head()).await?;
-            self.host.disks.forget(self.id.as_str()).await?;
-        }
-        Ok(())
+        self.host.disks.remove_disk(&self.memory_disk()).await?;
+        self.host.disks.forget(&self.head()).await?;
+        Ok(self.host.disks.forget(self.id.as_str()).await?)
     }
 
     /// The notes of its newest head, and of the newest that is wholly stored.

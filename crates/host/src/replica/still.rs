@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use anyhow::ensure;
 use glac_disk::{Contents, NOTE, TakenCapture};
@@ -27,8 +27,7 @@ pub struct Order {
 /// One that needs nothing more of its guest.
 #[derive(Debug)]
 pub struct Still {
-    /// How long it kept the guest from running.
-    pub pause: Duration,
+    pub paused_at: Instant,
     work: Work,
     disks: TakenCapture,
     memory: Increment,
@@ -80,7 +79,7 @@ impl Replica {
         let (disks, commands) =
             (self.get_ready(&work).await?.take().await?, commands.inheritance()?);
         ensure!(Capture::open(&saved)?.taken_at() == taken_at, "it has woken");
-        Ok(Still { pause: Duration::ZERO, work, disks, memory, commands, taken_at })
+        Ok(Still { paused_at: Instant::now(), work, disks, memory, commands, taken_at })
     }
 
     /// Makes it the head, durably on this host. Gives the hashes for the next.
@@ -147,9 +146,10 @@ impl Order {
         fs_err::hard_link(modules_in(&replica.dir().run().0), modules_in(&outline))?;
         replica.link_records(&work.head(), is_asleep)?;
         let paused = guest.vm.pause().await?;
+        paused.drain().await?;
         let (memory, disks) = tokio::join!(paused.increment(&dir, &outline, hashes), disks.take());
-        let (pause, taken_at, commands) =
-            (paused.since().elapsed(), paused.at(), commands.inheritance()?);
-        Ok(Still { pause, work, disks: disks?, memory: memory?, commands, taken_at })
+        let (paused_at, taken_at, commands) =
+            (paused.since(), paused.at(), commands.inheritance()?);
+        Ok(Still { paused_at, work, disks: disks?, memory: memory?, commands, taken_at })
     }
 }

@@ -92,6 +92,52 @@ fn a_bad_chunk_is_fetched_again_if_it_is_here_and_named_if_it_is_in_the_store() 
         let (said, name) = (error.to_string(), Digest::of(chunk).to_string());
         assert!(!error.is_unavailable() && said.contains(fault) && said.contains(&name), "{said}");
     }
+
+    let disk = fixture.store.disk("a").unwrap();
+    disk.write(CHUNK, &noise(2, CHUNK_BYTES - 4 * KIB)).unwrap();
+    let sync = || fixture.store.sync(&disk);
+    assert!(sync().unwrap_err().is_unavailable() && sync().is_ok(), "the rest is still copied");
+}
+
+#[test]
+fn a_torn_second_copy_does_not_hide_the_stores() {
+    let mut fixture = Fixture::with_bucket();
+    let content = noise(1, CHUNK_BYTES);
+    drive(&fixture, "a", &content);
+    fs::remove_file(fixture.path("cache").join(Digest::of(&content).path())).unwrap();
+    fs::write(fixture.object(&content), "").unwrap();
+    fixture.reboot();
+    assert!(fixture.content("a").unwrap() == content);
+}
+
+#[test]
+fn a_flush_is_not_acknowledged_by_the_mount_point_of_a_store_that_has_gone() {
+    let fixture = Fixture::with_bucket();
+    let disk = drive(&fixture, "a", b"before");
+    fs::rename(fixture.in_bucket(""), fixture.in_bucket("").with_file_name("unmounted")).unwrap();
+    disk.write(0, b"after").unwrap();
+    assert!(fixture.store.sync(&disk).unwrap_err().is_unavailable());
+}
+
+#[test]
+fn a_layer_that_is_larger_than_the_free_space_is_copied_all_the_same() {
+    let mut fixture = Fixture::with_bucket();
+    let content = noise(1, 12 << 20);
+    fixture.disk_of("a", &vec![0; content.len()]).write(0, &content).unwrap();
+    fixture.store.replicate("a", Replication::Async).unwrap();
+    fixture.store.catch_up("a").unwrap();
+    fixture.lose_host();
+    assert!(fixture.store.recall_disk("a").unwrap() && fixture.content("a").unwrap() == content);
+}
+
+#[test]
+fn a_full_disk_in_the_middle_of_a_checkpoint_does_not_wait_for_that() {
+    let fixture = Fixture::new();
+    fixture.disk_of("a", b"x");
+    fixture.disk_of("memory", b"x");
+    let import = || assert!(fixture.import("big", &noise(1, 17 << 20)).unwrap_err().is_disk_full());
+    assert!(checkpoint(&fixture, import).unwrap_err().is_disk_full());
+    checkpoint(&fixture, || ()).unwrap();
 }
 
 #[test]
@@ -184,7 +230,8 @@ fn a_checkpoint_brings_back_its_files_and_its_disks_as_they_were_at_its_instant(
 
         assert_eq!(fixture.store.standing("state").unwrap().stored_note.unwrap(), "noted");
         let dir = TempDir::new().unwrap();
-        assert!(fixture.store.recall("state", dir.path()).unwrap());
+        assert!(fixture.store.recall_files("state", dir.path()).unwrap());
+        fixture.store.roll_back("state").unwrap();
         assert!(fixture.content("a").unwrap() == content);
         assert!(fs::read(dir.path().join("base")).unwrap() == memory);
         assert!(fs::read(dir.path().join("inner/large")).unwrap() == noise(3, 300 * KIB));

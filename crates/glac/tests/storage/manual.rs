@@ -1,0 +1,17 @@
+//! The manual's page, as a user would follow it.
+
+use glac_testkit::user::{User, examples};
+
+use crate::support::*;
+
+#[test]
+fn the_examples_work() {
+    let user = User::of(shared());
+    let [volumes, drives, checkpoints] = &examples("docs/storage.md")[..] else {
+        panic!("a new example")
+    };
+    assert!(user.ok(volumes).contains("hello\n"));
+    let shown = user.ok(drives);
+    assert!(shown.contains("first\n") && shown.contains("20 GiB"), "{shown}");
+    assert!(user.ok(checkpoints).contains("every_seconds"));
+}

@@ -2,6 +2,7 @@
 
 use glac_testkit::leaks::delete_wholly;
 use glac_testkit::{Bucket, Sandbox, Server, Value, assert_has, eventually, json};
+use jiff::Timestamp;
 
 use crate::support::*;
 
@@ -21,9 +22,12 @@ fn checkpoint(sandbox: &Sandbox) -> Value {
 
 /// Waits for one that is of an instant after this one.
 fn until_checkpointed(sandbox: &Sandbox) {
-    let now = jiff::Timestamp::now();
-    let last_at = || checkpoint(sandbox)["last_at"].as_str()?.parse::<jiff::Timestamp>().ok();
-    eventually("it has a new checkpoint", || last_at() > Some(now));
+    until_checkpointed_after(sandbox, Timestamp::now());
+}
+
+fn until_checkpointed_after(sandbox: &Sandbox, instant: Timestamp) {
+    let last_at = || checkpoint(sandbox)["last_at"].as_str()?.parse::<Timestamp>().ok();
+    eventually("it has a new checkpoint", || last_at() > Some(instant));
 }
 
 fn count(sandbox: &Sandbox) -> u64 {
@@ -34,21 +38,27 @@ fn count(sandbox: &Sandbox) -> u64 {
 fn carry_on_through(bucket: Option<&Bucket>, end: fn(&Server)) {
     let server = server(bucket);
     let drive = Drive::new(&server, "sync");
-    let fields = json!({"drives": [drive.at("/data")], "checkpoint": {"every_seconds": 1}});
+    let fields = json!({"drives": [drive.at("/data")], "checkpoint": {"every_seconds": 600}});
+    let mut began_at = Timestamp::now();
     let sandbox = small(&server, fields);
     let counter = sandbox.exec(json!({"command": COUNTER}));
     let boot = sandbox.sh(BOOT);
     for _ in 0..2 {
         sandbox.until("[ -s /data/n ]");
         let reached = count(&sandbox);
-        until_checkpointed(&sandbox);
-        // So that the drive is sure to be ahead of it, and has to go back.
-        sandbox.patch(json!({"checkpoint": {"every_seconds": 600}})).expect(200);
-        until_checkpointed(&sandbox);
+        // One is taken when it begins to run, and one at each change of the setting. With none
+        // besides, the drive is sure to be ahead of the last, and has to go back.
+        until_checkpointed_after(&sandbox, began_at);
+        for every_seconds in [599, 600] {
+            let before = Timestamp::now();
+            sandbox.patch(json!({"checkpoint": {"every_seconds": every_seconds}})).expect(200);
+            until_checkpointed_after(&sandbox, before);
+        }
         let last = count(&sandbox);
         eventually("it counts on", || count(&sandbox) > last + 2);
         sandbox.sh("touch /data/lost /lost; sync");
         end(&server);
+        began_at = Timestamp::now();
         serve(&server);
 
         eventually("it runs with no call", || sandbox.get()["status"] == "running");
@@ -61,7 +71,6 @@ fn carry_on_through(bucket: Option<&Bucket>, end: fn(&Server)) {
         let back = count(&sandbox);
         assert!(back >= reached);
         eventually("it counts on from there", || count(&sandbox) > back + 2);
-        sandbox.patch(json!({"checkpoint": {"every_seconds": 1}})).expect(200);
     }
     sandbox.sh("touch /stop");
     assert_eq!(counter.wait().expect(200)["exit_code"], 0);
@@ -125,7 +134,7 @@ fn an_idle_sandbox_sends_little_falls_asleep_all_the_same_and_is_then_not_behind
     assert_eq!(events(&sandbox, "sandbox.woke"), [] as [Value; 0]);
     let clock: u64 = sandbox.sh("date +%s").parse().unwrap();
     assert!(
-        clock.abs_diff(jiff::Timestamp::now().as_second() as u64)
+        clock.abs_diff(Timestamp::now().as_second() as u64)
             < 5 * u64::from(glac_testkit::slowness())
     );
 }

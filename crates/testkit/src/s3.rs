@@ -15,8 +15,11 @@ pub const KEY: (&str, &str) = ("test-key", "test-secret");
 
 const FILER: &str = "127.0.0.1:8888";
 
-/// It runs until its input closes, which even a killed test does.
-const SERVE: &str = r#""$@" >log 2>&1 &
+/// It runs until its input closes, which even a killed test does. It has a `/tmp` of its own, since
+/// it puts sockets there that are named only by their ports. That may hide the program, which is `$0`.
+const SERVE: &str = r#"
+unshare --mount sh -c 'mount --bind . /tmp && cd /tmp && exec /proc/self/fd/3 "$@"' sh "$@" \
+    3<"$0" >log 2>&1 &
 read -r _; kill -9 $!; wait; rm -rf "$PWD""#;
 
 #[derive(Debug)]
@@ -50,7 +53,7 @@ fn start() -> Child {
         -filer -filer.localSocket=filer.sock -s3 -s3.config=s3.json -s3.localSocket=s3.sock \
         -s3.port.iceberg=0";
     let mut command = Command::new("sh");
-    command.args(["-c", SERVE, "sh"]).arg(program).args(options.split_whitespace());
+    command.args(["-c", SERVE]).arg(program).args(options.split_whitespace());
     command.current_dir(&dir).env("HOME", &dir).stdin(Stdio::piped()).process_group(0);
     let keeper = command.spawn().unwrap();
     // To its file server a bucket is a folder, and a file in that shows that it can store data.

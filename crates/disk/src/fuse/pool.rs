@@ -24,7 +24,11 @@ use crate::waits::Waiting;
 
 /// Each may be waiting for the object store, and other guests must still be served then.
 const MAX_THREADS: usize = 4096;
+const PAGE: usize = 4096;
 const LINGER: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
+
+/// Otherwise each request would wake a second thread, to find nothing.
+const WAKE_ONE: epoll::EventFlags = epoll::EventFlags::IN.union(epoll::EventFlags::ONESHOT);
 
 pub struct Pool<'a> {
     device: &'a Device,
@@ -46,7 +50,7 @@ struct Threads {
 impl<'a> Pool<'a> {
     pub fn new(device: &'a Device, store: &'a Store, waiting: Waiting) -> Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        epoll::add(&epoll, device, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
+        epoll::add(&epoll, device, epoll::EventData::new_u64(0), WAKE_ONE)?;
         let threads = Mutex::new(Threads { all: 1, idle: 1 });
         Ok(Self {
             device,
@@ -78,7 +82,10 @@ impl<'a> Pool<'a> {
     fn work<'s>(&'s self, scope: &'s Scope<'s, '_>, linger: Option<&Timespec>) {
         // Not zeros, so that the pages are present: the kernel fails a request outright if it must
         // fault them in for a process that is being killed.
-        let mut buffer = vec![1; wire::BUFFER];
+        let mut room = vec![1; wire::BUFFER + PAGE];
+        // On AMD's processors, a copy between pages that are a few bytes out of step is far slower.
+        let start = room.as_ptr().align_offset(PAGE);
+        let buffer = &mut room[start..];
         let mut events = Vec::with_capacity(1);
         loop {
             events.clear();
@@ -88,14 +95,17 @@ impl<'a> Pool<'a> {
                 return;
             }
             let _answering = self.gate.read();
-            let length = match self.device.receive(&mut buffer) {
+            let received = self.device.receive(buffer);
+            epoll::modify(&self.epoll, self.device, epoll::EventData::new_u64(0), WAKE_ONE)
+                .expect("the device is being watched");
+            let length = match received {
                 Ok(length) => length,
                 Err(Errno::AGAIN | Errno::INTR | Errno::NOENT) => continue,
                 Err(Errno::NODEV | Errno::CONNABORTED) => return,
                 Err(errno) => panic!("cannot read from the FUSE device: {errno}"),
             };
             self.become_busy(scope);
-            self.answer(&mut buffer, length);
+            self.answer(buffer, length);
             self.threads.lock().idle += 1;
         }
     }
@@ -130,7 +140,12 @@ impl<'a> Pool<'a> {
             Ok(Reply::None) => Ok(()),
             Ok(Reply::Body(body)) => self.device.reply(unique, Ok(&body.0)),
             Ok(Reply::Data { offset, length }) => {
-                self.device.reply(unique, operations::read(target, offset, &mut buffer[..length]))
+                let data = operations::read(target, offset, &mut buffer[..length]);
+                let sent = self.device.reply(unique, data);
+                if let Some(disk) = self.store.disk_by_id(node) {
+                    disk.look_past(offset..offset + length as u64);
+                }
+                sent
             }
             Err(errno) => self.device.reply(unique, Err(errno)),
         };

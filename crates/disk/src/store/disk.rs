@@ -13,6 +13,7 @@ use super::blocks::{BlockSet, Blocks, chunks_of, part_in, pieces};
 use super::capture::Debt;
 use super::header::{Header, Replication};
 use super::layer::Layer;
+use super::streak::Streak;
 use super::trail::Trail;
 use super::{CHUNK, Commons, folder};
 use crate::error::{Error, Result};
@@ -27,6 +28,7 @@ pub struct Disk {
     size: AtomicU64,
     /// Where the last fetch for a read ended.
     fetched_until: AtomicU64,
+    streak: Mutex<Streak>,
     pub(super) commons: Commons,
     /// Held from before a capture's guest is paused, so that no long one is under way then. A flush
     /// does without it, since pausing a guest waits for its flushes.
@@ -59,12 +61,13 @@ pub(super) struct Changes {
 
 impl Disk {
     pub(super) fn new(name: &str, header: &Header, commons: Commons) -> Self {
-        let (turn, trail, changes, fault) = Default::default();
+        let (streak, turn, trail, changes, fault) = Default::default();
         Self {
             name: name.into(),
             id: header.id,
             size: header.size.into(),
             fetched_until: u64::MAX.into(),
+            streak,
             commons,
             turn,
             trail,
@@ -137,6 +140,16 @@ impl Disk {
                 self.shared(|layer| layer.read(offset, buffer))
             }
             read => read,
+        }
+    }
+
+    /// Prepares for what is likely to follow a read that has been answered.
+    pub fn look_past(&self, read: Range<u64>) {
+        let (chunks, objects) = (self.streak.lock().extend(read), &self.commons.objects);
+        if !chunks.is_empty()
+            && let Ok(entries) = self.try_shared(|layer| layer.base().within(objects, chunks))
+        {
+            objects.expect(&Vec::from_iter(entries.into_iter().map(|(_, digest)| digest)));
         }
     }
 

@@ -237,10 +237,10 @@ impl Layer {
 
     /// Reads within one chunk.
     fn read_base(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let digest = self.base.chunk(&self.objects, offset / CHUNK)?;
-        let chunk = digest.map(|digest| self.objects.chunk(digest)).transpose()?;
-        let bytes = chunk.as_ref().map_or(&ZEROS[..], |chunk| chunk);
-        buffer.copy_from_slice(&bytes[(offset % CHUNK) as usize..][..buffer.len()]);
+        match self.base.chunk(&self.objects, offset / CHUNK)? {
+            Some(digest) => self.objects.read(digest, offset % CHUNK, buffer)?,
+            None => buffer.fill(0),
+        }
         Ok(())
     }
 

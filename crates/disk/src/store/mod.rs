@@ -28,7 +28,9 @@ mod objects;
 mod patch;
 mod remote;
 mod replicate;
+mod seals;
 mod snapshot;
+mod streak;
 mod sweep;
 #[cfg(test)]
 mod tests;

@@ -4,26 +4,25 @@
 //! the object store has it too. One that is in neither is in the object store alone. Reading it is
 //! then an error that names it, so that the caller can let go of its locks and fetch it.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::io::{Read, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use fs_err::File;
 use parking_lot::Mutex;
+use rustix::fs::Advice;
 
-use super::CHUNK;
 use super::digest::Digest;
 use super::folder::{self, Folder};
 use super::manifest::Manifest;
 use super::remote::Remote;
+use super::seals::{Seal, Seals};
+use super::{BLOCK, CHUNK};
 use crate::error::{Context, Error, Result};
 use crate::log;
-
-/// Checking a chunk means hashing all of it, so recent ones are kept for the small reads that
-/// follow. All disks share these 8 MiB.
-const CACHED_CHUNKS: usize = 32;
 
 /// Syncing the whole file system is quicker for many objects, but waits for every other guest's
 /// writes as well.
@@ -32,8 +31,7 @@ const MOST_SYNCED_SINGLY: usize = 64;
 pub struct Objects {
     pub folder: Folder,
     pub remote: Remote,
-    /// The most recently used is last.
-    chunks: Mutex<VecDeque<(Digest, Arc<Vec<u8>>)>>,
+    seals: Seals,
     /// Disks with the same base share one copy of its manifest.
     manifests: Mutex<HashMap<Digest, Weak<Manifest>>>,
 }
@@ -48,7 +46,7 @@ pub struct Batch<'a> {
 
 impl Objects {
     pub fn new(folder: Folder, remote: Remote) -> Self {
-        Self { folder, remote, chunks: Mutex::default(), manifests: Mutex::default() }
+        Self { folder, remote, seals: Seals::default(), manifests: Mutex::default() }
     }
 
     pub fn batch(&self) -> Result<Batch<'_>> {
@@ -60,28 +58,33 @@ impl Objects {
         self.put_as(Digest::of(bytes), bytes)
     }
 
-    pub fn chunk(&self, digest: Digest) -> Result<Arc<Vec<u8>>> {
-        let mut cache = self.chunks.lock();
-        let position = cache.iter().rposition(|(cached, _)| *cached == digest);
-        if let Some((_, chunk)) = position.and_then(|position| cache.remove(position)) {
-            cache.push_back((digest, chunk.clone()));
-            return Ok(chunk);
+    pub fn chunk(&self, digest: Digest) -> Result<Box<[u8; CHUNK as usize]>> {
+        let chunk = self.load(digest)?.try_into();
+        chunk.map_err(|_| Error::other(format!("object {digest} is not a chunk")))
+    }
+
+    /// Reads a part of a chunk.
+    pub fn read(&self, digest: Digest, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let end = offset + buffer.len() as u64;
+        let blocks = offset / BLOCK * BLOCK..end.next_multiple_of(BLOCK);
+        if blocks != (offset..end) {
+            let mut whole = vec![0; (blocks.end - blocks.start) as usize];
+            self.read(digest, blocks.start, &mut whole)?;
+            buffer.copy_from_slice(&whole[(offset - blocks.start) as usize..][..buffer.len()]);
+        } else if self.read_sealed(digest, offset, buffer).is_none() {
+            buffer.copy_from_slice(&self.seal(digest)?[offset as usize..end as usize]);
         }
-        // Reusing the evicted buffer keeps memory flat whichever thread's heap it came from.
-        let evicted = (cache.len() >= CACHED_CHUNKS).then(|| cache.pop_front()).flatten();
-        drop(cache);
-        let buffer = evicted.and_then(|(_, chunk)| Arc::into_inner(chunk));
-        let chunk = self.load_into(digest, buffer.unwrap_or_default())?;
-        if chunk.len() != CHUNK as usize {
-            return Err(Error::other(format!("object {digest} is not a chunk")));
+        Ok(())
+    }
+
+    /// Makes these chunks quick to read, if they are here. The read will tell of any fault.
+    pub fn expect(&self, chunks: &[Digest]) {
+        for file in chunks.iter().filter_map(|digest| self.open(*digest)) {
+            let _ = rustix::fs::fadvise(file, 0, None, Advice::WillNeed);
         }
-        let chunk = Arc::new(chunk);
-        let mut cache = self.chunks.lock();
-        cache.push_back((digest, chunk.clone()));
-        if cache.len() > CACHED_CHUNKS {
-            cache.pop_front();
+        for digest in chunks.iter().filter(|digest| self.seals.get(**digest).is_none()) {
+            let _ = self.seal(*digest);
         }
-        Ok(chunk)
     }
 
     pub fn manifest(&self, digest: Digest) -> Result<Arc<Manifest>> {
@@ -99,38 +102,7 @@ impl Objects {
     }
 
     pub fn load(&self, digest: Digest) -> Result<Vec<u8>> {
-        self.load_into(digest, Vec::new())
-    }
-
-    /// Where it is while this host may have the only copy.
-    pub fn path(&self, digest: Digest) -> PathBuf {
-        self.folder.objects.join(digest.path())
-    }
-
-    pub fn cached_path(&self, digest: Digest) -> PathBuf {
-        self.folder.cache.join(digest.path())
-    }
-
-    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let mut draft = self.folder.draft()?;
-        folder::ensure_room(&draft.file, bytes.len())?;
-        draft.file.write_all(bytes)?;
-        path.parent().map(fs_err::create_dir_all).transpose()?;
-        draft.place(path)
-    }
-
-    fn put_as(&self, digest: Digest, bytes: &[u8]) -> Result<Digest> {
-        let path = self.path(digest);
-        // A name proves nothing: a power cut can leave a torn file that nothing refers to yet.
-        // Comparing also lets an import mend a damaged chunk.
-        let is_stored = match folder::if_present(fs_err::read(&path))? {
-            Some(stored) => stored == bytes,
-            None => self.cached_path(digest).exists(),
-        };
-        if is_stored { Ok(digest) } else { self.write(&path, bytes).map(|()| digest) }
-    }
-
-    fn load_into(&self, digest: Digest, mut buffer: Vec<u8>) -> Result<Vec<u8>> {
+        let mut buffer = Vec::new();
         let mut read = |file: &mut File| {
             buffer.clear();
             file.file_mut().read_to_end(&mut buffer).map(|_| digest.matches(&buffer))
@@ -154,8 +126,7 @@ impl Objects {
         }
         if let Some(mut file) = folder::if_present(File::open(self.cached_path(digest)))? {
             if read(&mut file)? {
-                // The cache drops those that are dated earliest.
-                let _ = file.set_modified(SystemTime::now());
+                note_use(file.file());
                 return Ok(buffer);
             }
             log::line(format_args!("{}; fetching it again", corrupt(&file)));
@@ -166,6 +137,55 @@ impl Objects {
             None => Err(Error::other(format!("{} is missing", self.path(digest).display()))),
         }
     }
+
+    /// Where it is while this host may have the only copy.
+    pub fn path(&self, digest: Digest) -> PathBuf {
+        self.folder.objects.join(digest.path())
+    }
+
+    pub fn cached_path(&self, digest: Digest) -> PathBuf {
+        self.folder.cache.join(digest.path())
+    }
+
+    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let mut draft = self.folder.draft()?;
+        folder::ensure_room(&draft.file, bytes.len())?;
+        draft.file.write_all(bytes)?;
+        path.parent().map(fs_err::create_dir_all).transpose()?;
+        draft.place(path)
+    }
+
+    fn seal(&self, digest: Digest) -> Result<Box<[u8; CHUNK as usize]>> {
+        self.chunk(digest).inspect(|chunk| self.seals.add(digest, Seal::of(chunk)))
+    }
+
+    /// Whatever makes this fail is mended or named when the whole chunk is loaded.
+    fn read_sealed(&self, digest: Digest, offset: u64, blocks: &mut [u8]) -> Option<()> {
+        let seal = self.seals.get(digest)?;
+        self.open(digest)?.read_exact_at(blocks, offset).ok()?;
+        seal.covers(offset, blocks).then_some(())
+    }
+
+    fn open(&self, digest: Digest) -> Option<std::fs::File> {
+        let cached = || std::fs::File::open(self.cached_path(digest)).inspect(note_use);
+        std::fs::File::open(self.path(digest)).or_else(|_| cached()).ok()
+    }
+
+    fn put_as(&self, digest: Digest, bytes: &[u8]) -> Result<Digest> {
+        let path = self.path(digest);
+        // A name proves nothing: a power cut can leave a torn file that nothing refers to yet.
+        // Comparing also lets an import mend a damaged chunk.
+        let is_stored = match folder::if_present(fs_err::read(&path))? {
+            Some(stored) => stored == bytes,
+            None => self.cached_path(digest).exists(),
+        };
+        if is_stored { Ok(digest) } else { self.write(&path, bytes).map(|()| digest) }
+    }
+}
+
+/// The cache drops those that are dated earliest.
+fn note_use(file: &std::fs::File) {
+    let _ = file.set_modified(SystemTime::now());
 }
 
 impl Batch<'_> {

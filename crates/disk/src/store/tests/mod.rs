@@ -268,6 +268,20 @@ fn a_corrupt_chunk_is_never_served_and_an_import_mends_it() {
 }
 
 #[test]
+fn a_chunk_that_rots_after_it_was_checked_is_not_served_either() {
+    let fixture = Fixture::new();
+    let content = noise(1, CHUNK_BYTES);
+    let disk = fixture.disk_of("a", &content);
+    disk.read(0, &mut [0; KIB]).unwrap();
+    overwrite(&fixture.object(&content), 9000, b"rot");
+
+    assert!(disk.read(8999, &mut [0; 2]).unwrap_err().to_string().contains("corrupt"));
+    let mut sound = [0; KIB];
+    disk.read(100, &mut sound).unwrap();
+    assert_eq!(sound, content[100..][..KIB]);
+}
+
+#[test]
 fn a_damaged_disk_harms_no_other_and_keeps_its_chunks_until_removed() {
     let mut fixture = Fixture::new();
     fixture.disk_of("bad", &noise(1, KIB));

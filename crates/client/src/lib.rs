@@ -7,6 +7,7 @@
 
 mod access;
 mod accounts;
+mod apps;
 mod code;
 mod commands;
 mod drives;
@@ -29,6 +30,7 @@ mod transport;
 mod upload;
 mod usage;
 
+pub use apps::AppLogs;
 pub use code::CodeLines;
 pub use error::{Error, Result};
 pub use events::Events;

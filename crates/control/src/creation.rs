@@ -42,7 +42,19 @@ impl Control {
         if let Some(mut earlier) = self.created_earlier(&caller, idempotency.as_ref()).await? {
             return Ok(earlier.swap_remove(0));
         }
-        let (mut settings, mut claim) = (self.complete(&caller, request).await?, Claim::default());
+        let settings = self.complete(&caller, request).await?;
+        self.create_as_given(&caller, settings, life, idempotency).await
+    }
+
+    /// With settings that are [complete](Self::complete).
+    pub(crate) async fn create_as_given(
+        self: &Arc<Self>,
+        caller: &Caller,
+        mut settings: CreateSandbox,
+        life: Life,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Launched, Error> {
+        let mut claim = Claim::default();
         let launched = async {
             self.claim_mounts(&caller.project, &mut settings, &mut claim).await?;
             let mut row = SandboxRow {
@@ -59,7 +71,7 @@ impl Control {
             let spare = (!is_booted).then(|| self.host.reserve(&origin)).flatten();
             spare.iter().for_each(|spare| row.id = spare.id().clone());
             let admitted = self.admit(vec![row])?;
-            self.record_and_launch(&caller, admitted, life, idempotency, origin, spare).await
+            self.record_and_launch(caller, admitted, life, idempotency, origin, spare).await
         };
         let launched = launched.await;
         self.settle_claim(claim, launched.is_ok()).await;
@@ -129,7 +141,8 @@ impl Control {
             if matches!(recipe.image, Source::Registry { .. } | Source::Unavailable(_)));
         self.ledger.enter(row);
         let instance = self.host.launch(self.spec(row).await, origin, spare, backing);
-        tokio::spawn(self.clone().delete_when_overslept(row.project.clone(), instance.clone()));
+        let (project, is_a_cubes) = (row.project.clone(), row.settings.cube.is_some());
+        tokio::spawn(self.clone().delete_when_overslept(project, instance.clone(), is_a_cubes));
         if may_pull {
             tokio::spawn(self.clone().note_pull(row.clone(), instance.clone()));
         }

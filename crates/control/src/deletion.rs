@@ -17,6 +17,7 @@ use crate::{Caller, Control, to_the_end};
 const RETRY_EVERY: Duration = Duration::from_secs(60);
 
 const IDEMPOTENCY_KEYS_LAST: Duration = Duration::from_secs(24 * 3600);
+const DEPLOYMENTS_LAST: Duration = Duration::from_secs(7 * 24 * 3600);
 const EVENTS_LAST: Duration = Duration::from_secs(30 * 24 * 3600);
 
 impl Control {
@@ -32,6 +33,7 @@ impl Control {
     }
 
     pub(crate) async fn remove(self: Arc<Self>, row: SandboxRow) -> Result<(), Error> {
+        self.discharge(&row);
         if self.instance(&row.id).await.is_some() {
             self.host.remove(&row.id, row.settings.stop).await?;
         }
@@ -60,6 +62,7 @@ impl Control {
         }
         self.store.forget_keys(now() - IDEMPOTENCY_KEYS_LAST).await?;
         self.store.forget_events(now() - EVENTS_LAST).await?;
+        self.store.forget_deployments(now() - DEPLOYMENTS_LAST).await?;
         let until = |at: Timestamp| at.duration_since(now()).try_into().unwrap_or_default();
         Ok(self.store.next_expiry().await?.map_or(RETRY_EVERY, until).min(RETRY_EVERY))
     }

@@ -7,6 +7,7 @@ mod accounts;
 mod code;
 mod commands;
 mod creation;
+mod cubes;
 mod deletion;
 mod drives;
 mod events;
@@ -41,10 +42,12 @@ use std::sync::Arc;
 
 pub use code::CodeRun;
 pub use commands::Attended;
+pub use cubes::{Answered, Cube, Lease};
 use futures_util::future::join_all;
 use glac_host::{Backing, Host, Wanted, internal};
 pub use glac_host::{
     Claim, Command, Download, Files, Login, LoginOutput, LoginProgram, LoginSpec, Ports, Tunnel,
+    Visit,
 };
 use glac_types::{Error, TemplateId};
 pub use keys::{Caller, Operator};
@@ -54,6 +57,7 @@ pub use ssh::ssh_host_seed;
 use tokio::sync::{Mutex, Notify, RwLock, watch};
 use tracing::Instrument;
 
+use crate::cubes::{AppRow, Cubes};
 use crate::deletion::Reserve;
 use crate::drives::DriveRow;
 use crate::ledger::Ledger;
@@ -109,6 +113,7 @@ pub struct Control {
     /// Held to change the size of a drive.
     resizing: Mutex<()>,
     builds: parking_lot::Mutex<HashMap<TemplateId, Builder>>,
+    cubes: Cubes,
 }
 
 impl Control {
@@ -134,7 +139,9 @@ impl Control {
         let drives: Vec<DriveRow> = store.all_originals().await?;
         let volumes: Vec<VolumeRow> = store.all_originals().await?;
         let volumes = volumes.iter().map(|row| row.id.to_string());
+        let apps: Vec<AppRow> = store.all_originals().await?;
         let wanted = Wanted {
+            cubes: apps.iter().map(|row| row.id.clone()).collect(),
             drives: drives.iter().map(|row| row.id.to_string()).chain(volumes).collect(),
             // That project is as old as the database, and cannot be deleted.
             installation: store.ensure_project(tenants::FIRST).await?.to_string(),
@@ -150,6 +157,7 @@ impl Control {
             launching: RwLock::new(()),
             resizing: Mutex::new(()),
             builds: Default::default(),
+            cubes: Cubes::default(),
             store,
             vault,
             mint: Mint::new(&fs_err::read(key_file)?),
@@ -164,16 +172,25 @@ impl Control {
 
         // Before any sandbox carries on from a shutdown.
         control.review_caps();
+        let serving = apps.iter().filter_map(|row| Some(&row.details.serving()?.template));
+        let serving = HashSet::<_>::from_iter(serving);
         for row in templates.into_iter().filter(|row| row.details.failure.is_none()) {
-            control.build(row);
+            if row.details.settings.cube.is_none() || serving.contains(&row.id) {
+                control.build(row);
+            }
         }
         let deleted = control.store.deleted_sandboxes().await?.into_iter().map(|row| row.id);
         let (deleted, mut instances) = (HashSet::<_>::from_iter(deleted), Vec::new());
+        let mut of_cubes = Vec::new();
         for row in sandboxes {
             let origin = control.origin_of(&row).await;
             let is_to_carry_on = !deleted.contains(&row.id);
             let backing = Backing { is_to_carry_on, ..control.backing(&row) };
-            instances.push(control.launch(&row, origin, None, backing).await);
+            let instance = control.launch(&row, origin, None, backing).await;
+            if is_to_carry_on && row.settings.cube.is_some() {
+                of_cubes.push((row, instance.clone()));
+            }
+            instances.push(instance);
         }
         control.host.collect_garbage();
         tokio::spawn(control.clone().reap());
@@ -181,6 +198,7 @@ impl Control {
         // Only now do they count what sleepers have come to since the ledger was written.
         control.enforce_caps();
         control.host.carry_on();
+        control.resume_cubes(apps, of_cubes).await?;
         control.begin_rounds();
         Ok(control)
     }

@@ -31,10 +31,7 @@ pub struct Link {
 impl Site {
     /// The link that `HOST` or `HOST:PORT` names, if it names one.
     pub fn link(&self, authority: &str) -> Option<Link> {
-        let host = authority.split(':').next()?;
-        let (label, domain) = host.strip_suffix('.').unwrap_or(host).split_once('.')?;
-        let (port, id) =
-            label.split_once('-').filter(|_| domain.eq_ignore_ascii_case(&self.domain))?;
+        let (port, id) = self.label(authority)?.split_once('-')?;
         let port = port.parse().ok().filter(|_| !port.starts_with(['0', '+']))?;
         Some(Link { sandbox: id.to_ascii_lowercase().parse().ok()?, port })
     }
@@ -43,9 +40,16 @@ impl Site {
         if self.is_https { "https" } else { "http" }
     }
 
-    fn url(&self, Link { sandbox, port }: &Link) -> String {
+    /// What `HOST` or `HOST:PORT` has in front of the domain.
+    pub(crate) fn label<'a>(&self, authority: &'a str) -> Option<&'a str> {
+        let host = authority.split(':').next()?;
+        let (label, domain) = host.strip_suffix('.').unwrap_or(host).split_once('.')?;
+        domain.eq_ignore_ascii_case(&self.domain).then_some(label)
+    }
+
+    pub(crate) fn url(&self, label: &str) -> String {
         let at = self.port.map(|port| format!(":{port}")).unwrap_or_default();
-        format!("{}://{port}-{sandbox}.{}{at}", self.scheme(), self.domain)
+        format!("{}://{label}.{}{at}", self.scheme(), self.domain)
     }
 }
 
@@ -61,10 +65,10 @@ impl Control {
         port: &str,
     ) -> Result<PortLink, Error> {
         let (row, _) = self.find(caller, id).await?;
-        let port = port.parse().ok().filter(|port| *port > 0);
+        let port = port.parse::<u16>().ok().filter(|port| *port > 0);
         let port = port.ok_or_else(|| Error::invalid_field("port", "must be from 1 to 65535"))?;
         let public = row.settings.public_ports.iter().flatten().any(|public| *public == port);
-        Ok(PortLink { url: self.site.url(&Link { sandbox: row.id, port }), public })
+        Ok(PortLink { url: self.site.url(&format!("{port}-{}", row.id)), public })
     }
 
     pub fn is_public(&self, Link { sandbox, port }: &Link) -> Result<bool, Error> {
@@ -111,7 +115,7 @@ mod tests {
     fn a_link_is_known_by_its_whole_host_name() {
         let site = Site { is_https: true, domain: "glac.example".into(), port: Some(8443) };
         let link = Link { sandbox: SandboxId::random(), port: 80 };
-        let (id, url) = (&link.sandbox, site.url(&link));
+        let (id, url) = (&link.sandbox, site.url(&format!("80-{}", link.sandbox)));
         assert_eq!(url, format!("https://80-{id}.glac.example:8443"));
         for host in [&url["https://".len()..], &format!("80-{id}.glac.example.").to_uppercase()] {
             assert_eq!(site.link(host).as_ref(), Some(&link));

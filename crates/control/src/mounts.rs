@@ -91,10 +91,10 @@ impl Control {
     pub(crate) async fn mounts_for_host(&self, row: &SandboxRow) -> Vec<Mount> {
         let mut mounts = Vec::from_iter(row.mounts.iter().cloned().map(for_host));
         for mount in &mut mounts {
-            if let MountSource::Drive { id, size_bytes, .. } = &mut mount.source
+            if let MountSource::Drive { id, size_bytes, copy, .. } = &mut mount.source
                 && let Ok(drive) = self.original::<DriveDetails>(&row.project, id.as_str()).await
             {
-                *size_bytes = drive.details.size_bytes;
+                (*size_bytes, *copy) = (drive.details.size_bytes, row.settings.cube.is_some());
             }
         }
         mounts
@@ -201,7 +201,7 @@ fn for_host(Attachment { name, path, disk, is_copy }: Attachment) -> Mount {
     let read_only = matches!(disk, Attached::Drive { read_only: true, .. });
     let source = match (disk, is_copy) {
         (Attached::Drive { id, size_bytes, durability, .. }, false) => {
-            MountSource::Drive { id, size_bytes, durability }
+            MountSource::Drive { id, size_bytes, durability, copy: false }
         }
         (Attached::Volume { id, size_bytes, copy }, false) => {
             MountSource::Volume { id, size_bytes, copy }

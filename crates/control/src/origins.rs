@@ -32,6 +32,11 @@ impl Control {
                     format!("could not be built, so delete it and build it again: {failure}");
                 return Err(Error::invalid_field("template", message));
             }
+            if let Some(cube) = &row.details.settings.cube {
+                let message =
+                    format!("is a version of the cube {:?}, and only for that", cube.name);
+                return Err(Error::invalid_field("template", message));
+            }
             *name = row.id.to_string();
             return request.based_on(&row.details.settings);
         }
@@ -82,7 +87,11 @@ impl Control {
             None if construction.is_some() => self.pending_image(&row.id).await,
             None => self.source(&row.project, settings).await,
         };
-        Recipe { name: Some(row.id.clone()), ..self.recipe(&row.project, settings, source).await }
+        let recipe = self.recipe(&row.project, settings, source).await;
+        match row.details.starts_anew {
+            true => Recipe { startup: None, ..recipe },
+            false => Recipe { name: Some(row.id.clone()), ..recipe },
+        }
     }
 
     pub(crate) async fn spec(&self, row: &SandboxRow) -> InstanceSpec {
@@ -152,16 +161,19 @@ impl Control {
             return None;
         }
         let (command, ready) = (settings.start_command.clone(), settings.ready.clone());
-        Some(Service { command, ready, env: self.environment(project, settings).await })
+        let launch = settings.launch.clone();
+        Some(Service { command, launch, ready, env: self.environment(project, settings).await })
     }
 }
 
 pub fn policy(project: &ProjectId, settings: &CreateSandbox) -> Policy {
-    let member = || Member { project: project.clone(), name: settings.name.clone() };
+    let cube = settings.cube.as_ref().map(|cube| cube.name.clone());
+    let member = || Member { project: project.clone(), name: settings.name.clone(), cube };
     Policy {
         egress: settings.egress.clone().unwrap_or_default(),
         public_ports: settings.public_ports.iter().flatten().copied().collect(),
         member: settings.is_on_project_network().then(member),
+        forward: None,
     }
 }
 

@@ -83,7 +83,7 @@ impl Control {
                 return Err(Error::new(ErrorCode::InUse, message));
             }
             if !control.store.delete_project(&row.id).await? {
-                let message = "the project has sandboxes, snapshots, templates, images, drives or volumes; delete \
+                let message = "the project has sandboxes, cubes, snapshots, templates, images, drives or volumes; delete \
                                those first";
                 return Err(Error::new(ErrorCode::InUse, message));
             }

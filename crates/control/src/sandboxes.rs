@@ -89,24 +89,51 @@ impl Control {
                 Updated::Stale => row = self.find(caller, row.id.as_str()).await?.0,
             }
         }
-        self.expiry_changed.notify_one();
-        row.generation += 1;
-        instance.take_reading();
-        self.ledger.relabel(&row);
-        self.refresh_service(&row, &instance).await;
-        instance.set_sleep_rules(row.generation as u64, row.settings.sleep_rules());
-        let every = row.settings.checkpoint.value().map(CheckpointRequest::every);
-        instance.set_checkpoints(row.generation as u64, every).await?;
-        instance.enforce(row.generation as u64, policy(&row.project, &row.settings)).await?;
+        self.follow_update(&mut row, &instance).await?;
         Ok(describe(row, instance.status()))
     }
 
-    /// Answers once it has booted again.
-    pub async fn restart_sandbox(&self, caller: &Caller, id: &str) -> Result<Sandbox, Error> {
+    /// Puts in force the settings of a row that has just been stored.
+    pub(crate) async fn follow_update(
+        &self,
+        row: &mut SandboxRow,
+        instance: &Instance,
+    ) -> Result<(), Error> {
+        self.expiry_changed.notify_one();
+        row.generation += 1;
+        instance.take_reading();
+        self.ledger.relabel(row);
+        self.refresh_service(row, instance).await;
+        instance.set_sleep_rules(row.generation as u64, row.settings.sleep_rules());
+        let every = row.settings.checkpoint.value().map(CheckpointRequest::every);
+        instance.set_checkpoints(row.generation as u64, every).await?;
+        instance.enforce(row.generation as u64, policy(&row.project, &row.settings)).await
+    }
+
+    /// Answers once it has booted again. A cube's keyed instance does so in the serving version.
+    pub async fn restart_sandbox(
+        self: &Arc<Self>,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<Sandbox, Error> {
         let (row, instance) = self.find(caller, id).await?;
-        instance.revise(self.spec(&row).await);
-        instance.restart(self.origin_of(&row).await).await?;
+        if let Some(id) = self.renew(&row, &instance).await? {
+            return self.get_sandbox(caller, id.as_str(), false).await;
+        }
+        self.restart(&row, &instance).await?;
         Ok(describe(row, instance.status()))
+    }
+
+    pub(crate) async fn restart_as_it_is(&self, id: &SandboxId) -> Result<(), Error> {
+        let row = self.store.sandbox_in_any_project(id).await?;
+        let (row, instance) =
+            row.zip(self.host.instance(id)).ok_or_else(|| no_such_sandbox(id.as_str()))?;
+        self.restart(&row, &instance).await
+    }
+
+    pub(crate) async fn restart(&self, row: &SandboxRow, instance: &Instance) -> Result<(), Error> {
+        instance.revise(self.spec(row).await);
+        instance.restart(self.origin_of(row).await).await
     }
 
     pub(crate) async fn find(

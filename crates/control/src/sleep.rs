@@ -31,10 +31,17 @@ pub(crate) fn of_this_request<F: Future>(work: F) -> impl Future<Output = F::Out
 /// Waits until its guest runs, starting or waking it if need be.
 pub(crate) async fn rouse(instance: &Instance) -> Result<Running, Error> {
     let running = instance.running().await?;
-    if let Some(waking) = running.waking {
-        let _ = WAKING.try_with(|noted| noted.set(waking));
-    }
+    running.waking.into_iter().for_each(note_wake);
     Ok(running)
+}
+
+pub(crate) fn note_wake(waking: Duration) {
+    let _ = WAKING.try_with(|noted| noted.set(waking));
+}
+
+/// How long this task's request has waited for a wake, if it has.
+pub(crate) fn wake_so_far() -> Option<Duration> {
+    WAKING.try_with(|noted| noted.get().copied()).ok()?
 }
 
 impl Control {
@@ -70,18 +77,20 @@ impl Control {
         }
     }
 
-    /// Lasts as long as the sandbox does.
+    /// Lasts as long as the sandbox does. A cube's instances go by their own limits alone.
     pub(crate) async fn delete_when_overslept(
         self: Arc<Self>,
         project: ProjectId,
         instance: Instance,
+        is_a_cubes: bool,
     ) {
         let mut limits = self.idle_limit_changed.subscribe();
         loop {
             limits.mark_unchanged();
             let days =
                 self.tenants.lock().projects.get(&project).and_then(|it| it.delete_after_idle_days);
-            let of_project = days.map(|days| Duration::from_hours(24) * days.into());
+            let of_project =
+                days.filter(|_| !is_a_cubes).map(|days| Duration::from_hours(24) * days.into());
             tokio::select! {
                 biased;
                 _ = limits.changed() => continue,
@@ -102,7 +111,7 @@ impl Control {
         }
     }
 
-    async fn delete_by_id(self: Arc<Self>, id: SandboxId) -> Result<(), Error> {
+    pub(crate) async fn delete_by_id(self: Arc<Self>, id: SandboxId) -> Result<(), Error> {
         let Some(row) = self.store.sandbox_in_any_project(&id).await? else { return Ok(()) };
         self.delete(row).await
     }

@@ -191,6 +191,7 @@ fn heritable(row: &SandboxRow) -> CreateSandbox {
         template: None,
         delete_after_idle_ms: None,
         expires_at: None,
+        cube: None,
         ..row.settings.clone()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use glac_host::{BASE_IMAGE, Status};
-use glac_types::{Checkpoint, CreateSandbox, Limits, PRODUCT_LABEL, Sandbox};
+use glac_types::{Checkpoint, CreateSandbox, Limits, OfCube, PRODUCT_LABEL, Sandbox};
 
 use crate::store::SandboxRow;
 
@@ -23,7 +23,14 @@ pub fn limits(CreateSandbox { limits, .. }: &CreateSandbox) -> Limits {
 /// Its user's, and the platform's.
 pub fn labels(settings: &CreateSandbox) -> BTreeMap<String, String> {
     let mut labels = settings.metadata.clone();
-    labels.insert(PRODUCT_LABEL.into(), "sandbox".into());
+    labels.insert(
+        PRODUCT_LABEL.into(),
+        if settings.cube.is_some() { "cube" } else { "sandbox" }.into(),
+    );
+    if let Some(OfCube { name, version, key, .. }) = settings.cube.clone() {
+        labels.extend([("app".into(), name), ("app_version".into(), version.to_string())]);
+        labels.extend(key.map(|key| ("app_key".into(), key)));
+    }
     labels
 }
 

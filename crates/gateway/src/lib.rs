@@ -1,4 +1,4 @@
-//! The server's listener. A request whose host name is a port link goes to that sandbox, and any
+//! The server's listener. A request whose host name is a port link or a cube's goes there, and any
 //! other to the API.
 
 mod links;
@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
-use glac_control::{Control, timing_wakes};
+use axum::response::{IntoResponse, Response};
+use glac_api::Failure;
+use glac_control::{Control, Cube, Visit, timing_wakes};
 use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::{Request, header};
@@ -31,18 +33,39 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// A client that has vanished is found after four of these.
 const PROBE_EVERY: Duration = Duration::from_secs(15);
 
+/// Where a connection has come in.
+#[derive(Clone)]
+enum Door {
+    Outside(Router),
+    /// From a guest, to this port of a cube.
+    Inside(Arc<Cube>, u16),
+}
+
 pub async fn serve(listener: TcpListener, tls: Option<Tls>, control: Arc<Control>) -> Infallible {
     let (api, tls) = (glac_api::router(control.clone()), tls.map(Arc::new));
+    tokio::spawn(serve_guests(control.clone()));
     loop {
         let (stream, peer) = accept(&listener).await;
         let visitor =
             Arc::new(Visitor::new(control.clone(), peer.ip().to_canonical(), tls.is_some()));
-        let (api, tls) = (api.clone(), tls.clone());
+        let (door, tls) = (Door::Outside(api.clone()), tls.clone());
         tokio::spawn(async move {
-            let Some(tls) = tls else { return converse(stream, visitor, api).await };
+            let Some(tls) = tls else { return converse(stream, visitor, door).await };
             if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
-                converse(stream, visitor, api).await;
+                converse(stream, visitor, door).await;
             }
+        });
+    }
+}
+
+/// Takes the connections that guests make to their projects' keyed cubes.
+async fn serve_guests(control: Arc<Control>) -> Infallible {
+    loop {
+        let (cube, Visit { stream, from, port, turn, .. }) = control.next_visit().await;
+        let visitor = Arc::new(Visitor::new(control.clone(), from, false));
+        tokio::spawn(async move {
+            converse(stream, visitor, Door::Inside(cube, port)).await;
+            drop(turn);
         });
     }
 }
@@ -71,18 +94,12 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     visitor: Arc<Visitor>,
-    api: Router,
+    door: Door,
 ) {
     let service = hyper::service::service_fn(move |request: Request<Incoming>| {
-        let (visitor, mut api, request) = (visitor.clone(), api.clone(), request.map(Body::new));
+        let (visitor, door, request) = (visitor.clone(), door.clone(), request.map(Body::new));
         async move {
-            let (Ok(mut response), waking) = timing_wakes(async {
-                match authority(&request).and_then(|it| visitor.control.site().link(it)) {
-                    Some(link) => Ok(visitor.visit(link, request).await),
-                    None => api.call(request).await,
-                }
-            })
-            .await;
+            let (mut response, waking) = timing_wakes(answer(&visitor, door, request)).await;
             let timing = waking.map(|took| format!("wake;dur={:.1}", took.as_secs_f64() * 1000.0));
             if let Some(Ok(timing)) = timing.map(HeaderValue::try_from) {
                 response.headers_mut().append("server-timing", timing);
@@ -94,6 +111,22 @@ async fn converse(
     builder.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE);
     // How a client ends its connection is its own affair.
     let _ = builder.serve_connection_with_upgrades(TokioIo::new(stream), service).await;
+}
+
+async fn answer(visitor: &Visitor, door: Door, request: Request<Body>) -> Response {
+    let mut api = match door {
+        Door::Inside(cube, port) => return visitor.call(&cube, Some(port), request).await,
+        Door::Outside(api) => api,
+    };
+    let authority = authority(&request).unwrap_or_default();
+    if let Some(link) = visitor.control.site().link(authority) {
+        return visitor.visit(link, request).await;
+    }
+    match visitor.control.cube_at(authority) {
+        Some(Ok(cube)) => visitor.call(&cube, None, request).await,
+        Some(Err(error)) => Failure::from(error).into_response(),
+        None => api.call(request).await.into_response(),
+    }
 }
 
 fn authority(request: &Request<Body>) -> Option<&str> {

@@ -13,7 +13,8 @@ use glac_disk::Disks;
 use glac_net::Network;
 use glac_platform::{Cache, Kernel, PlatformImage};
 use glac_types::{
-    Cause, Error, Image, Init, ProjectId, SandboxId, SleepTier, SnapshotId, StopRequest, TemplateId,
+    AppId, Cause, Error, Image, Init, ProjectId, SandboxId, SleepTier, SnapshotId, StopRequest,
+    TemplateId,
 };
 use glac_vmm::{Vm, Vmm};
 use parking_lot::Mutex;
@@ -59,6 +60,7 @@ pub struct Wanted {
     pub images: Vec<(ProjectId, RootImage)>,
     pub sandboxes: HashSet<SandboxId>,
     pub snapshots: Vec<SnapshotId>,
+    pub cubes: HashSet<AppId>,
     /// The ids of drives and volumes.
     pub drives: HashSet<String>,
     /// Tells this installation from any other that is given the same object store.
@@ -152,7 +154,8 @@ impl Host {
         Templates::sweep(&shared, &kept).await.context("clearing away unused templates")?;
         Spare::sweep(&shared, &wanted.sandboxes).await.context("clearing away spares")?;
         for id in shared.network.ids() {
-            if !id.parse().is_ok_and(|id| wanted.sandboxes.contains(&id)) {
+            let is_a_cubes = id.parse().is_ok_and(|id| wanted.cubes.contains(&id));
+            if !is_a_cubes && !id.parse().is_ok_and(|id| wanted.sandboxes.contains(&id)) {
                 shared.network.release(&id).await?;
             }
         }
@@ -249,17 +252,17 @@ impl Host {
     }
 
     /// Builds the template of a recipe whose image has been fetched, unless it is there already,
-    /// and gives it a pool.
+    /// and gives it a pool. Says whether its service had connections open, which its copies lose.
     pub async fn build_template(
         &self,
         recipe: Recipe,
         image: Arc<RootImage>,
         on_report: impl Fn(&BuildReport),
-    ) -> Result<(), Failure> {
+    ) -> Result<bool, Failure> {
         let template = Templates::get(&self.shared, &recipe, &image, on_report).await;
         let template = template.map_err(|error| Failure::of(&error))?;
         self.shared.pool.open(Stock { template: template.id.clone(), recipe, image });
-        Ok(())
+        Ok(template.is_tied())
     }
 
     /// How many spares a named template has.

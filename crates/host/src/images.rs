@@ -79,6 +79,11 @@ pub enum ImageSource {
 }
 
 impl ImageSource {
+    /// Whether fetching it will give this image, unless its tag has moved.
+    pub fn gives(&self, image: &RootImage) -> bool {
+        self.expected().as_ref() == Some(&image.snapshot)
+    }
+
     /// The snapshot that fetching it will give, unless its tag has moved.
     pub(crate) fn expected(&self) -> Option<String> {
         match self {

@@ -45,6 +45,8 @@ pub enum Source {
         id: DriveId,
         size_bytes: u64,
         durability: Durability,
+        /// If it has never been mounted, it starts with what the image has at the path.
+        copy: bool,
     },
     Volume {
         id: VolumeId,
@@ -221,7 +223,10 @@ impl Shared {
         };
         let (bytes, uuid) = tokio::task::spawn_blocking(identify).await??;
         let (path, read_only) = (mount.path.clone(), mount.read_only);
-        let copy = matches!(mount.source, Source::Volume { copy: true, .. });
+        let copy = matches!(
+            mount.source,
+            Source::Volume { copy: true, .. } | Source::Drive { copy: true, .. }
+        );
         let call = message::Mount { slot: slot as u8, bytes, uuid, path, read_only, copy };
         guest.ask(call, PATIENCE).await
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use glac_image::ImageConfig;
 use glac_protocol::message::Probe;
 use glac_protocol::{CallError, Client};
-use glac_types::{CommandLine, CommandRequest, Error, ExecId, FailureCode, Ready};
+use glac_types::{CommandLine, CommandRequest, Error, ExecId, FailureCode, Launch, Ready};
 use tokio::time::{sleep, timeout};
 
 use crate::commands::{Command, CommandSpec, Commands, run_unlisted};
@@ -24,6 +24,8 @@ const OUTPUT_IN_FAILURE: usize = 2000;
 pub struct Service {
     /// Absent: the image's `ENTRYPOINT` and `CMD`, as its `USER`.
     pub command: Option<CommandLine>,
+    /// With this, even `command` is run as the image's `USER`.
+    pub launch: Option<Launch>,
     pub ready: Option<Ready>,
     /// All but the image's variables, or why they cannot be had.
     pub env: Result<BTreeMap<String, String>, Error>,
@@ -57,17 +59,25 @@ impl Service {
     }
 
     pub(crate) fn request(&self, image: &ImageConfig) -> Result<CommandRequest, Failure> {
-        let own = [&image.entrypoint[..], &image.cmd].concat();
-        let (command, user) = match self.command.clone() {
-            Some(command) => (command, None),
-            None if own.is_empty() => {
-                let message = "the image has no ENTRYPOINT or CMD to start; give `start_command`";
-                return Err(Failure { code: FailureCode::InvalidImage, message: message.into() });
+        let Launch { args, user, workdir: cwd } = self.launch.clone().unwrap_or_default();
+        let own = [&image.entrypoint[..], args.as_ref().unwrap_or(&image.cmd)].concat();
+        let command = match self.command.clone() {
+            Some(CommandLine::Argv(argv)) => {
+                CommandLine::Argv([argv, args.unwrap_or_default()].concat())
             }
-            None => (CommandLine::Argv(own), image.user.clone()),
+            Some(line) => line,
+            None if own.is_empty() => {
+                let field = if self.launch.is_some() { "command" } else { "start_command" };
+                let message =
+                    format!("the image has no ENTRYPOINT or CMD to start; give `{field}`");
+                return Err(Failure { code: FailureCode::InvalidImage, message });
+            }
+            None => CommandLine::Argv(own),
         };
+        let is_roots = self.command.is_some() && self.launch.is_none();
+        let user = user.or_else(|| image.user.clone()).filter(|_| !is_roots);
         let env = self.env.clone().map_err(Failure::to_start)?;
-        Ok(CommandRequest { command: Some(command), user, env, ..CommandRequest::default() })
+        Ok(CommandRequest { command: Some(command), user, cwd, env, ..CommandRequest::default() })
     }
 
     async fn until_ready(

@@ -8,7 +8,8 @@
 //!
 //! The kernel forwards every packet, so traffic does not depend on the server. Each instance has a
 //! [`Place`], which outlasts its VMs. A VM has a TAP, which goes when its VMM does. While a guest
-//! is asleep, the server stands in for it ([`sleep`]).
+//! is asleep, the server stands in for it ([`sleep`]). A cube has a place too, whose address stays
+//! while its instances come and go.
 //!
 //! ```text
 //! DIR/network.json    what [`uplink`] records
@@ -16,6 +17,7 @@
 //! DIR/places/ID       what [`place`] records
 //! ```
 
+mod cubes;
 mod dns;
 mod firewall;
 mod forwarding;
@@ -38,18 +40,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use glac_netlink::Sets;
 pub use glac_protocol::network::Addresses;
 use glac_types::ProjectId;
 use ipnet::Ipv6Net;
 use parking_lot::Mutex;
 use tokio::io::unix::AsyncFd;
+use tokio::net::TcpListener;
 
+pub use crate::cubes::Visit;
 use crate::dns::Upstream;
 use crate::firewall::Firewall;
 use crate::namespace::Namespace;
 pub use crate::nft::check_nft;
 pub use crate::place::Place;
-pub use crate::policy::{Member, Policy};
+pub use crate::policy::{Forward, Member, Policy};
 pub use crate::ranges::{Opening, is_inside, parse_prefix};
 use crate::sleep::Wire;
 pub use crate::sleep::{Flow, Porter};
@@ -76,12 +81,14 @@ struct Fabric {
     upstream: Upstream,
     sleepers: AsyncFd<OwnedFd>,
     wire: Wire,
+    sets: Mutex<Sets>,
 }
 
 #[derive(Debug)]
 pub struct Network {
     fabric: Arc<Fabric>,
     places: Mutex<Places>,
+    router: TcpListener,
 }
 
 #[derive(Debug, Default)]
@@ -104,7 +111,9 @@ impl Network {
         let ranges = [ranges::GUESTS.into()].into_iter().chain(prefix.map(Into::into));
         let stand_in = namespace.enter(|| Ok((sleep::open(ranges)?, Wire::open()?)));
         let (sleepers, wire) = stand_in.context("making the device for sleeping guests")?;
-        let fabric = Arc::new(Fabric { namespace, prefix, records, upstream, sleepers, wire });
+        let (sets, router) = namespace.enter(|| Ok((Sets::open()?.into(), cubes::listen()?)))?;
+        let fabric =
+            Arc::new(Fabric { namespace, prefix, records, upstream, sleepers, wire, sets });
 
         let mut places = Places::default();
         let mut script = rules::table(&settings.openings) + &rules::machine(&own_addresses()?);
@@ -116,7 +125,7 @@ impl Network {
         Firewall::new(&uplink, &settings.openings)?.start().await?;
 
         places.latest = places.by_id.values().map(|place| place.addresses().ipv4).max();
-        let network = Arc::new(Self { fabric, places: Mutex::new(places) });
+        let network = Arc::new(Self { fabric, places: Mutex::new(places), router });
         dns::start(&network).context("starting the resolver")?;
         tokio::spawn(network.clone().tend());
         tokio::spawn(sleep::serve(network.clone()));
@@ -189,11 +198,11 @@ impl Network {
         self.places.lock().by_address.get(&address).cloned()
     }
 
-    /// The address of the member with this name or id.
-    fn member(&self, project: &ProjectId, name: &str) -> Option<Ipv4Addr> {
+    /// The member with this name or id. A cube comes before a sandbox.
+    fn member(&self, project: &ProjectId, name: &str) -> Option<Arc<Place>> {
         let places = self.places.lock();
-        let place = places.by_id.values().find(|place| place.answers_to(project, name))?;
-        Some(place.addresses().ipv4)
+        let named = places.by_id.values().filter(|place| place.answers_to(project, name));
+        named.max_by_key(|place| place.policy().forward.is_some()).cloned()
     }
 }
 

@@ -8,6 +8,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use glac_protocol::network::Addresses;
@@ -18,10 +19,11 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 
 use crate::policy::{Guard, Policy, Sighting};
-use crate::{Fabric, Porter, nft, ranges, record, rules, tap};
+use crate::{Fabric, Porter, cubes, nft, ranges, record, rules, tap};
 
 /// How many of one guest's questions the resolver works on at once.
 const MOST_QUESTIONS: usize = 64;
+const MOST_VISITS: usize = 1024;
 
 #[derive(Debug)]
 pub struct Place {
@@ -34,7 +36,10 @@ pub struct Place {
     /// Held to change what is in force.
     standing: tokio::sync::Mutex<Standing>,
     pub(crate) questions: Arc<Semaphore>,
+    /// For its connections to the router.
+    pub(crate) visits: Arc<Semaphore>,
     porter: Porter,
+    served_at: Mutex<Option<Instant>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,6 +67,8 @@ impl Place {
             in_force: Mutex::default(),
             standing: Standing::Unrecorded.into(),
             questions: Arc::new(Semaphore::new(MOST_QUESTIONS)),
+            visits: Arc::new(Semaphore::new(MOST_VISITS)),
+            served_at: Mutex::default(),
         }
     }
 
@@ -101,6 +108,7 @@ impl Place {
     pub fn want(&self, generation: u64, policy: Policy) {
         let mut wanted = self.wanted.lock();
         if generation >= wanted.0 {
+            self.porter.set_served(policy.member.as_ref().is_some_and(|it| it.cube.is_some()));
             *wanted = (generation, policy.into());
         }
     }
@@ -140,6 +148,14 @@ impl Place {
         let socket = self.fabric.namespace.enter(TcpSocket::new_v4)?;
         socket.set_nodelay(true)?;
         socket.connect(SocketAddr::new(self.addresses.ipv4.into(), port)).await
+    }
+
+    /// When another member last connected to it, or data last passed on such a connection. It must be
+    /// asked more often than once a minute.
+    pub fn served_at(&self) -> Option<Instant> {
+        let mut noted = self.served_at.lock();
+        *noted = cubes::served_after(&self.fabric, self.addresses.ipv4, *noted).or(*noted);
+        *noted
     }
 
     pub(crate) fn id(&self) -> &str {

@@ -4,7 +4,7 @@
 //! speaks of, and the rule then holds for those.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use glac_types::{Egress, EgressDefault, EgressRule, ProjectId, Target};
 use ipnet::IpNet;
@@ -22,6 +22,19 @@ pub struct Policy {
     pub egress: Egress,
     pub public_ports: BTreeSet<u16>,
     pub member: Option<Member>,
+    /// Present if it has no guest, and is the address of a cube.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forward: Option<Forward>,
+}
+
+/// Where connections to a cube go.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Forward {
+    /// To each in turn. While there is none, they wait with the place's porter.
+    To(Vec<Ipv4Addr>),
+    /// To the server, which reads their requests.
+    Router,
 }
 
 impl Policy {
@@ -37,6 +50,9 @@ impl Policy {
 pub struct Member {
     pub project: ProjectId,
     pub name: Option<String>,
+    /// The name of the cube that it is part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cube: Option<String>,
 }
 
 /// What the resolver does about a name.
@@ -142,8 +158,6 @@ impl Guard {
 
 #[cfg(test)]
 pub mod tests {
-    use std::net::Ipv4Addr;
-
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use serde_json::{Value, json};

@@ -4,6 +4,9 @@
 //! packet's source says whose it is, so no rule names a TAP, and a place with the default policy
 //! needs no rule at all. Any other has a chain of its own, which every packet that it sends on its
 //! own connections goes through. So a change holds for open connections too.
+//!
+//! A cube's address is translated to those of its instances. While it has none, a connection's first
+//! packet goes to the server untracked, so that it is still a first packet when it is sent on.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -12,8 +15,10 @@ use glac_protocol::network::{Addresses, GATEWAY};
 use glac_types::{EgressRule, Target};
 use ipnet::{IpNet, Ipv6Net};
 
-use crate::policy::Guard;
+use crate::cubes::{ROUTER_PORT, SERVED_FOR};
+use crate::policy::{Forward, Guard};
 use crate::ranges::{self, GUESTS, Opening};
+use crate::sleep::DEVICE;
 use crate::uplink::INNER;
 
 /// At once, so that a program does not wait for a timeout.
@@ -33,6 +38,7 @@ pub fn table(openings: &[Opening]) -> String {
         String::from_iter(openings.map(|it| to(it.range, it.port) + " return\n"))
     });
     let private = each(ranges::private(), None, "goto refuse");
+    let served_seconds = SERVED_FOR.as_secs();
     format!(
         r#"table inet glac
         delete table inet glac
@@ -45,6 +51,9 @@ pub fn table(openings: &[Opening]) -> String {
             set starting_ip {{ type ipv4_addr; }}
             set starting_ip6 {{ type ipv6_addr; }}
             set named {{ type ipv4_addr; }}
+            map forwarded {{ type ipv4_addr : verdict; }}
+            set vacant {{ type ipv4_addr; }}
+            set served {{ type ipv4_addr; flags dynamic, timeout; timeout {served_seconds}s; size 262144; }}
 
             chain refuse {{
                 {REFUSE}
@@ -58,14 +67,17 @@ pub fn table(openings: &[Opening]) -> String {
             }}
             chain spoofing {{
                 type filter hook prerouting priority raw
-                iif != lo fib saddr . iif oif missing drop
+                iif != lo iifname != "{DEVICE}" fib saddr . iif oif missing drop
+                ip daddr @vacant tcp flags & (syn | ack) == syn notrack
             }}
-            chain resolver {{
+            chain redirect {{
                 type nat hook prerouting priority dstnat
                 ip saddr @named ip daddr != {GUESTS} {DNS} dnat ip to {GATEWAY}
+                ip daddr vmap @forwarded
             }}
             chain input {{
                 type filter hook input priority filter
+                tcp dport {ROUTER_PORT} ct status & dnat == 0 goto refuse
                 iifname != "{INNER}" ip daddr {GATEWAY} accept
                 ct state related accept
                 goto refuse
@@ -81,6 +93,7 @@ pub fn table(openings: &[Opening]) -> String {
             }}
             chain forward {{
                 type filter hook forward priority filter
+                ct state established tcp flags & (syn | psh) != 0 ct reply ip saddr {GUESTS} update @served {{ ct reply ip saddr }}
                 ct direction reply accept
                 ip daddr @starting_ip drop
                 ip6 daddr @starting_ip6 drop
@@ -153,6 +166,15 @@ fn elements(addresses: Addresses, guard: &Guard) -> BTreeSet<(String, String, St
         let set = format!("guarded_{}", family(address));
         add(&set, address.to_string(), &format!(" : goto {}", chain_of(addresses)));
     }
+    match &policy.forward {
+        None => false,
+        Some(Forward::To(none)) if none.is_empty() => add("vacant", addresses.ipv4.to_string(), ""),
+        Some(_) => add(
+            "forwarded",
+            addresses.ipv4.to_string(),
+            &format!(" : goto {}", chain_of(addresses)),
+        ),
+    };
     if let Some(address) = addresses.ipv6 {
         for port in &policy.public_ports {
             add("public", format!("{address} . {port}"), "");
@@ -167,12 +189,16 @@ fn elements(addresses: Addresses, guard: &Guard) -> BTreeSet<(String, String, St
 
 fn is_guarded(Guard { policy, .. }: &Guard) -> bool {
     let egress = &policy.egress;
-    policy.member.is_some() || egress.denies_by_default() || egress.rules().next().is_some()
+    let has_rules = egress.denies_by_default() || egress.rules().next().is_some();
+    policy.forward.is_none() && (policy.member.is_some() || has_rules)
 }
 
 /// One rule on each line.
 fn chain(guard: &Guard) -> Option<String> {
     let (mut rules, policy) = (String::new(), &guard.policy);
+    if let Some(forward) = &policy.forward {
+        return translation(forward);
+    }
     rules.extend(policy.member.iter().map(|it| format!("ip daddr @{} accept\n", it.project)));
     rules += "jump fence\n";
     // Only the platform's resolver can tell the rules what a name's addresses are.
@@ -188,6 +214,17 @@ fn chain(guard: &Guard) -> Option<String> {
         rules += "goto refuse\n";
     }
     is_guarded(guard).then_some(rules)
+}
+
+fn translation(forward: &Forward) -> Option<String> {
+    let Forward::To(instances) = forward else {
+        return Some(format!("meta l4proto tcp dnat ip to {GATEWAY}:{ROUTER_PORT}"));
+    };
+    let turns =
+        Vec::from_iter(instances.iter().zip(0..).map(|(it, turn)| format!("{turn} : {it}")));
+    let rule =
+        || format!("dnat ip to numgen inc mod {} map {{ {} }}", turns.len(), turns.join(", "));
+    (!turns.is_empty()).then(rule)
 }
 
 /// A name's older addresses are forgotten in time. So its connections are marked, and stay open

@@ -1,10 +1,11 @@
-//! The few requests to the kernel that set up links, addresses and routes, and tell of processes.
+//! The few requests to the kernel that set up links, addresses and routes, and tell of processes and sets.
 //!
 //! The agent uses them too, so this has no runtime and next to no dependencies. Each call blocks
 //! until the kernel has done the work.
 
 mod message;
 mod processes;
+mod sets;
 mod sockets;
 
 use std::io;
@@ -16,6 +17,7 @@ use rustix::io::Errno;
 
 use self::message::{Message, Socket, family, octets};
 pub use self::processes::Processes;
+pub use self::sets::Sets;
 pub use self::sockets::reset_connection;
 
 const VETH_INFO_PEER: u16 = 1;

@@ -59,13 +59,23 @@ impl Socket {
     }
 
     pub fn request(&self, message: Message) -> io::Result<()> {
+        self.ask(message).map(drop)
+    }
+
+    /// Gives the body of the short message that comes before the answer, if one does.
+    pub fn ask(&self, message: Message) -> io::Result<Vec<u8>> {
         self.send(message)?;
-        let mut answer = [0; HEADER + 4];
-        rustix::net::recv(&self.0, &mut answer, RecvFlags::empty())?;
-        let [.., a, b, c, d] = answer;
-        match i32::from_ne_bytes([a, b, c, d]) {
-            0 => Ok(()),
-            error => Err(io::Error::from_raw_os_error(-error)),
+        let (mut buffer, mut body) = ([0; 512], Vec::new());
+        loop {
+            let (length, _) = rustix::net::recv(&self.0, &mut buffer, RecvFlags::empty())?;
+            if buffer[4..6] != (libc::NLMSG_ERROR as u16).to_ne_bytes() {
+                body = buffer[HEADER..length].into();
+                continue;
+            }
+            return match i32::from_ne_bytes(std::array::from_fn(|at| buffer[HEADER + at])) {
+                0 => Ok(body),
+                error => Err(io::Error::from_raw_os_error(-error)),
+            };
         }
     }
 }
@@ -73,6 +83,19 @@ impl Socket {
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+/// The value of the first of these attributes that has this type.
+pub fn attribute(mut all: &[u8], kind: u16) -> Option<&[u8]> {
+    loop {
+        let [a, b, c, d] = *all.first_chunk()?;
+        let length = usize::from(u16::from_ne_bytes([a, b]));
+        let value = all.get(4..length)?;
+        if u16::from_ne_bytes([c, d]) & libc::NLA_TYPE_MASK as u16 == kind {
+            return Some(value);
+        }
+        all = all.get(length.next_multiple_of(4)..)?;
     }
 }
 

@@ -42,6 +42,16 @@ impl Error {
     pub fn with_field(self, field: impl Into<String>) -> Self {
         Self { field: Some(field.into()), ..self }
     }
+
+    /// If its field begins with `from`, has it begin with `to`.
+    pub fn moved(self, from: &str, to: &str) -> Self {
+        let Some(rest) = self.field.as_ref().and_then(|it| it.strip_prefix(from)) else {
+            return self;
+        };
+        let message =
+            self.message.replacen(&format!("`{from}{rest}`"), &format!("`{to}{rest}`"), 1);
+        Self { message, field: Some(format!("{to}{rest}")), ..self }
+    }
 }
 
 impl From<Error> for ErrorBody {
@@ -72,6 +82,7 @@ pub enum ErrorCode {
     CommandLost,
     CommandEnded,
     SandboxFailed,
+    DeployFailed,
     DriveInUse,
     CheckpointsUnavailable,
     Moved,
@@ -113,6 +124,7 @@ impl ErrorCode {
             | Self::CommandLost
             | Self::CommandEnded
             | Self::SandboxFailed
+            | Self::DeployFailed
             | Self::DriveInUse
             | Self::CheckpointsUnavailable
             | Self::Moved => 409,

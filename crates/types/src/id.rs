@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 use crate::Error;
 use crate::check::{excerpt, require};
 
-const PREFIXES: [&str; 9] =
-    ["vol-", "sbx-", "exe-", "snp-", "tpl-", "drv-", "app-", "prj-", "key-"];
+const PREFIXES: [&str; 10] =
+    ["vol-", "sbx-", "exe-", "snp-", "tpl-", "drv-", "app-", "dep-", "prj-", "key-"];
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 const ID_CHARS: usize = 20;
 
@@ -97,6 +97,14 @@ id! {
 id! {
     /// A volume's id: `vol-` and 20 characters of `a-z0-9`.
     VolumeId, "vol-"
+}
+id! {
+    /// A cube's id: `app-` and 20 characters of `a-z0-9`.
+    AppId, "app-"
+}
+id! {
+    /// A deployment's id: `dep-` and 20 characters of `a-z0-9`.
+    DeploymentId, "dep-"
 }
 id! {
     /// An SSH key's id: `key-` and 20 characters of `a-z0-9`.

@@ -6,10 +6,14 @@
 
 mod access;
 mod account;
+mod app;
+mod app_activity;
+mod app_settings;
 mod check;
 mod checkpoint;
 mod code;
 mod command;
+mod deployment;
 mod drive;
 mod egress;
 mod error;
@@ -40,10 +44,14 @@ mod usage;
 
 pub use access::*;
 pub use account::*;
+pub use app::*;
+pub use app_activity::*;
+pub use app_settings::*;
 pub use check::{MAX_ENV_BYTES, MAX_LABELS, PRODUCT_LABEL};
 pub use checkpoint::*;
 pub use code::*;
 pub use command::*;
+pub use deployment::*;
 pub use drive::*;
 pub use egress::*;
 pub use error::*;

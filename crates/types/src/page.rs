@@ -40,7 +40,7 @@ impl Query for PageQuery {
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct WaitQuery {
-    /// Answer only once the sandbox has started, the template is built or the command has ended.
+    /// Answer only once the sandbox has started, the build or deploy is over, or the command has ended.
     pub wait: bool,
 }
 

@@ -10,8 +10,8 @@ use crate::access::check_public_ports;
 use crate::check::{self, excerpt, require};
 use crate::parse::{Fields, decode, is_default, lists_of_objects, objects_only, or_default};
 use crate::{
-    CheckpointRequest, CommandLine, DriveMount, Egress, Error, ErrorCode, Patch, Ready, Request,
-    Runtime, Signal, Stop, VolumeMount, WakeForTimers, validate_name,
+    CheckpointRequest, CommandLine, DriveMount, Egress, Error, ErrorCode, Launch, OfCube, Patch,
+    Ready, Request, Runtime, Signal, Stop, VolumeMount, WakeForTimers, validate_name,
 };
 
 /// The size of a root disk that has not been enlarged.
@@ -124,6 +124,13 @@ pub struct CreateSandbox {
     /// When to delete it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+    /// These two are the control plane's own, and no request has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub launch: Option<Launch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub cube: Option<OfCube>,
 }
 
 /// The image's own first process, which makes the sandbox a server rather than a container.
@@ -172,6 +179,9 @@ impl StopRequest {
 impl Request for CreateSandbox {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
         refuse_unsupported(&fields)?;
+        for name in ["launch", "cube"] {
+            require(!fields.contains_key(name), name, || format!("unknown field `{name}`"))?;
+        }
         objects_only(&fields, &["limits", "stop", "runtime", "ready", "egress", "checkpoint"])?;
         lists_of_objects(&fields, &["volumes", "drives"])?;
         decode(fields)
@@ -246,6 +256,7 @@ impl CreateSandbox {
             connection_idle_seconds: self.connection_idle_seconds.or(base.connection_idle_seconds),
             delete_after_idle_ms: self.delete_after_idle_ms,
             expires_at: self.expires_at,
+            cube: None,
             ..base.clone()
         };
         settings.env.retain(|name, _| !self.secret_env.contains_key(name));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::check::{excerpt, require};
-use crate::{CommandLine, Error};
+use crate::{AppId, CommandLine, Error};
 
 /// Stands for the id of the service's latest run, wherever a command's id is taken.
 pub const SERVICE_ALIAS: &str = "service";
@@ -31,6 +31,24 @@ pub struct Ready {
     /// How long it may take. Default: 120,000; at most 3,600,000.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
+}
+
+/// How a cube's service is run. What is absent is the image's.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    pub args: Option<Vec<String>>,
+    pub user: Option<String>,
+    pub workdir: Option<String>,
+}
+
+/// Whose instance a sandbox is, or whose template.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OfCube {
+    pub app: AppId,
+    pub name: String,
+    pub version: u32,
+    pub port: Option<u16>,
+    pub key: Option<String>,
 }
 
 impl Ready {

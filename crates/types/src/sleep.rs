@@ -12,7 +12,7 @@ use crate::{CreateSandbox, Error, Patch, Request, SleepTier};
 const DEFAULT_AFTER_SECONDS: u32 = 30;
 const DEFAULT_HOLD_MAX_MS: u32 = 30_000;
 const MOST_AWAKE_PORTS: usize = 16;
-const TEN_YEARS_MS: u64 = 3650 * 24 * 3600 * 1000;
+pub(crate) const TEN_YEARS_MS: u64 = 3650 * 24 * 3600 * 1000;
 
 /// Which of its programs' timers a sleeping sandbox is woken for. A timer is `owed` if it was
 /// pending when the sandbox fell quiet or a process last started, or was set for over 65 seconds.
@@ -51,6 +51,15 @@ pub struct SleepRules {
     pub awake_ports: Vec<u16>,
     pub connection_idle: Option<Duration>,
     pub delete_after: Option<Duration>,
+    /// It is a cube's instance, so data on any connection made to it is a use.
+    pub is_served: bool,
+}
+
+impl SleepRules {
+    /// Whether its own CPU use, traffic and timers count.
+    pub fn heeds_guest(&self) -> bool {
+        self.awake_ports.is_empty() && !self.is_served
+    }
 }
 
 impl CreateSandbox {
@@ -67,6 +76,7 @@ impl CreateSandbox {
             awake_ports: self.awake_ports.clone().unwrap_or_default(),
             connection_idle: self.connection_idle_seconds.map(seconds),
             delete_after: self.delete_after_idle_ms.map(Duration::from_millis),
+            is_served: self.cube.is_some(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod accounts;
+mod apps;
 mod code;
 mod commands;
 mod drives;
@@ -34,6 +35,7 @@ pub fn all() -> Routes {
         .merge(snapshots::routes())
         .merge(templates::routes())
         .merge(drives::routes())
+        .merge(apps::routes())
         .merge(images::routes())
         .merge(secrets::routes())
         .merge(projects::routes())

@@ -1,6 +1,7 @@
 //! The database. Its SQL keeps to what SQLite and PostgreSQL both understand.
 
 mod accounts;
+mod batch;
 mod idempotency;
 mod images;
 mod keys;
@@ -18,6 +19,7 @@ use std::io;
 use std::path::Path;
 
 use anyhow::Context;
+pub use batch::Batch;
 use glac_types::{Error, Timestamp};
 pub use idempotency::{Idempotency, Inserted};
 pub use images::ImageRow;

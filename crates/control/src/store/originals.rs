@@ -1,5 +1,5 @@
-//! What sandboxes are made of: snapshots, named templates, drives and volumes. They differ only in
-//! their details.
+//! What sandboxes are made of: snapshots, named templates, drives, volumes, cubes and their
+//! deployments. They differ only in their details.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -121,6 +121,15 @@ impl Store {
     pub async fn original_log(&self, id: &str) -> Result<String> {
         let find = query_scalar("SELECT log FROM originals WHERE id = $1").bind(id);
         Ok(find.fetch_optional(&self.readers).await?.unwrap_or_default())
+    }
+
+    pub async fn set_original_log(&self, id: &str, log: &str) -> Result<()> {
+        query("UPDATE originals SET log = $1 WHERE id = $2")
+            .bind(log)
+            .bind(id)
+            .execute(&self.writer)
+            .await?;
+        Ok(())
     }
 
     pub async fn delete_original(&self, id: &str) -> Result<()> {

@@ -77,6 +77,8 @@ impl Store {
     /// Says whether it was empty, and so has been deleted.
     pub async fn delete_project(&self, id: &ProjectId) -> Result<bool> {
         let mut transaction = self.writer.begin().await?;
+        let records = query("DELETE FROM originals WHERE project = $1 AND kind = 'deployment'");
+        records.bind(id.as_str()).execute(&mut *transaction).await?;
         for table in HOLDINGS {
             let find = format!("SELECT project FROM {table} WHERE project = $1 LIMIT 1");
             let find = query(AssertSqlSafe(find)).bind(id.as_str());

@@ -29,7 +29,7 @@ pub struct Build {
 /// Dropping it ends the build.
 #[derive(Debug)]
 pub struct Builder {
-    build: watch::Receiver<Build>,
+    pub(super) build: watch::Receiver<Build>,
     project: ProjectId,
     /// The names of those that its service is given.
     secrets: HashSet<String>,
@@ -206,7 +206,16 @@ impl Control {
                 build.output.clone_from(&report.output);
             });
         };
-        self.host.build_template(self.recipe_of(row).await, image.into(), on_report).await?;
+        let image = Arc::new(image);
+        let is_tied =
+            self.host.build_template(self.recipe_of(row).await, image.clone(), on_report).await?;
+        // A copy would find those connections broken, which many a service does not survive.
+        if is_tied && row.details.settings.cube.is_some() {
+            row.details.starts_anew = true;
+            self.store.update_original(row, "").await.map_err(|error| failure(error.into()))?;
+            self.host.release_template(&row.id);
+            self.host.build_template(self.recipe_of(row).await, image, on_report).await?;
+        }
         if !row.details.was_built {
             to_the_end(self.clone().christen(row.clone())).await.map_err(Failure::to_start)?;
         }

@@ -5,13 +5,14 @@
 
 mod build;
 mod steps;
+mod versions;
 
 use std::sync::Arc;
 
 use glac_host::{Failure, RootImage, is_platform_name};
 use glac_types::{
-    CreateSandbox, CreateTemplate, Error, ImageSource, PageQuery, Template, TemplateId,
-    TemplateList, TemplateStatus,
+    CreateSandbox, CreateTemplate, Error, ErrorCode, ImageSource, MAX_PAGE, PageQuery, Template,
+    TemplateId, TemplateList, TemplateStatus,
 };
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,7 @@ use crate::retries::{idempotency, key_raced};
 use crate::sandboxes::name_taken;
 use crate::store::{Idempotency, Inserted, Kind, OriginalRow, now};
 use crate::view::{image, limits};
-use crate::{Caller, Control, to_the_end};
+use crate::{Caller, Control, page, to_the_end};
 
 pub type TemplateRow = OriginalRow<TemplateDetails>;
 
@@ -41,6 +42,9 @@ pub struct TemplateDetails {
     was_built: bool,
     /// Why its first build failed, which is final.
     pub failure: Option<Failure>,
+    /// It is a cube's, whose service cannot be copied and is started in each instance.
+    #[serde(default)]
+    pub starts_anew: bool,
 }
 
 impl Kind for TemplateDetails {
@@ -82,7 +86,17 @@ impl Control {
         caller: &Caller,
         page: PageQuery,
     ) -> Result<TemplateList, Error> {
-        let (rows, next_cursor) = self.originals(&caller.project, page).await?;
+        let (size, mut cursor, mut rows) = (page.size(), page.cursor, Vec::new());
+        loop {
+            let page = PageQuery { cursor, limit: Some(MAX_PAGE) };
+            let (more, next) = self.originals::<TemplateDetails>(&caller.project, page).await?;
+            rows.extend(more.into_iter().filter(|row| row.details.settings.cube.is_none()));
+            cursor = next;
+            if cursor.is_none() || rows.len() > size {
+                break;
+            }
+        }
+        let next_cursor = page::cut(&mut rows, size, |last| page::after(last.created_at, &last.id));
         let mut templates = Vec::new();
         for row in rows {
             templates.push(self.describe_template(row).await);
@@ -108,6 +122,11 @@ impl Control {
         to_the_end(async move {
             let _naming = control.naming_images.lock().await;
             let row: TemplateRow = control.original(&project, &id).await?;
+            if let Some(cube) = &row.details.settings.cube {
+                let message =
+                    format!("it is a version of the cube {:?}, and goes with that", cube.name);
+                return Err(Error::new(ErrorCode::InUse, message));
+            }
             control.reserve.with(|| control.store.delete_original(row.id.as_str())).await?;
             control.let_go_of(&row).await
         })
@@ -185,9 +204,16 @@ impl Control {
         drop(self.host.book(limits(&settings).memory_bytes)?);
 
         let (name, replaces) = if replace { (None, name) } else { (name, None) };
-        let (image, was_built, failure) = Default::default();
-        let details =
-            TemplateDetails { settings, image, construction, replaces, was_built, failure };
+        let (image, was_built, failure, starts_anew) = Default::default();
+        let details = TemplateDetails {
+            settings,
+            image,
+            construction,
+            replaces,
+            was_built,
+            failure,
+            starts_anew,
+        };
         let row = TemplateRow {
             id: TemplateId::random(),
             project: caller.project.clone(),

@@ -1,7 +1,9 @@
-//! Port links: who is let in, and what passes each way.
+//! Port links and cubes: who is let in, and what passes each way.
 
 mod credentials;
+mod cubes;
 mod headers;
+mod passage;
 mod upstream;
 
 use std::net::IpAddr;
@@ -10,16 +12,13 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use glac_api::Failure;
-use glac_control::{Control, Link, Ports, Tunnel};
+use glac_control::{Control, Link, Ports};
 use glac_types::{Error, ErrorCode, Token};
-use http_body_util::BodyExt;
-use hyper::upgrade::OnUpgrade;
-use hyper::{HeaderMap, Method, Request, StatusCode, Version, header};
-use hyper_util::rt::TokioIo;
-use tokio_util::io::{InspectReader, InspectWriter};
+use hyper::body::Incoming;
+use hyper::{HeaderMap, Request, StatusCode, Version, header};
 
 use self::credentials::Credentials;
-use self::upstream::{Protocol, Upstream};
+use self::upstream::{Protocol, Unanswered, Upstream};
 
 /// One client's connection.
 #[derive(Debug)]
@@ -41,12 +40,7 @@ impl Visitor {
     }
 
     async fn try_visit(&self, link: Link, mut request: Request<Body>) -> Result<Response, Error> {
-        if request.method() == Method::CONNECT {
-            return Err(Error::new(
-                ErrorCode::MethodNotAllowed,
-                "a port link does not take CONNECT",
-            ));
-        }
+        passage::refuse_connect(&request)?;
         let host = crate::authority(&request).unwrap_or_default().to_owned();
         let credentials = Credentials::take(&mut request);
         let has_one_in_its_url = credentials.query.is_some();
@@ -107,48 +101,31 @@ impl Visitor {
 
     async fn pass(&self, link: &Link, mut request: Request<Body>) -> Result<Response, Error> {
         let (ports, claim) = self.control.ports(&link.sandbox).await?;
-        let upgrade = headers::strip_hop(request.headers_mut());
-        let client = upgrade.is_some().then(|| hyper::upgrade::on(&mut request));
-        headers::ask_upgrade(request.headers_mut(), upgrade);
+        let client = passage::prepare(&mut request);
+        let mut response = self.exchange(link, &ports, request).await.map_err(|it| it.error)?;
+        if let Some(relay) = passage::conclude(&mut response, client, ports, link.port)? {
+            tokio::spawn(relay);
+        }
+        // The sandbox stays awake until the answer's last byte.
+        Ok(passage::holding(response, claim))
+    }
+
+    async fn exchange(
+        &self,
+        link: &Link,
+        ports: &Ports,
+        request: Request<Body>,
+    ) -> Result<Response<Incoming>, Unanswered> {
         // A browser picks HTTP/2 for any server. Other clients pick it because this one needs it.
         let may_need_http2 = request.version() == Version::HTTP_2
             && (!self.uses_tls || headers::is_grpc(request.headers()));
         let protocol = match may_need_http2 {
-            true => self.upstream.discover(link, &ports).await?,
-            false => Protocol::Http1,
+            true => self.upstream.discover(link, ports).await,
+            false => Ok(Protocol::Http1),
         };
-
-        let mut response = self.upstream.send(link, &ports, protocol, request).await?;
-        let upgrade = headers::strip_hop(response.headers_mut());
-        *response.version_mut() = Version::default();
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            let unasked = || {
-                Error::new(ErrorCode::PortClosed, "the sandbox's server switched protocols unasked")
-            };
-            headers::ask_upgrade(response.headers_mut(), upgrade);
-            let (client, server) = (client.ok_or_else(unasked)?, hyper::upgrade::on(&mut response));
-            tokio::spawn(relay(client, server, ports.tunnel(link.port), ports));
+        match protocol {
+            Ok(protocol) => self.upstream.send(link, ports, protocol, request).await,
+            Err(error) => Err(Unanswered { error, request: Some(request.into()) }),
         }
-        // The sandbox stays awake until the answer's last byte.
-        let holding = move |frame| {
-            let _claim = &claim;
-            frame
-        };
-        Ok(response.map(|body| Body::new(body.map_frame(holding))))
-    }
-}
-
-/// Each side begins with whatever came in behind its headers.
-async fn relay(client: OnUpgrade, server: OnUpgrade, tunnel: Tunnel, ports: Ports) {
-    let copy = async {
-        let (client, server) = tokio::try_join!(client, server).ok()?;
-        let note = |_: &[u8]| tunnel.carried();
-        let mut server = InspectReader::new(InspectWriter::new(TokioIo::new(server), note), note);
-        tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut server).await.ok()
-    };
-    tokio::select! {
-        _ = copy => {}
-        () = tunnel.expired() => {}
-        () = ports.gone() => {}
     }
 }

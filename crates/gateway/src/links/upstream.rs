@@ -35,6 +35,19 @@ pub struct Upstream {
 }
 
 #[derive(Debug)]
+pub struct Unanswered {
+    pub error: Error,
+    /// Present if no server has acted on it.
+    pub request: Option<Box<Request<Body>>>,
+}
+
+impl From<Error> for Unanswered {
+    fn from(error: Error) -> Self {
+        Self { error, request: None }
+    }
+}
+
+#[derive(Debug)]
 struct Kept {
     link: Link,
     /// How often its guest had fallen asleep.
@@ -70,7 +83,15 @@ impl Upstream {
         ports: &Ports,
         protocol: Protocol,
         mut request: Request<Body>,
-    ) -> Result<Response<Incoming>, Error> {
+    ) -> Result<Response<Incoming>, Unanswered> {
+        // It may be sent to another instance, in another protocol.
+        let (target, host) = (request.uri().clone(), request.headers().get(header::HOST).cloned());
+        let version = request.version();
+        let unsent = |error, mut request: Request<Body>| {
+            (*request.uri_mut(), *request.version_mut()) = (target, version);
+            request.headers_mut().extend(host.map(|host| (header::HOST, host)));
+            Unanswered { error, request: Some(request.into()) }
+        };
         adapt(&mut request, protocol);
         let broken = |error: hyper::Error| {
             // Another server may have the port by now.
@@ -87,15 +108,23 @@ impl Upstream {
                 Ok(response) => return Ok(response),
                 Err(mut failure) => match failure.take_message().or(spare) {
                     Some(again) => request = again,
-                    None => return Err(broken(failure.into_error())),
+                    None => return Err(broken(failure.into_error()).into()),
                 },
             }
         }
-        let sender =
-            Sender::open(ports, ports.connect(link.port).await?, protocol).await.map_err(broken)?;
-        self.send_on(link, ports, sender, request)
-            .await
-            .map_err(|failure| broken(failure.into_error()))
+        let open = async {
+            Sender::open(ports, ports.connect(link.port).await?, protocol).await.map_err(broken)
+        };
+        let sender = match open.await {
+            Ok(sender) => sender,
+            Err(error) => return Err(unsent(error, request)),
+        };
+        self.send_on(link, ports, sender, request).await.map_err(|mut failure| {
+            match (failure.take_message(), broken(failure.into_error())) {
+                (Some(request), error) => unsent(error, request),
+                (None, error) => error.into(),
+            }
+        })
     }
 
     async fn send_on(

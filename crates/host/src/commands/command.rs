@@ -208,7 +208,7 @@ impl Command {
     }
 
     /// Waits for its end. `None` if it is lost.
-    pub(crate) async fn exited(&self) -> Option<message::Exit> {
+    pub async fn exited(&self) -> Option<message::Exit> {
         match self.ended().await {
             End::Exited(exit) => Some(exit),
             End::Lost => None,

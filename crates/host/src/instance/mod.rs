@@ -19,6 +19,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use glac_net::{Addresses, Network, Place, Policy};
+use glac_protocol::idleness::Look;
+use glac_protocol::network::GATEWAY;
 use glac_types::{
     Cause, Error, ExecId, Init, Limits, Progress, Runtime, Sample, SandboxId, SandboxStatus,
     SleepRules, SleepTier, StopRequest,
@@ -336,6 +338,17 @@ impl Instance {
     pub(crate) fn running_bytes(&self) -> Option<u64> {
         let is_running = self.status.borrow().status == SandboxStatus::Running;
         is_running.then(|| self.gauge.memory_bytes())?
+    }
+
+    /// Whether it is awake, and another guest has a connection open to it.
+    pub async fn has_visitors(&self) -> bool {
+        if self.status.borrow().status != SandboxStatus::Running {
+            return false;
+        }
+        let Ok(Some(agent)) = self.request(Request::Use).await else { return false };
+        let look = agent.client.call(Look { connections: true, is_last: false }).await;
+        let mut all = look.into_iter().flat_map(|report| report.connections).flatten();
+        all.any(|it| it.is_open && it.is_accepted && it.peer.ip() != GATEWAY)
     }
 
     pub fn is_public(&self, port: u16) -> bool {

@@ -126,7 +126,8 @@ impl Jobs {
     /// A key in a terminal has no claim, but is a use all the same.
     fn usage(&self, agent: &Agent) -> Usage {
         let (usage, uses) = (self.demand.usage(), agent.client.uses());
-        let last_ended = usage.last_ended.max(uses.last_answered);
+        let served_at = self.demand.rules().is_served.then(|| self.place.served_at()).flatten();
+        let last_ended = usage.last_ended.max(uses.last_answered).max(served_at);
         Usage { calls: usage.calls + uses.unanswered, last_ended, ..usage }
     }
 }

@@ -119,7 +119,11 @@ impl Drop for Claim {
 impl Tunnel {
     /// Notes that data has passed, either way.
     pub fn carried(&self) {
-        *self.carried_at.lock() = Instant::now();
+        let now = Instant::now();
+        *self.carried_at.lock() = now;
+        if self.demand.rules.borrow().1.is_served {
+            self.demand.state.lock().last_ended = Some(now);
+        }
     }
 
     /// Resolves when it has been silent for longer than its sandbox allows.

@@ -148,7 +148,7 @@ impl Idle {
 
     /// Whether the next look must list the guest's connections.
     pub fn needs_connections(&self, rules: &SleepRules) -> bool {
-        rules.awake_ports.is_empty() && self.outside != Some(None)
+        rules.heeds_guest() && self.outside != Some(None)
     }
 
     /// Takes in what the host has seen. If that gives a reason to stay, no look is needed.
@@ -182,7 +182,7 @@ impl Idle {
         }
 
         let window = self.quiet.window(after);
-        let is_measured = !rules.awake_ports.is_empty() || self.quiet.span() >= window / 2;
+        let is_measured = !rules.heeds_guest() || self.quiet.span() >= window / 2;
         let is_young = now < self.quiet.since + window || !is_measured;
         let unready = activity.or(is_young.then_some(self.quiet.after));
         self.quiet.ready_since = unready.is_none().then(|| self.quiet.ready_since.unwrap_or(now));
@@ -232,8 +232,7 @@ impl Idle {
             None => self.outside.filter(|_| !has_traffic),
         };
 
-        let is_heeded =
-            rules.awake_ports.is_empty() && !self.quiet.notice.is_some_and(|it| it.is_final);
+        let is_heeded = rules.heeds_guest() && !self.quiet.notice.is_some_and(|it| it.is_final);
         self.quiet.brief = self.quiet.brief.map(|spent| spent + used);
         match self.quiet.brief {
             _ if !is_heeded => {}
@@ -271,7 +270,7 @@ impl Idle {
             return Some(Reason::Timer);
         }
         let is_unsettled = self.is_owing || self.stirred_at.is_some();
-        (is_unsettled && rules.awake_ports.is_empty()).then_some(Reason::Stirring)
+        (is_unsettled && rules.heeds_guest()).then_some(Reason::Stirring)
     }
 
     /// A notice outlasts the little that programs do on reading it, or they would read it for ever.
@@ -347,7 +346,7 @@ impl Quiet {
 /// The one of these that an instance is woken for.
 pub fn alarm<T>(rules: &SleepRules, next_owed: Option<T>, next: Option<T>) -> Option<T> {
     match rules.timers {
-        _ if !rules.awake_ports.is_empty() => None,
+        _ if !rules.heeds_guest() => None,
         WakeForTimers::Owed => next_owed,
         WakeForTimers::All => next,
         WakeForTimers::None => None,

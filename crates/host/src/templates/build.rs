@@ -5,13 +5,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::Context;
+use glac_protocol::idleness::Look;
 use glac_protocol::message::Prepare;
 use glac_types::{Stage, TemplateId};
 use glac_vmm::Purpose;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{ABOUT, BUILDING, Recipe};
+use super::{ABOUT, BUILDING, Recipe, TIED};
 use crate::capture::Shot;
 use crate::commands::Commands;
 use crate::error::Failure;
@@ -150,6 +151,10 @@ impl Builder {
         }
         if let Some(service) = service {
             unless(&self.unwanted, self.start(service, &mut guest, &commands)).await?;
+            let look = guest.ask(Look { connections: true, is_last: false }, PATIENCE).await?;
+            if look.connections.iter().flatten().any(|it| it.is_open && !it.is_accepted) {
+                stored::write(&draft.join(TIED), &serde_json::Map::new()).await?;
+            }
         }
         if warms || recipe.startup.is_some() {
             guest.ask(Prepare {}, PATIENCE).await?;

@@ -28,6 +28,8 @@ use crate::locks::Locks;
 use crate::service::Service;
 
 const ABOUT: &str = "template.json";
+/// Is there if the service had connections open, which no copy can have.
+const TIED: &str = "tied";
 pub(crate) const BUILDING: &str = "building";
 
 /// All that a template is made of.
@@ -78,6 +80,12 @@ pub struct About {
     name: Option<TemplateId>,
 }
 
+impl Template {
+    pub fn is_tied(&self) -> bool {
+        self.original.dir.join(TIED).exists()
+    }
+}
+
 impl Recipe {
     /// The id of the template that it gives, when its image is the one with this snapshot.
     pub(crate) fn template(&self, host: &Shared, image: &str) -> TemplateId {
@@ -87,7 +95,8 @@ impl Recipe {
     fn hash(&self, about: &About) -> TemplateId {
         let startup =
             self.startup.as_ref().map(|Startup { service, hostname, runtime, policy }| {
-                let service = service.as_ref().map(|it| (&it.command, &it.ready, &it.env));
+                let service =
+                    service.as_ref().map(|it| (&it.command, &it.launch, &it.ready, &it.env));
                 (service, hostname, runtime, policy)
             });
         let key = (&self.project, about, self.limits, self.init, startup);
@@ -175,14 +184,19 @@ mod tests {
             init: None,
             name: None,
             startup: Some(Startup {
-                service: Some(Service { command: None, ready: None, env: Ok([].into()) }),
+                service: Some(Service {
+                    command: None,
+                    launch: None,
+                    ready: None,
+                    env: Ok([].into()),
+                }),
                 hostname: None,
                 runtime: Runtime::default(),
                 policy: Policy::default(),
             }),
         };
         let about = About { image: "a".into(), platform: "a".into(), name: None };
-        let changes: [fn(&mut Recipe, &mut About); 15] = [
+        let changes: [fn(&mut Recipe, &mut About); 16] = [
             |_, _| {},
             |_, it| it.image = "b".into(),
             |_, it| it.platform = "b".into(),
@@ -193,6 +207,7 @@ mod tests {
             |it, _| it.startup = None,
             |it, _| it.init = Some(Init::Systemd),
             |it, _| service(it).command = Some(CommandLine::Line("b".into())),
+            |it, _| service(it).launch = Some(Default::default()),
             |it, _| service(it).ready = Some(Ready::default()),
             |it, _| service(it).env = Ok([("A".into(), "b".into())].into()),
             |it, _| startup(it).hostname = Some("b".into()),

@@ -13,7 +13,7 @@ use hickory_proto::rr::{Name, RData, Record, RecordType};
 pub use self::listen::start;
 pub use self::upstream::Upstream;
 use self::upstream::{addresses, sightings};
-use crate::policy::{Sighting, Verdict};
+use crate::policy::{Forward, Sighting, Verdict};
 use crate::{Network, Place};
 
 /// A name may go to another member at any time.
@@ -39,9 +39,14 @@ async fn resolve(network: &Network, place: &Arc<Place>, query: Query) -> Message
     let short = name.strip_suffix(".internal").unwrap_or(&name);
     if !short.contains('.')
         && let Some(member) = &guard.policy.member
-        && let Some(address) = network.member(&member.project, short)
+        // Compose's services may have underscores, which a name cannot.
+        && let Some(found) = network.member(&member.project, &short.replace('_', "-"))
     {
-        return member_at(query, address);
+        // The kernel cannot turn an instance's connection back to that instance.
+        let policy = found.policy();
+        let is_its_own = matches!(policy.forward, Some(Forward::To(_)))
+            && policy.member.as_ref().is_some_and(|it| it.cube == member.cube);
+        return member_at(query, if is_its_own { place } else { &found }.addresses().ipv4);
     }
     match guard.policy.judge(&name) {
         Verdict::Answer => {}

@@ -18,6 +18,8 @@ pub struct Flow {
     local: SocketAddr,
     peer: SocketAddr,
     has_unsent: bool,
+    #[serde(default)]
+    is_outbound: bool,
     numbers: Option<Numbers>,
 }
 
@@ -43,8 +45,10 @@ pub enum Verdict {
 }
 
 impl Flow {
-    pub(super) fn new(&Connection { local, peer, has_unsent, .. }: &Connection) -> Self {
-        Self { local, peer, has_unsent, numbers: None }
+    pub(super) fn new(
+        &Connection { local, peer, has_unsent, is_accepted, .. }: &Connection,
+    ) -> Self {
+        Self { local, peer, has_unsent, is_outbound: !is_accepted, numbers: None }
     }
 
     pub(super) fn ends(&self) -> Ends {
@@ -89,6 +93,14 @@ pub fn judge(segment: &Segment, flow: Option<&Flow>) -> Verdict {
     }
 }
 
+/// For a cube's instance, which the connections that it has made do not wake.
+pub fn judge_served(segment: &Segment, flow: Option<&Flow>) -> Verdict {
+    match judge(segment, flow) {
+        Verdict::Wake if flow.is_some_and(|it| it.is_outbound) => Verdict::Keep,
+        verdict => verdict,
+    }
+}
+
 /// For a guest of which only the disk is left, and so no connection.
 pub fn judge_stopped(segment: &Segment) -> Verdict {
     let reset = Segment::bare(segment.to, segment.from, Kind::Reset);
@@ -106,7 +118,7 @@ mod tests {
     /// One in which the guest expects the byte numbered 0, so that a keepalive's number wraps.
     fn flow(peer: &str) -> Flow {
         let (local, peer) = ("10.184.0.2:80".parse().unwrap(), peer.parse().unwrap());
-        let mut flow = Flow { local, peer, has_unsent: false, numbers: None };
+        let mut flow = Flow { local, peer, has_unsent: false, is_outbound: false, numbers: None };
         if flow.probe().is_some() {
             flow.learn(&Segment { seq: 7, window: 502, ..Segment::bare(local, peer, Kind::Ack) });
         }

@@ -26,7 +26,7 @@ pub use self::porter::Porter;
 pub use self::wire::Wire;
 use crate::{Network, tap};
 
-const DEVICE: &str = "sleepers";
+pub const DEVICE: &str = "sleepers";
 
 /// The device offloads nothing, so the kernel cuts packets to its MTU.
 const LARGEST_PACKET: usize = 1500;
@@ -41,6 +41,10 @@ pub fn open(ranges: impl IntoIterator<Item = IpNet>) -> io::Result<AsyncFd<Owned
     let netlink = Netlink::open()?;
     let link = netlink.link(DEVICE)?.ok_or(io::ErrorKind::NotFound)?;
     netlink.raise(link)?;
+    // What has waited here for a cube is sent on from here, though its sender is routed elsewhere.
+    for name in ["all", DEVICE] {
+        fs_err::write(format!("/proc/sys/net/ipv4/conf/{name}/rp_filter"), "0")?;
+    }
     for range in ranges {
         netlink.set_route(range.addr(), range.prefix_len(), Via::Link(link))?;
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use glac_netlink::{Link, Netlink};
@@ -30,6 +31,8 @@ pub struct Porter {
     addresses: Addresses,
     state: Mutex<State>,
     knocked: Notify,
+    /// Only TCP connections that are made to it are of interest.
+    is_served: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -56,7 +59,12 @@ enum Mode {
 
 impl Porter {
     pub(crate) fn new(fabric: Arc<Fabric>, addresses: Addresses) -> Self {
-        Self { fabric, addresses, state: Mutex::default(), knocked: Notify::new() }
+        let (state, knocked, is_served) = Default::default();
+        Self { fabric, addresses, state, knocked, is_served }
+    }
+
+    pub(crate) fn set_served(&self, is_served: bool) {
+        self.is_served.store(is_served, Ordering::Relaxed);
     }
 
     /// Cuts a running guest off in both directions, and holds what is sent to it.
@@ -124,6 +132,14 @@ impl Porter {
         self.state.lock().held = Vec::new();
     }
 
+    /// Has the kernel route what is held anew, now that the address is forwarded.
+    pub fn forward_mail(&self) {
+        for packet in std::mem::take(&mut self.state.lock().held) {
+            // If it is lost, its sender tries again.
+            let _ = rustix::io::write(&self.fabric.sleepers, &packet);
+        }
+    }
+
     /// Routes packets to the guest's TAP again, and then gives it those that were held.
     pub async fn step_aside(&self) -> io::Result<()> {
         if matches!(self.state.lock().mode, Mode::Awake(_)) {
@@ -153,13 +169,14 @@ impl Porter {
     }
 
     fn sort(&self, state: &mut State, packet: &Packet<'_>) {
+        let is_served = self.is_served.load(Ordering::Relaxed);
+        let judge = if is_served { flow::judge_served } else { flow::judge };
         let verdict = match (&state.mode, &packet.content) {
             (Mode::Awake(link), _) => return self.fabric.wire.send(*link, packet.bytes),
             (Mode::Unknown, _) | (_, Content::Control) => Verdict::Drop,
+            (_, Content::Datagram) if is_served => Verdict::Drop,
             (Mode::Diverted, _) | (_, Content::Datagram) => Verdict::Wake,
-            (Mode::Asleep(flows), Content::Tcp(it)) => {
-                flow::judge(it, flows.get(&(it.to, it.from)))
-            }
+            (Mode::Asleep(flows), Content::Tcp(it)) => judge(it, flows.get(&(it.to, it.from))),
             (Mode::Stopped, Content::Tcp(it)) => flow::judge_stopped(it),
         };
         match (verdict, &packet.content) {

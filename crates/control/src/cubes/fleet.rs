@@ -1,0 +1,304 @@
+//! A cube's instances without a key, and the requests that wait for them. There is no I/O here.
+//!
+//! Each version that should have instances is a *lane*: the one that is serving, and during a deploy
+//! the one that is *staged*. That gets the project network's connections once it is warm, so that the
+//! cubes which depend on it start against it, and gets requests only when its deployment is committed.
+//! With a drive the two cannot run side by side, and the staged one takes over both.
+
+use std::collections::VecDeque;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use glac_host::{Failure, Forward};
+use glac_types::{Error, SandboxId};
+use tokio::sync::oneshot;
+
+use super::record::{Role, Version};
+use super::scaler::{self, Demand, Load, Phase};
+
+/// An instance that has lasted this long is no part of a run of failures.
+const STEADY_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Default)]
+pub struct Fleet {
+    pub serving: Option<Lane>,
+    pub staged: Option<Staged>,
+    /// Oldest first.
+    pub members: Vec<Member>,
+    pub queue: VecDeque<oneshot::Sender<Result<Grant, Error>>>,
+}
+
+#[derive(Debug)]
+pub struct Lane {
+    pub version: Arc<Version>,
+    failures: Failures,
+    rests_until: Option<Instant>,
+}
+
+#[derive(Debug)]
+pub struct Staged {
+    pub lane: Lane,
+    /// How many of its instances must have started.
+    warm: usize,
+    /// Set once connections are led to it, or it has failed.
+    pub outcome: Option<Result<(), Failure>>,
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub id: SandboxId,
+    pub version: u32,
+    pub port: Option<u16>,
+    pub address: Ipv4Addr,
+    pub has_drive: bool,
+    pub load: Load,
+    /// Those of its requests that have become other protocols.
+    pub upgraded: usize,
+    /// It gets nothing more, and is on its way out.
+    pub is_leaving: bool,
+}
+
+/// What a request is given.
+#[derive(Debug)]
+pub enum Grant {
+    /// A share of this member, which must be [released](Fleet::release). It is `fresh` if the request
+    /// had to wait for its start.
+    Member { id: SandboxId, version: u32, port: Option<u16>, is_fresh: bool },
+    /// Leave to go to the instance of its key.
+    Keyed(Arc<Version>),
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Start(Arc<Version>, Role),
+    Lead(Forward),
+    /// Let it finish its requests, and delete it.
+    Dismiss(SandboxId),
+    Wait(Option<Instant>),
+}
+
+/// Counts failures in a row.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Failures {
+    count: u32,
+    last_at: Option<Instant>,
+}
+
+impl Failures {
+    /// Notes one, and says how long to rest before trying again.
+    pub fn add(&mut self, now: Instant) -> Duration {
+        let rest = |count: u32| Duration::from_millis(250) * ((1 << count.min(7)) - 1);
+        let is_in_a_row = self.last_at.is_some_and(|at| now < at + rest(self.count) + STEADY_AFTER);
+        *self = Self { count: if is_in_a_row { self.count + 1 } else { 0 }, last_at: Some(now) };
+        rest(self.count)
+    }
+}
+
+impl Lane {
+    pub fn new(version: Arc<Version>) -> Self {
+        Self { version, failures: Failures::default(), rests_until: None }
+    }
+
+    fn has_drive(&self) -> bool {
+        self.version.settings.drive.is_some()
+    }
+}
+
+impl Fleet {
+    /// It is to have as many instances as are in use now, so that no request notices the change.
+    pub fn stage(&mut self, version: Arc<Version>, needs_one: bool) {
+        let awake =
+            self.members.iter().filter(|it| !it.is_leaving && it.load.phase == Phase::Awake);
+        let (rules, is_keyed) = (version.rules(), version.settings.keys.is_some());
+        let warm = awake.count().max(needs_one.into()).clamp(rules.min, rules.max);
+        let warm = if is_keyed { 0 } else { warm };
+        self.staged = Some(Staged { lane: Lane::new(version), warm, outcome: None });
+    }
+
+    /// Ends a deploy, after which this version is serving.
+    pub fn settle_on(&mut self, version: Option<Arc<Version>>) {
+        (self.staged, self.serving) = (None, version.map(Lane::new));
+    }
+
+    /// The lane that gets requests.
+    pub fn front(&self) -> Option<&Lane> {
+        match self.live_stage() {
+            Some(staged) if self.is_exclusive() => staged.outcome.is_some().then_some(&staged.lane),
+            _ => self.serving.as_ref(),
+        }
+    }
+
+    /// Takes a share of an instance, if one has room.
+    pub fn grant(&mut self) -> Option<Grant> {
+        let version = self.front()?.version.clone();
+        if version.settings.keys.is_some() {
+            return Some(Grant::Keyed(version));
+        }
+        let at = scaler::pick(version.rules(), self.members_of(&version).map(|it| it.load))?;
+        let is_in_lane = |it: &&mut Member| it.version == version.number && !it.is_leaving;
+        let member = self.members.iter_mut().filter(is_in_lane).nth(at)?;
+        member.load.requests += 1;
+        let Member { id, version, port, .. } = member;
+        Some(Grant::Member { id: id.clone(), version: *version, port: *port, is_fresh: false })
+    }
+
+    pub fn release(&mut self, id: &SandboxId, was_upgraded: bool) {
+        if let Some(member) = self.member(id) {
+            member.load.requests -= 1;
+            member.upgraded -= usize::from(was_upgraded);
+        }
+    }
+
+    /// Gives waiting requests what room there is. `started` has only just become ready.
+    pub fn dispatch(&mut self, started: Option<&SandboxId>) {
+        while !self.queue.is_empty()
+            && let Some(mut grant) = self.grant()
+        {
+            if let Grant::Member { id, is_fresh, .. } = &mut grant {
+                *is_fresh = started == Some(id);
+            }
+            let waiter = self.queue.pop_front().expect("it is not empty");
+            if let Err(Ok(Grant::Member { id, .. })) = waiter.send(Ok(grant)) {
+                self.release(&id, false);
+            }
+        }
+    }
+
+    pub fn refuse_all(&mut self, error: &Error) {
+        self.queue.drain(..).for_each(|waiter| _ = waiter.send(Err(error.clone())));
+    }
+
+    pub fn member(&mut self, id: &SandboxId) -> Option<&mut Member> {
+        self.members.iter_mut().find(|member| member.id == *id)
+    }
+
+    /// Whether requests wait only for others to finish.
+    pub fn is_saturated(&self) -> bool {
+        self.front().is_some_and(|it| self.members_of(&it.version).any(is_started))
+    }
+
+    /// What to do next, where connections are `led` now, and one `is_knocking` if that is nowhere.
+    pub fn next(&mut self, now: Instant, led: Option<&Forward>, is_knocking: bool) -> Step {
+        let (mut rest, lanes) = (None, self.lanes());
+        for lane in lanes.iter().filter(|it| it.version.settings.keys.is_none()) {
+            let Some(new) = self.lacking(lane, is_knocking) else { continue };
+            match lane.rests_until.filter(|until| *until > now) {
+                Some(until) => rest = Some(rest.unwrap_or(until).min(until)),
+                None if new.is_pinned => return Step::Start(lane.version.clone(), Role::Pinned),
+                None => return Step::Start(lane.version.clone(), Role::Extra),
+            }
+        }
+        let forward = self.forward();
+        if led != Some(&forward) || (is_knocking && forward != Forward::To(Vec::new())) {
+            return Step::Lead(forward);
+        }
+        let wanted = Vec::from_iter(lanes.iter().map(|lane| lane.version.number));
+        if let Some(old) =
+            self.members.iter_mut().find(|it| !it.is_leaving && !wanted.contains(&it.version))
+        {
+            old.is_leaving = true;
+            return Step::Dismiss(old.id.clone());
+        }
+        if self.live_stage().is_some_and(|staged| self.is_warm(staged)) {
+            self.staged.iter_mut().for_each(|staged| staged.outcome = Some(Ok(())));
+            self.dispatch(None);
+        }
+        Step::Wait(rest)
+    }
+
+    /// Notes that an instance of this version has crashed or has failed to start, and says whether
+    /// that leaves requests with none.
+    pub fn fail(&mut self, version: u32, failure: Failure, now: Instant) -> bool {
+        if let Some(staged) = self.staged.as_mut().filter(|it| it.lane.version.number == version) {
+            staged.outcome.get_or_insert(Err(failure));
+        }
+        self.rest(version, |failures| now + failures.add(now))
+    }
+
+    /// The same for one that the plan or the host had no room for. A deploy then does without, if it can.
+    pub fn refuse(&mut self, version: u32, error: &Error, now: Instant) -> bool {
+        match self.staged.as_mut().filter(|it| it.lane.version.number == version) {
+            Some(staged) if staged.lane.has_drive() => {
+                staged.outcome.get_or_insert(Err(Failure::to_start(error)));
+            }
+            Some(staged) => staged.warm = 0,
+            None => {}
+        }
+        self.rest(version, |_| now + Duration::from_secs(1))
+    }
+
+    fn rest(&mut self, version: u32, until: impl FnOnce(&mut Failures) -> Instant) -> bool {
+        let mut lanes = self.serving.iter_mut().chain(self.staged.as_mut().map(|it| &mut it.lane));
+        if let Some(lane) = lanes.find(|lane| lane.version.number == version) {
+            lane.rests_until = Some(until(&mut lane.failures));
+        }
+        let front = self.front().filter(|lane| lane.version.number == version);
+        front.is_some_and(|lane| self.members_of(&lane.version).next().is_none())
+    }
+
+    fn live_stage(&self) -> Option<&Staged> {
+        self.staged.as_ref().filter(|staged| !matches!(staged.outcome, Some(Err(_))))
+    }
+
+    fn is_exclusive(&self) -> bool {
+        self.live_stage().is_some_and(|staged| staged.lane.has_drive())
+            && self.serving.as_ref().is_some_and(Lane::has_drive)
+    }
+
+    fn is_warm(&self, staged: &Staged) -> bool {
+        let started = self.members_of(&staged.lane.version).filter(|it| is_started(it));
+        staged.outcome.is_some() || started.count() >= staged.warm
+    }
+
+    fn lanes(&self) -> Vec<&Lane> {
+        let serving = self.serving.iter().filter(|_| !self.is_exclusive());
+        serving.chain(self.live_stage().map(|staged| &staged.lane)).collect()
+    }
+
+    /// The lane that gets connections.
+    fn inner(&self) -> Option<&Lane> {
+        let warm = self.live_stage().filter(|staged| self.is_warm(staged));
+        warm.map(|staged| &staged.lane).or_else(|| self.front())
+    }
+
+    fn members_of(&self, version: &Version) -> impl Iterator<Item = &Member> {
+        let number = version.number;
+        self.members.iter().filter(move |it| it.version == number && !it.is_leaving)
+    }
+
+    fn lacking(&self, lane: &Lane, is_knocking: bool) -> Option<Load> {
+        if lane.has_drive() && self.members.iter().any(|member| member.has_drive) {
+            return None;
+        }
+        let is_this = |other: &Lane| other.version.number == lane.version.number;
+        let staged = self.live_stage().filter(|it| is_this(&it.lane) && it.outcome.is_none());
+        let needs_one = lane.has_drive() || (is_knocking && self.inner().is_some_and(is_this));
+        let demand = Demand {
+            queued: if self.front().is_some_and(is_this) { self.queue.len() } else { 0 },
+            at_least: staged.map_or(0, |staged| staged.warm).max(needs_one.into()),
+        };
+        let loads = Vec::from_iter(self.members_of(&lane.version).map(|member| member.load));
+        scaler::lacking(lane.version.rules(), &loads, demand)
+    }
+
+    /// To the instances that never sleep or, so that connections keep no more of them up, to one.
+    fn forward(&self) -> Forward {
+        let Some(Lane { version, .. }) = self.inner() else { return Forward::To(Vec::new()) };
+        if version.settings.keys.is_some() {
+            return Forward::Router;
+        }
+        let started = self.members_of(version).filter(|it| is_started(it));
+        let (pinned, rest): (Vec<_>, Vec<_>) = started.partition(|it| it.load.is_pinned);
+        let chosen = if pinned.is_empty() { &rest[..rest.len().min(1)] } else { &pinned };
+        Forward::To(chosen.iter().map(|member| member.address).collect())
+    }
+}
+
+fn is_started(member: &Member) -> bool {
+    member.load.phase != Phase::Starting
+}
+
+#[cfg(test)]
+#[path = "fleet_tests.rs"]
+mod tests;

@@ -1,0 +1,151 @@
+use glac_types::{AppDrive, AppSettings, TemplateId, Timestamp};
+use proptest::prelude::*;
+
+use super::*;
+
+/// A fleet with a keeper, deploys and clients around it.
+#[derive(Default)]
+struct World {
+    fleet: Fleet,
+    led: Option<Forward>,
+    versions: u32,
+    addresses: u32,
+    waiting: Vec<oneshot::Receiver<Result<Grant, Error>>>,
+    held: Vec<SandboxId>,
+    passed: Duration,
+}
+
+impl World {
+    fn happen(&mut self, event: u8, which: usize, has_drive: bool) {
+        let at = which.checked_rem(self.fleet.members.len());
+        let member = at.map(|at| &mut self.fleet.members[at]);
+        match (event, member) {
+            (0, _) => {
+                let (waiter, answer) = oneshot::channel();
+                self.fleet.queue.push_back(waiter);
+                self.waiting.push(answer);
+            }
+            (1, _) => self.held.pop().iter().for_each(|id| self.fleet.release(id, false)),
+            (2 | 3, Some(it)) if it.load.phase == Phase::Starting => it.load.phase = Phase::Awake,
+            (4, Some(it)) if it.is_leaving => _ = at.map(|at| self.fleet.members.remove(at)),
+            (5, Some(it)) if !it.is_leaving => {
+                it.is_leaving = true;
+                let (version, now) = (it.version, Instant::now() + self.passed);
+                self.fleet.fail(version, Failure::to_start(""), now);
+            }
+            (6, _) if self.fleet.staged.is_none() => self.deploy(has_drive, which % 2),
+            (7, _) => self.conclude(),
+            _ => {}
+        }
+        self.passed += Duration::from_secs(100);
+        self.fleet.dispatch(None);
+        self.keep();
+        for mut answer in std::mem::take(&mut self.waiting) {
+            match answer.try_recv() {
+                Ok(Ok(Grant::Member { id, version, .. })) => {
+                    let front = self.fleet.front().unwrap();
+                    assert_eq!(version, front.version.number);
+                    assert!(
+                        has_drive || self.fleet.serving.as_ref().unwrap().version.number == version
+                    );
+                    self.held.push(id);
+                }
+                Err(oneshot::error::TryRecvError::Empty) => self.waiting.push(answer),
+                other => panic!("{other:?}"),
+            }
+        }
+    }
+
+    fn deploy(&mut self, has_drive: bool, min: usize) {
+        let mut settings =
+            AppSettings { drive: has_drive.then(AppDrive::default), ..Default::default() };
+        (settings.scale.min, settings.scale.max, settings.scale.concurrency) =
+            (min as u32, Some(2), 1);
+        self.versions += 1;
+        let version = Version {
+            number: self.versions,
+            created_at: Timestamp::UNIX_EPOCH,
+            settings,
+            template: TemplateId::random(),
+            image_digest: None,
+            outcome: None,
+        };
+        self.fleet.stage(version.into(), has_drive);
+    }
+
+    fn conclude(&mut self) {
+        let version = match &self.fleet.staged {
+            Some(Staged { lane, outcome: Some(Ok(())), .. }) => Some(lane),
+            Some(Staged { outcome: Some(Err(_)), .. }) => self.fleet.serving.as_ref(),
+            _ => return,
+        };
+        self.fleet.settle_on(version.map(|lane| lane.version.clone()));
+    }
+
+    fn keep(&mut self) {
+        for _ in 0..20 {
+            match self.fleet.next(Instant::now() + self.passed, self.led.as_ref(), false) {
+                Step::Start(version, role) => {
+                    self.addresses += 1;
+                    self.fleet.members.push(Member {
+                        id: SandboxId::random(),
+                        version: version.number,
+                        port: None,
+                        address: Ipv4Addr::from_bits(self.addresses),
+                        has_drive: version.settings.drive.is_some(),
+                        load: Load {
+                            is_pinned: role == Role::Pinned,
+                            phase: Phase::Starting,
+                            requests: 0,
+                        },
+                        upgraded: 0,
+                        is_leaving: false,
+                    });
+                }
+                Step::Lead(forward) => self.led = Some(forward),
+                Step::Dismiss(id) => {
+                    let Some(Forward::To(led)) = &self.led else { panic!("it is not led") };
+                    assert!(!led.contains(&self.fleet.member(&id).unwrap().address));
+                }
+                Step::Wait(_) => return,
+            }
+        }
+        panic!("the keeper never rests");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn through_any_deploys_and_crashes_a_drive_has_one_instance_and_every_request_is_served(
+        has_drive: bool,
+        events in prop::collection::vec((0..8u8, 0..6usize), 0..100),
+    ) {
+        let mut world = World::default();
+        for (event, which) in events {
+            world.happen(event, which, has_drive);
+            prop_assert!(!has_drive || world.fleet.members.len() <= 1);
+        }
+        for round in 0..150 {
+            let may_deploy = world.fleet.serving.is_none();
+            for event in [1, 2, 4, 7].into_iter().chain(may_deploy.then_some(6)) {
+                world.happen(event, round, has_drive);
+            }
+        }
+        let serving = world.fleet.serving.as_ref().unwrap().version.number;
+        prop_assert!(world.waiting.is_empty() && world.fleet.staged.is_none());
+        prop_assert!(world.fleet.members.iter().all(|it| it.version == serving && it.load.requests == 0));
+    }
+}
+
+#[test]
+fn a_run_of_failures_is_given_longer_and_longer_rests_until_it_is_broken() {
+    let (mut failures, mut now) = (Failures::default(), Instant::now());
+    let mut fail_after = |seconds| {
+        now += Duration::from_secs(seconds);
+        failures.add(now).as_millis()
+    };
+    let rests = [1, 1, 1, 1, 2, 4, 8, 16, 33, 33, 100].map(&mut fail_after);
+    assert_eq!(rests, [0, 250, 750, 1750, 3750, 7750, 15_750, 31_750, 31_750, 31_750, 0]);
+}

@@ -1,0 +1,256 @@
+//! The one instance of each key.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use glac_host::Instance;
+use glac_types::{CreateSandbox, Error, Keys, MAX_KEY_BYTES, SandboxId};
+use percent_encoding::percent_decode_str;
+
+use super::Cube;
+use super::record::{Role, Version};
+use crate::sleep::note_wake;
+use crate::store::{SandboxRow, Updated};
+use crate::view::limits;
+use crate::{Control, to_the_end};
+
+/// Work on a key's instance, which all who want that key wait for.
+type Work = Shared<BoxFuture<'static, Result<(), Error>>>;
+
+#[derive(Debug, Default)]
+pub struct Keyed {
+    homes: HashMap<Box<str>, Home>,
+    work: HashMap<String, Work>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Home {
+    pub id: SandboxId,
+    pub version: u32,
+    pub port: Option<u16>,
+}
+
+impl Keyed {
+    pub fn add(&mut self, key: &str, row: &SandboxRow) {
+        if let Some(of) = &row.settings.cube {
+            let home = Home { id: row.id.clone(), version: of.version, port: of.port };
+            self.homes.insert(key.into(), home);
+        }
+    }
+
+    /// Unless the key has another instance by now.
+    pub fn remove(&mut self, key: &str, id: &SandboxId) {
+        if self.homes.get(key).is_some_and(|home| home.id == *id) {
+            self.homes.remove(key);
+        }
+    }
+
+    pub fn version_of(&self, key: &str) -> Option<u32> {
+        Some(self.homes.get(key)?.version)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &SandboxId> {
+        self.homes.values().map(|home| &home.id)
+    }
+}
+
+/// The key of a request with this path and these values of the key's header.
+pub fn key_of(keys: &Keys, path: &str, values: &[&[u8]]) -> Result<String, Error> {
+    let (place, key) = match (&keys.header, keys.path_segment) {
+        (Some(name), _) => (format!("the {name} header"), values.first().map(|it| it.to_vec())),
+        (None, number) => {
+            let segment = path.split('/').nth(number.unwrap_or(1) as usize);
+            let key = segment.map(|segment| percent_decode_str(segment).collect());
+            (format!("segment {} of the path", number.unwrap_or(1)), key)
+        }
+    };
+    let why = match key.filter(|key| !key.is_empty()).map(String::from_utf8) {
+        None => "has none".into(),
+        Some(_) if values.len() > 1 => "has more than one".into(),
+        Some(Ok(key)) if key.len() > MAX_KEY_BYTES => {
+            format!("has one of {} bytes, and the limit is {MAX_KEY_BYTES}", key.len())
+        }
+        Some(Ok(key)) if !key.contains(char::is_control) => return Ok(key),
+        Some(_) => "has one that is not UTF-8 text, or holds a control character".into(),
+    };
+    Err(Error::invalid_field(
+        "key",
+        format!("this cube needs a key in {place}, and the request {why}"),
+    ))
+}
+
+impl Control {
+    /// The instance of a key, which is made of `version` if there is none.
+    pub(super) async fn home_of(
+        self: &Arc<Self>,
+        cube: &Arc<Cube>,
+        version: &Arc<Version>,
+        key: &str,
+    ) -> Result<Home, Error> {
+        let (since, mut has_waited) = (Instant::now(), false);
+        loop {
+            let work = {
+                let keyed = &mut cube.inner.lock().keyed;
+                match (keyed.work.get(key), keyed.homes.get(key)) {
+                    (Some(work), _) => work.clone(),
+                    (None, Some(home)) if has_waited => {
+                        note_wake(since.elapsed());
+                        return Ok(home.clone());
+                    }
+                    (None, Some(home)) => return Ok(home.clone()),
+                    (None, None) => {
+                        let make =
+                            self.clone().make_home(cube.clone(), version.clone(), key.into());
+                        begin(cube, keyed, key, make)
+                    }
+                }
+            };
+            work.await?;
+            has_waited = true;
+        }
+    }
+
+    /// Boots an instance that has failed, once for all who ask meanwhile.
+    pub(super) async fn revive(
+        self: &Arc<Self>,
+        cube: &Arc<Cube>,
+        key: &str,
+        id: &SandboxId,
+    ) -> Result<(), Error> {
+        let (control, id) = (self.clone(), id.clone());
+        let work = {
+            let keyed = &mut cube.inner.lock().keyed;
+            let restart = async move { control.restart_as_it_is(&id).await };
+            keyed.work.get(key).cloned().unwrap_or_else(|| begin(cube, keyed, key, restart))
+        };
+        work.await
+    }
+
+    /// Brings a keyed instance up to the serving version, and gives the one that the key has then.
+    /// `None` if this is no such instance, or is up to date.
+    pub(crate) async fn renew(
+        self: &Arc<Self>,
+        row: &SandboxRow,
+        instance: &Instance,
+    ) -> Result<Option<SandboxId>, Error> {
+        let (Some(cube), Some(of)) = (self.cubes.of(row), &row.settings.cube) else {
+            return Ok(None);
+        };
+        let serving = cube.inner.lock().row.details.serving().cloned();
+        let version = serving.filter(|it| it.number != of.version && it.settings.keys.is_some());
+        let (Some(version), Some(key)) = (version, &of.key) else { return Ok(None) };
+        loop {
+            let (work, is_ours) = {
+                let keyed = &mut cube.inner.lock().keyed;
+                match keyed.work.get(key) {
+                    Some(work) => (work.clone(), false),
+                    None => {
+                        let (control, of) =
+                            (self.clone(), (cube.clone(), version.clone(), key.clone()));
+                        (
+                            begin(
+                                &cube,
+                                keyed,
+                                key,
+                                control.move_home(of, row.clone(), instance.clone()),
+                            ),
+                            true,
+                        )
+                    }
+                }
+            };
+            let done = work.await;
+            if is_ours {
+                done?;
+                return Ok(Some(self.home_of(&cube, &version, key).await?.id));
+            }
+        }
+    }
+
+    async fn make_home(
+        self: Arc<Self>,
+        cube: Arc<Cube>,
+        version: Arc<Version>,
+        key: String,
+    ) -> Result<(), Error> {
+        let id = self.make_instance(&cube, &version, &Role::Keyed(key)).await?;
+        self.ports(&id).await.map(drop)
+    }
+
+    /// It keeps its disk if that is of the same image, and it of the same size.
+    async fn move_home(
+        self: Arc<Self>,
+        (cube, version, key): (Arc<Cube>, Arc<Version>, String),
+        mut row: SandboxRow,
+        instance: Instance,
+    ) -> Result<(), Error> {
+        let settings = version.instance(&cube.id, &cube.name, &Role::Keyed(key.clone()));
+        let digest = instance.status().image.map(|image| image.digest.clone());
+        let (has, needs) = (limits(&row.settings), limits(&settings));
+        let fits = (has.vcpus, has.memory_bytes) == (needs.vcpus, needs.memory_bytes)
+            && has.disk_bytes >= needs.disk_bytes;
+        if digest != version.image_digest || !fits {
+            self.clone().delete(row).await?;
+            return self.make_home(cube, version, key).await;
+        }
+        loop {
+            let CreateSandbox { name, metadata, limits, .. } = row.settings;
+            row.settings = CreateSandbox { name, metadata, limits, ..settings.clone() };
+            if self.store.update_sandbox(&row).await? == Updated::Yes {
+                break;
+            }
+            row = self.find(&cube.owner(), row.id.as_str()).await?.0;
+        }
+        self.follow_update(&mut row, &instance).await?;
+        cube.change(|inner| inner.keyed.add(&key, &row));
+        self.restart(&row, &instance).await
+    }
+}
+
+/// The work goes on even if all who wait for it hang up.
+fn begin(
+    cube: &Arc<Cube>,
+    keyed: &mut Keyed,
+    key: &str,
+    work: impl Future<Output = Result<(), Error>> + Send + 'static,
+) -> Work {
+    let (cube, owned) = (cube.clone(), key.to_owned());
+    let work = to_the_end(async move {
+        let done = work.await;
+        cube.inner.lock().keyed.work.remove(&owned);
+        done
+    });
+    let work = work.boxed().shared();
+    tokio::spawn(work.clone());
+    keyed.work.insert(key.into(), work.clone());
+    work
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_text_however_it_is_spelled_and_anything_else_is_refused_with_the_cause() {
+        let in_path = Keys { path_segment: Some(2), ..Keys::default() };
+        let in_header = Keys { header: Some("X-Room".into()), ..Keys::default() };
+        assert_eq!(key_of(&in_path, "/rooms/caf%C3%A9/ws", &[]).unwrap(), "café");
+        assert_eq!(key_of(&in_header, "/", &["café".as_bytes()]).unwrap(), "café");
+        let long = [b'a'; MAX_KEY_BYTES + 1];
+        assert!(key_of(&in_header, "/", &[&long[1..]]).is_ok());
+        for (refusal, words) in [
+            (key_of(&in_path, "/rooms", &[]), "segment 2 of the path, and the request has none"),
+            (key_of(&in_path, "/rooms//ws", &[]), "has none"),
+            (key_of(&in_path, "/rooms/%ff", &[]), "not UTF-8"),
+            (key_of(&in_path, "/rooms/a%00", &[]), "control character"),
+            (key_of(&in_header, "/a/b", &[]), "the X-Room header, and the request has none"),
+            (key_of(&in_header, "/", &[b"a", b"b"]), "more than one"),
+            (key_of(&in_header, "/", &[&long]), "257 bytes"),
+        ] {
+            assert!(refusal.as_ref().unwrap_err().message.contains(words), "{refusal:?}");
+        }
+    }
+}

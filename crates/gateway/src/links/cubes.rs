@@ -1,0 +1,83 @@
+//! Requests to cubes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use glac_api::Failure;
+use glac_control::{Answered, Cube, Link};
+use glac_types::{Error, ErrorCode, SandboxId};
+use hyper::Request;
+
+use super::credentials::{self, Credentials};
+use super::upstream::Unanswered;
+use super::{Visitor, headers, passage};
+
+/// A request that no instance has taken is offered this often, while a dead one is being noticed.
+const MOST_OFFERS: u32 = 40;
+const OFFER_EVERY: Duration = Duration::from_millis(50);
+
+impl Visitor {
+    /// `port` is the one that a guest has connected to. Otherwise it is the cube's own.
+    pub async fn call(
+        &self,
+        cube: &Arc<Cube>,
+        port: Option<u16>,
+        request: Request<Body>,
+    ) -> Response {
+        let (since, mut by) = (Instant::now(), None);
+        let (method, target) = (request.method().clone(), request.uri().clone());
+        let answer = self.try_call(cube, port, request, &mut by).await;
+        let response = answer.unwrap_or_else(|error| Failure::from(error).into_response());
+        let (method, path, status) = (method.as_str(), target.path(), response.status().as_u16());
+        cube.note(Answered { method, path, status, took: since.elapsed(), by });
+        response
+    }
+
+    async fn try_call(
+        &self,
+        cube: &Arc<Cube>,
+        port: Option<u16>,
+        mut request: Request<Body>,
+        by: &mut Option<(SandboxId, u32)>,
+    ) -> Result<Response, Error> {
+        passage::refuse_connect(&request)?;
+        let (site, host) =
+            (self.control.site(), crate::authority(&request).unwrap_or_default().to_owned());
+        Credentials::take(&mut request);
+        let scheme = if port.is_some() { "http" } else { site.scheme() };
+        headers::introduce(request.headers_mut(), &host, self.address, scheme);
+        let (client, mut offers) = (passage::prepare(&mut request), 0);
+
+        let (mut response, mut lease, port) = loop {
+            let (path, all) = (request.uri().path(), request.headers());
+            let values = |name: &str| all.get_all(name).iter().map(|it| it.as_bytes()).collect();
+            let lease = self.control.lease(cube, path, values).await?;
+            let no_port =
+                || Error::new(ErrorCode::PortClosed, "this instance's version has no `port`");
+            let sandbox = by.insert(lease.instance()).0.clone();
+            let link = Link { sandbox, port: port.or(lease.port).ok_or_else(no_port)? };
+            offers += 1;
+            request = match self.exchange(&link, &lease.ports, request).await {
+                Ok(response) => break (response, lease, link.port),
+                Err(Unanswered { request: Some(request), .. }) if offers < MOST_OFFERS => *request,
+                Err(Unanswered { error, .. }) => return Err(error),
+            };
+            drop(lease);
+            tokio::time::sleep(OFFER_EVERY).await;
+        };
+
+        credentials::settle_cookies(response.headers_mut(), None, site.is_https);
+        let Some(relay) = passage::conclude(&mut response, client, lease.ports.clone(), port)?
+        else {
+            return Ok(passage::holding(response, lease));
+        };
+        lease.upgrade();
+        tokio::spawn(async move {
+            relay.await;
+            drop(lease);
+        });
+        Ok(response.map(Body::new))
+    }
+}

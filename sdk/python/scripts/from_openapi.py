@@ -18,8 +18,8 @@ OPTIONS = {
     "PlanOptions": ("create_plan", {"name"}),
 }
 
-# Requests whose `checkpoint` may also be a number of seconds, which `sandbox_body` spells out.
-WITH_SECONDS = "CreateSandbox", "UpdateSandbox"
+# Requests whose `checkpoint` may also be a number of seconds, which `with_checkpoint` spells out.
+WITH_SECONDS = "CreateSandbox", "UpdateSandbox", "CreateVersion", "DeploymentApp"
 
 
 class Api:

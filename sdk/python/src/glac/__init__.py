@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from . import params, types
-from ._sync import Agent, AgentRun, Command, Desktop, Files, Glac, Sandbox, Terminal
+from ._sync import Agent, AgentRun, Command, Cube, Desktop, Files, Glac, Sandbox, Terminal
 from ._version import __version__
 from .errors import (
     AgentError,
@@ -12,6 +12,7 @@ from .errors import (
     BrokenConnectionError,
     CommandLostError,
     ConflictError,
+    DeployFailedError,
     DesktopError,
     FileChangedError,
     ForbiddenError,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
         AsyncAgent,
         AsyncAgentRun,
         AsyncCommand,
+        AsyncCube,
         AsyncDesktop,
         AsyncFiles,
         AsyncGlac,
@@ -62,6 +64,7 @@ __all__ = [
     "AsyncAgent",
     "AsyncAgentRun",
     "AsyncCommand",
+    "AsyncCube",
     "AsyncDesktop",
     "AsyncFiles",
     "AsyncGlac",
@@ -73,6 +76,8 @@ __all__ = [
     "Command",
     "CommandLostError",
     "ConflictError",
+    "Cube",
+    "DeployFailedError",
     "Desktop",
     "DesktopError",
     "FileChangedError",

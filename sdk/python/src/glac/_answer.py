@@ -11,6 +11,7 @@ from . import errors
 
 _BY_CODE: dict[str, type[errors.ApiError]] = {
     "command_lost": errors.CommandLostError,
+    "deploy_failed": errors.DeployFailedError,
     "sandbox_failed": errors.SandboxFailedError,
     # These also come within streams, where there is no status to go by.
     "invalid_field": errors.InvalidRequestError,

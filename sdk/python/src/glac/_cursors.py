@@ -91,6 +91,29 @@ class EventCursor(Cursor[types.Event]):
         return []
 
 
+class LogCursor(Cursor[types.AppLog]):
+    def __init__(self, cube: str, tail: int | None, after: str | None) -> None:
+        self._cube, self._tail, self._after = cube, tail, after
+
+    def request(self) -> Request[Any]:
+        query = {"tail": self._tail, "cursor": self._after, "follow": True}
+        return op.APP_LOGS(self._cube, query=query)
+
+    def take(self, line: dict[str, Any]) -> Sequence[types.AppLog]:
+        match line:
+            case {"id": str(after)}:
+                self._after = after
+                return [types.AppLog(line)]
+            case {"error": dict(fields)}:
+                raise api_error(fields)
+        return []
+
+    def ended(self, *, whole: bool) -> None:
+        if not whole:
+            super().ended(whole=whole)
+        self.finished = True
+
+
 class PullCursor(Cursor[types.Progress]):
     resumes = False
     image: types.Image

@@ -76,8 +76,8 @@ def present(**fields: object) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def sandbox_body(fields: Mapping[str, object]) -> Mapping[str, object]:
-    """A sandbox's fields as the API takes them, where `checkpoint` is never a bare number."""
+def with_checkpoint(fields: Mapping[str, object]) -> Mapping[str, object]:
+    """Fields as the API takes them, where `checkpoint` is never a bare number."""
     if type(seconds := fields.get("checkpoint")) is int:
         return {**fields, "checkpoint": {"every_seconds": seconds}}
     return fields

@@ -56,6 +56,10 @@ class CommandLostError(ConflictError):
     """The sandbox stopped during the command or call."""
 
 
+class DeployFailedError(ConflictError):
+    """A deploy or a rollback failed. What was serving before still is."""
+
+
 class RateLimitedError(ApiError):
     """There are too many calls, commands or builds."""
 

@@ -77,37 +77,16 @@ Durability: TypeAlias = Literal["async", "sync"]
 seconds old, and with `sync` everything for which `fsync` has returned."""
 
 
-class CreateDrive(TypedDict, total=False):
-    """What a new, empty drive is to be."""
+class AppDrive(TypedDict, total=False):
+    """A cube's drive. If the project has none of this name, it is made, and starts with what the
+    image has at `path`."""
 
-    durability: Durability
-    name: str | None
-    """Unique among the project's drives. It works wherever the id does."""
+    durability: Durability | None
+    """The same. Default: `async`."""
+    name: Required[str]
+    path: Required[str]
     size_bytes: int | None
-    """From 16 MiB to 1 TiB. Default: 10 GiB. Only what is written takes space."""
-
-
-class CreatePlan(TypedDict, total=False):
-    """A plan to make."""
-
-    max_memory_bytes: Required[int]
-    """A multiple of 2 MiB, from 128 MiB to 1 TiB."""
-    max_requests_per_second: int | None
-    """Default: no limit."""
-    max_running_instances: int | None
-    """0 keeps all of an account's instances asleep. Default: no limit."""
-    max_vcpus: Required[int]
-    """From 1 to 32."""
-    name: Required[str]
-
-
-class CreateProject(TypedDict, total=False):
-    """A project to make."""
-
-    account: str | None
-    """Default: the first account, which is named `default`."""
-    name: Required[str]
-    """Unique among all projects. It works wherever the id does."""
+    """Of a drive that has to be made. Default: 10 GiB."""
 
 
 class CheckpointRequest(TypedDict, total=False):
@@ -115,18 +94,6 @@ class CheckpointRequest(TypedDict, total=False):
 
     every_seconds: int | None
     """From 1 to 600. Default: 10."""
-
-
-class DriveMount(TypedDict, total=False):
-    """A drive for a sandbox to mount."""
-
-    name: Required[str]
-    """The drive's name or id."""
-    path: Required[str]
-    """An absolute path, which is made if it is missing."""
-    read_only: bool
-    """The sandbox sees the drive as it was when the sandbox last booted. Any number may, beside
-    its one writer."""
 
 
 EgressDefault: TypeAlias = Literal["allow", "deny"]
@@ -144,8 +111,14 @@ class Egress(TypedDict, total=False):
     """The same. These win over `allow`."""
 
 
-Init: TypeAlias = Literal["systemd"]
-"""The image's own first process, which makes the sandbox a server rather than a container."""
+class Keys(TypedDict, total=False):
+    """Where a request has its key, of up to 256 bytes: in `header`, or in `path_segment`."""
+
+    delete_after_idle_ms: int | None
+    """How long an instance may sleep before it is deleted. Default: for ever."""
+    header: str | None
+    path_segment: int | None
+    """Counted from 1."""
 
 
 class LimitsRequest(TypedDict, total=False):
@@ -195,6 +168,24 @@ class Runtime(TypedDict, total=False):
     hard limit. A list of `{name, soft, hard}` is also taken. `nofile` is at most 524,288."""
 
 
+class Scale(TypedDict, total=False):
+    """How many instances a cube has, and when they sleep."""
+
+    concurrency: int
+    """How many requests an instance without a key is given at once. Default: 100."""
+    max: int | None
+    """The most instances without a key, up to 1,000. Default: 10, or `min` if that is more. With
+    a drive there is one."""
+    min: int
+    """How many never sleep. Default: 0."""
+    queue: int
+    """How many more may wait, from 1 to 10,000. Default: 256."""
+    sleep_after_seconds: int
+    """How long an instance must go unused to sleep. Default: 30."""
+    sleep_hold_max_ms: int
+    """How long holds on `/run/sbx/awake` can delay a sleep: 0 to 900,000. Default: 30,000."""
+
+
 Signal: TypeAlias = str | int
 """A signal's name, with or without `SIG`, or its number on Linux."""
 
@@ -206,6 +197,157 @@ class StopRequest(TypedDict, total=False):
     """How long they have to end before they are killed. Default: 10,000; at most 600,000."""
     signal: Signal | None
     """Default: the image's `STOPSIGNAL`, else SIGTERM."""
+
+
+class CreateApp(TypedDict, total=False):
+    """What a new cube is to be."""
+
+    args: Sequence[str] | None
+    """Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`."""
+    checkpoint: CheckpointRequest | None
+    """For keyed instances, and the one that has a drive. Default: off."""
+    command: CommandLine | None
+    """Runs in place of the image's `ENTRYPOINT` and `CMD`."""
+    delete_after_ms: int
+    """How long an instance without a key or a drive may go unused before it is deleted. Default
+    and maximum: 3,600,000."""
+    drive: AppDrive | None
+    """Gives it exactly one instance, which has this drive."""
+    egress: Egress | None
+    """Default: all of the outside is allowed."""
+    env: Mapping[str, str]
+    image: Required[str]
+    """An OCI reference, or the name of an imported or built image. A new cube must have one."""
+    image_pull_secret: str | None
+    """The name of a secret that holds `username:password` for the image's registry."""
+    keys: Keys | None
+    """Gives each key an instance of its own."""
+    limits: LimitsRequest
+    """Default: 1 vCPU and 256 MiB."""
+    name: Required[str]
+    """1 to 63 of `a-z`, `0-9` and `-`, unique among the project's cubes."""
+    port: int | None
+    """Where requests to its `url` go. A public cube must have one."""
+    public: bool
+    """Whether it has a `url`, which anyone may use. Default: true."""
+    ready: Ready | None
+    """Default: it takes connections on `port` or, without one, has run for a second."""
+    runtime: Runtime
+    scale: Scale
+    secret_env: Mapping[str, str]
+    """Variables and the names of their secrets. An instance gets the values current when it is
+    made."""
+    stop: StopRequest
+    user: str | None
+    """Default: the image's `USER`."""
+    workdir: str | None
+    """Default: the image's `WORKDIR`."""
+
+
+class DeploymentApp(TypedDict, total=False):
+    """One cube of a deployment."""
+
+    args: Sequence[str] | None
+    """Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`."""
+    checkpoint: CheckpointRequest | int | None
+    """For keyed instances, and the one that has a drive. Default: off."""
+    command: CommandLine | None
+    """Runs in place of the image's `ENTRYPOINT` and `CMD`."""
+    delete_after_ms: int
+    """How long an instance without a key or a drive may go unused before it is deleted. Default
+    and maximum: 3,600,000."""
+    depends_on: Sequence[str]
+    """The names of others in the deployment that must be ready before it is started."""
+    drive: AppDrive | None
+    """Gives it exactly one instance, which has this drive."""
+    egress: Egress | None
+    """Default: all of the outside is allowed."""
+    env: Mapping[str, str]
+    image: Required[str]
+    """An OCI reference, or the name of an imported or built image. A new cube must have one."""
+    image_pull_secret: str | None
+    """The name of a secret that holds `username:password` for the image's registry."""
+    keys: Keys | None
+    """Gives each key an instance of its own."""
+    limits: LimitsRequest
+    """Default: 1 vCPU and 256 MiB."""
+    name: Required[str]
+    """1 to 63 of `a-z`, `0-9` and `-`, unique among the project's cubes."""
+    port: int | None
+    """Where requests to its `url` go. A public cube must have one."""
+    public: bool
+    """Whether it has a `url`, which anyone may use. Default: true."""
+    ready: Ready | None
+    """Default: it takes connections on `port` or, without one, has run for a second."""
+    runtime: Runtime
+    scale: Scale
+    secret_env: Mapping[str, str]
+    """Variables and the names of their secrets. An instance gets the values current when it is
+    made."""
+    stop: StopRequest
+    user: str | None
+    """Default: the image's `USER`."""
+    workdir: str | None
+    """Default: the image's `WORKDIR`."""
+
+
+class CreateDeployment(TypedDict, total=False):
+    """Cubes to create or change: all of them, or none."""
+
+    apps: Required[Sequence[DeploymentApp]]
+    """From 1 to 64, each with all of its settings."""
+    name: str | None
+    """Marks the cubes as belonging together. A cube that has another, or none, is not taken
+    over."""
+
+
+class CreateDrive(TypedDict, total=False):
+    """What a new, empty drive is to be."""
+
+    durability: Durability
+    name: str | None
+    """Unique among the project's drives. It works wherever the id does."""
+    size_bytes: int | None
+    """From 16 MiB to 1 TiB. Default: 10 GiB. Only what is written takes space."""
+
+
+class CreatePlan(TypedDict, total=False):
+    """A plan to make."""
+
+    max_memory_bytes: Required[int]
+    """A multiple of 2 MiB, from 128 MiB to 1 TiB."""
+    max_requests_per_second: int | None
+    """Default: no limit."""
+    max_running_instances: int | None
+    """0 keeps all of an account's instances asleep. Default: no limit."""
+    max_vcpus: Required[int]
+    """From 1 to 32."""
+    name: Required[str]
+
+
+class CreateProject(TypedDict, total=False):
+    """A project to make."""
+
+    account: str | None
+    """Default: the first account, which is named `default`."""
+    name: Required[str]
+    """Unique among all projects. It works wherever the id does."""
+
+
+class DriveMount(TypedDict, total=False):
+    """A drive for a sandbox to mount."""
+
+    name: Required[str]
+    """The drive's name or id."""
+    path: Required[str]
+    """An absolute path, which is made if it is missing."""
+    read_only: bool
+    """The sandbox sees the drive as it was when the sandbox last booted. Any number may, beside
+    its one writer."""
+
+
+Init: TypeAlias = Literal["systemd"]
+"""The image's own first process, which makes the sandbox a server rather than a container."""
 
 
 class VolumeMount(TypedDict, total=False):
@@ -433,6 +575,50 @@ class CreateToken(TypedDict, total=False):
     scopes: Required[Sequence[Scope]]
 
 
+class CreateVersion(TypedDict, total=False):
+    """The settings to change. Null restores a default. `scale`, `limits` and `stop` are changed
+    field by field, and any other is replaced whole."""
+
+    args: Sequence[str] | None
+    """Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`."""
+    checkpoint: CheckpointRequest | int | None
+    """For keyed instances, and the one that has a drive. Default: off."""
+    command: CommandLine | None
+    """Runs in place of the image's `ENTRYPOINT` and `CMD`."""
+    delete_after_ms: int
+    """How long an instance without a key or a drive may go unused before it is deleted. Default
+    and maximum: 3,600,000."""
+    drive: AppDrive | None
+    """Gives it exactly one instance, which has this drive."""
+    egress: Egress | None
+    """Default: all of the outside is allowed."""
+    env: Mapping[str, str]
+    image: str
+    """An OCI reference, or the name of an imported or built image. A new cube must have one."""
+    image_pull_secret: str | None
+    """The name of a secret that holds `username:password` for the image's registry."""
+    keys: Keys | None
+    """Gives each key an instance of its own."""
+    limits: LimitsRequest
+    """Default: 1 vCPU and 256 MiB."""
+    port: int | None
+    """Where requests to its `url` go. A public cube must have one."""
+    public: bool
+    """Whether it has a `url`, which anyone may use. Default: true."""
+    ready: Ready | None
+    """Default: it takes connections on `port` or, without one, has run for a second."""
+    runtime: Runtime
+    scale: Scale
+    secret_env: Mapping[str, str]
+    """Variables and the names of their secrets. An instance gets the values current when it is
+    made."""
+    stop: StopRequest
+    user: str | None
+    """Default: the image's `USER`."""
+    workdir: str | None
+    """Default: the image's `WORKDIR`."""
+
+
 class Fork(TypedDict, total=False):
     """Copies to make of a sandbox."""
 
@@ -491,6 +677,13 @@ class PutSecret(TypedDict, total=False):
 
     value: Required[str]
     """At most 64 KiB. For `image_pull_secret`, `username:password`."""
+
+
+class Rollback(TypedDict, total=False):
+    """Which version to return to."""
+
+    version: int | None
+    """Default: the newest that is `ready` and older than the one that is serving."""
 
 
 class RunOnce(TypedDict, total=False):

@@ -49,6 +49,391 @@ class ApiKeyList(Model):
     """The `cursor` of the next page, or null on the last."""
 
 
+Durability: TypeAlias = Literal["async", "sync"] | str
+"""What a drive holds after its host is lost: with `async` a consistent state that is a few
+seconds old, and with `sync` everything for which `fsync` has returned."""
+
+
+class AppDrive(Model):
+    """A cube's drive. If the project has none of this name, it is made, and starts with what the
+    image has at `path`."""
+
+    durability: Durability | None
+    """The same. Default: `async`."""
+    name: str
+    path: str
+    size_bytes: int | None
+    """Of a drive that has to be made. Default: 10 GiB."""
+
+
+AppId: TypeAlias = str
+"""A cube's id: `app-` and 20 characters of `a-z0-9`."""
+
+
+class CheckpointRequest(Model):
+    """Turns checkpoints on."""
+
+    every_seconds: int | None
+    """From 1 to 600. Default: 10."""
+
+
+CommandLine: TypeAlias = str | list[str]
+"""A string runs under `sh -c`. A list is a program, looked up on the PATH, and its arguments."""
+DeployStatus: TypeAlias = Literal["deploying", "ready", "failed"] | str
+"""How a deploy stands."""
+EgressDefault: TypeAlias = Literal["allow", "deny"] | str
+"""What becomes of a connection that no entry names."""
+
+
+class Egress(Model):
+    """Where a sandbox may connect to. Private ranges and the host are closed whatever this says."""
+
+    allow: list[str]
+    """Addresses, CIDR ranges, domains and `*.domain`, each with an optional `:port`."""
+    default: EgressDefault | None
+    """For what no entry names. It may be left out, and is then `allow`, if `allow` is empty."""
+    deny: list[str]
+    """The same. These win over `allow`."""
+
+
+FailureCode: TypeAlias = (
+    Literal[
+        "invalid_image",
+        "image_pull_failed",
+        "start_failed",
+        "ready_timeout",
+        "boot_failed",
+        "step_failed",
+        "unknown",
+    ]
+    | str
+)
+"""Why a sandbox did not start, for programs. New codes may be added."""
+
+
+class InstanceCounts(Model):
+    """A cube's instances, of all its versions."""
+
+    running: int
+    sleeping: int
+    starting: int
+
+
+class Keys(Model):
+    """Where a request has its key, of up to 256 bytes: in `header`, or in `path_segment`."""
+
+    delete_after_idle_ms: int | None
+    """How long an instance may sleep before it is deleted. Default: for ever."""
+    header: str | None
+    path_segment: int | None
+    """Counted from 1."""
+
+
+class LimitsRequest(Model):
+    """The size of a new sandbox. What is absent is the host's base size."""
+
+    disk_bytes: int | None
+    """The size of the root disk, from 8 GiB to 1 TiB. Default: 8 GiB."""
+    memory_bytes: int | None
+    """A multiple of 2 MiB, and at least 128 MiB."""
+    vcpus: int | None
+
+
+class Ready(Model):
+    """How to tell that a service is ready: by `port`, by `port` and `path`, or by `command`."""
+
+    command: CommandLine | None
+    """This command, run with the service's user and variables, exits with 0."""
+    path: str | None
+    """It answers an HTTP GET of this path, on `port`, with a status below 400."""
+    port: int | None
+    """It takes TCP connections on this port of the guest's loopback."""
+    timeout_ms: int | None
+    """How long it may take. Default: 120,000; at most 3,600,000."""
+
+
+class Ulimit(Model):
+    """A resource limit. -1 is unlimited."""
+
+    hard: int
+    soft: int
+
+
+class Runtime(Model):
+    """Settings of the guest, as in Docker."""
+
+    dns: list[str]
+    """The IP addresses of name servers."""
+    shm_size_bytes: int | None
+    """The size of `/dev/shm`."""
+    sysctls: dict[str, str]
+    """Kernel settings, by names such as `net.core.somaxconn`."""
+    tmpfs: dict[str, str]
+    """Mount points and their options, such as `size=64m,exec`. A list of `PATH[:OPTIONS]` is
+    also taken."""
+    ulimits: dict[str, Ulimit]
+    """Limits for each command, by names such as `nofile`. One number sets both the soft and the
+    hard limit. A list of `{name, soft, hard}` is also taken. `nofile` is at most 524,288."""
+
+
+class Scale(Model):
+    """How many instances a cube has, and when they sleep."""
+
+    concurrency: int | None
+    """How many requests an instance without a key is given at once. Default: 100."""
+    max: int | None
+    """The most instances without a key, up to 1,000. Default: 10, or `min` if that is more. With
+    a drive there is one."""
+    min: int | None
+    """How many never sleep. Default: 0."""
+    queue: int | None
+    """How many more may wait, from 1 to 10,000. Default: 256."""
+    sleep_after_seconds: int | None
+    """How long an instance must go unused to sleep. Default: 30."""
+    sleep_hold_max_ms: int | None
+    """How long holds on `/run/sbx/awake` can delay a sleep: 0 to 900,000. Default: 30,000."""
+
+
+Signal: TypeAlias = str | int
+"""A signal's name, with or without `SIG`, or its number on Linux."""
+
+
+class StopRequest(Model):
+    """How to stop a sandbox's processes before a restart or deletion."""
+
+    grace_ms: int | None
+    """How long they have to end before they are killed. Default: 10,000; at most 600,000."""
+    signal: Signal | None
+    """Default: the image's `STOPSIGNAL`, else SIGTERM."""
+
+
+class App(Model):
+    """An image that is run as a service. Its settings are those of `version` or, while it has
+    none, of `latest`."""
+
+    args: list[str] | None
+    """Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`."""
+    checkpoint: CheckpointRequest | None
+    """For keyed instances, and the one that has a drive. Default: off."""
+    command: CommandLine | None
+    """Runs in place of the image's `ENTRYPOINT` and `CMD`."""
+    created_at: datetime
+    delete_after_ms: int
+    """How long an instance without a key or a drive may go unused before it is deleted. Default
+    and maximum: 3,600,000."""
+    deployment: str | None
+    """The `name` of the deployment that it belongs to."""
+    drive: AppDrive | None
+    """Gives it exactly one instance, which has this drive."""
+    egress: Egress | None
+    """Default: all of the outside is allowed."""
+    env: dict[str, str]
+    failure: str | None
+    """Why that version could not be deployed."""
+    failure_code: FailureCode | None
+    id: AppId
+    image: str
+    """An OCI reference, or the name of an imported or built image. A new cube must have one."""
+    image_pull_secret: str | None
+    """The name of a secret that holds `username:password` for the image's registry."""
+    instances: InstanceCounts
+    keys: Keys | None
+    """Gives each key an instance of its own."""
+    latest: int
+    """The number of its newest version."""
+    limits: LimitsRequest
+    """Default: 1 vCPU and 256 MiB."""
+    name: str
+    """Also its name on the project network."""
+    port: int | None
+    """Where requests to its `url` go. A public cube must have one."""
+    public: bool
+    """Whether it has a `url`, which anyone may use. Default: true."""
+    ready: Ready | None
+    """Default: it takes connections on `port` or, without one, has run for a second."""
+    runtime: Runtime
+    scale: Scale
+    secret_env: dict[str, str]
+    """Variables and the names of their secrets. An instance gets the values current when it is
+    made."""
+    status: DeployStatus
+    """`deploying` while any deploy or rollback is, then `ready` if a version is serving."""
+    stop: StopRequest
+    url: str | None
+    """Null unless it is public."""
+    user: str | None
+    """Default: the image's `USER`."""
+    version: int | None
+    """The number of the version that is serving."""
+    workdir: str | None
+    """Default: the image's `WORKDIR`."""
+
+
+class AppList(Model):
+    """One page of cubes."""
+
+    apps: list[App]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+LogSource: TypeAlias = Literal["stdout", "stderr", "request", "platform"] | str
+"""Who wrote a line. `platform` tells of deploys and crashes."""
+
+
+class LoggedRequest(Model):
+    """A request that has been answered."""
+
+    duration_ms: float
+    """Until the head of the answer."""
+    method: str
+    path: str
+    """Without the query, which may hold secrets."""
+    status: int
+    wake_ms: float | None
+    """The part of that for which it waited for an instance to start or wake, if it did."""
+
+
+SandboxId: TypeAlias = str
+"""A sandbox's id: `sbx-` and 20 characters of `a-z0-9`."""
+
+
+class AppLog(Model):
+    """One line of a cube's log."""
+
+    at: datetime
+    id: str
+    """Later lines have greater ids. It serves as a `cursor`."""
+    instance: SandboxId | None
+    request: LoggedRequest | None
+    source: LogSource
+    text: str
+    """Without its line end, and cut at 8 KiB. For a request, the same as `request` in words."""
+    version: int | None
+
+
+class AppLogList(Model):
+    """One page of a cube's log."""
+
+    logs: list[AppLog]
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+class AppMinute(Model):
+    """The requests of the minute that begins `at`."""
+
+    at: datetime
+    errors: int
+    requests: int
+
+
+class Latencies(Model):
+    """Percentiles of the time until the head of an answer."""
+
+    p50: float
+    p95: float
+    p99: float
+
+
+class AppMetrics(Model):
+    """What a cube has done since the server started."""
+
+    errors: int
+    """Those of them with a status of 500 or more."""
+    in_flight: int
+    """Those that instances have now, upgraded connections among them."""
+    instances: InstanceCounts
+    latency_ms: Latencies | None
+    """Of the last 1,024 requests. Null until there is one."""
+    minutes: list[AppMinute]
+    """Those minutes of the last hour that had requests, oldest first."""
+    queued: int
+    requests: int
+    """Those that have been answered, by the cube or with an error of Glac's."""
+    since: datetime
+    wakes: int
+    """Those that waited for an instance to start or wake."""
+
+
+Stage: TypeAlias = Literal["pulling", "unpacking", "booting", "starting_service"] | str
+"""A step of a start or a pull."""
+
+
+class Progress(Model):
+    """How far a start or a pull has come."""
+
+    done_bytes: int
+    stage: Stage
+    total_bytes: int
+    """0 where the stage has no known size."""
+
+
+class AppVersion(Model):
+    """One deploy of a cube. Its settings never change."""
+
+    app: AppId
+    args: list[str] | None
+    """Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`."""
+    checkpoint: CheckpointRequest | None
+    """For keyed instances, and the one that has a drive. Default: off."""
+    command: CommandLine | None
+    """Runs in place of the image's `ENTRYPOINT` and `CMD`."""
+    created_at: datetime
+    delete_after_ms: int
+    """How long an instance without a key or a drive may go unused before it is deleted. Default
+    and maximum: 3,600,000."""
+    drive: AppDrive | None
+    """Gives it exactly one instance, which has this drive."""
+    egress: Egress | None
+    """Default: all of the outside is allowed."""
+    env: dict[str, str]
+    failure: str | None
+    """Why it is `failed`."""
+    failure_code: FailureCode | None
+    image: str
+    """An OCI reference, or the name of an imported or built image. A new cube must have one."""
+    image_digest: str | None
+    """The image that it keeps to wherever the tag moves, once that is known."""
+    image_pull_secret: str | None
+    """The name of a secret that holds `username:password` for the image's registry."""
+    keys: Keys | None
+    """Gives each key an instance of its own."""
+    limits: LimitsRequest
+    """Default: 1 vCPU and 256 MiB."""
+    number: int
+    """Counts from 1."""
+    port: int | None
+    """Where requests to its `url` go. A public cube must have one."""
+    progress: Progress | None
+    """How far it has come, while it is `deploying`."""
+    public: bool
+    """Whether it has a `url`, which anyone may use. Default: true."""
+    ready: Ready | None
+    """Default: it takes connections on `port` or, without one, has run for a second."""
+    runtime: Runtime
+    scale: Scale
+    secret_env: dict[str, str]
+    """Variables and the names of their secrets. An instance gets the values current when it is
+    made."""
+    serving: bool
+    """Whether it is the one that gets the cube's requests."""
+    status: DeployStatus
+    stop: StopRequest
+    user: str | None
+    """Default: the image's `USER`."""
+    workdir: str | None
+    """Default: the image's `WORKDIR`."""
+
+
+class AppVersionList(Model):
+    """One page of a cube's versions."""
+
+    next_cursor: str | None
+    """The `cursor` of the next page, or null on the last."""
+    versions: list[AppVersion]
+
+
 class CodeContext(Model):
     """A set of variables, with a kernel of its own."""
 
@@ -104,13 +489,35 @@ class CodeResult(Model):
     stdout: str
 
 
+class DeployedApp(Model):
+    """What a deployment does to one cube."""
+
+    changed: bool
+    """False if that version was serving already, with the same settings and image."""
+    id: AppId
+    name: str
+    version: int
+
+
+DeploymentId: TypeAlias = str
+"""A deployment's id: `dep-` and 20 characters of `a-z0-9`."""
+
+
+class Deployment(Model):
+    """How a deployment stands. It is kept for a week."""
+
+    apps: list[DeployedApp]
+    created_at: datetime
+    failure: str | None
+    """Which cube failed, and why. Every cube is then as it was before."""
+    failure_code: FailureCode | None
+    id: DeploymentId
+    name: str | None
+    status: DeployStatus
+
+
 DriveId: TypeAlias = str
 """A drive's id: `drv-` and 20 characters of `a-z0-9`."""
-Durability: TypeAlias = Literal["async", "sync"] | str
-"""What a drive holds after its host is lost: with `async` a consistent state that is a few
-seconds old, and with `sync` everything for which `fsync` has returned."""
-SandboxId: TypeAlias = str
-"""A sandbox's id: `sbx-` and 20 characters of `a-z0-9`."""
 
 
 class Drive(Model):
@@ -191,19 +598,6 @@ Cause: TypeAlias = (
     | str
 )
 """Why a sandbox slept, woke or stopped. New causes may be added."""
-FailureCode: TypeAlias = (
-    Literal[
-        "invalid_image",
-        "image_pull_failed",
-        "start_failed",
-        "ready_timeout",
-        "boot_failed",
-        "step_failed",
-        "unknown",
-    ]
-    | str
-)
-"""Why a sandbox did not start, for programs. New codes may be added."""
 SleepTier: TypeAlias = Literal["paused", "saved", "disk"] | str
 """What is left of a sleeping sandbox: frozen memory, saved memory, or only its disk."""
 
@@ -250,8 +644,6 @@ class EventList(Model):
     """The `cursor` of the next page, or null on the last."""
 
 
-CommandLine: TypeAlias = str | list[str]
-"""A string runs under `sh -c`. A list is a program, looked up on the PATH, and its arguments."""
 ExecId: TypeAlias = str
 """A command's id: `exe-` and 20 characters of `a-z0-9`."""
 ExecStatus: TypeAlias = Literal["running", "exited", "lost"] | str
@@ -320,21 +712,6 @@ class Checkpoint(Model):
     """What that one holds beyond the sandbox's template and drives, before compression."""
 
 
-EgressDefault: TypeAlias = Literal["allow", "deny"] | str
-"""What becomes of a connection that no entry names."""
-
-
-class Egress(Model):
-    """Where a sandbox may connect to. Private ranges and the host are closed whatever this says."""
-
-    allow: list[str]
-    """Addresses, CIDR ranges, domains and `*.domain`, each with an optional `:port`."""
-    default: EgressDefault | None
-    """For what no entry names. It may be left out, and is then `allow`, if `allow` is empty."""
-    deny: list[str]
-    """The same. These win over `allow`."""
-
-
 Init: TypeAlias = Literal["systemd"] | str
 """The image's own first process, which makes the sandbox a server rather than a container."""
 
@@ -373,62 +750,10 @@ class MountedVolume(Model):
     size_bytes: int
 
 
-Stage: TypeAlias = Literal["pulling", "unpacking", "booting", "starting_service"] | str
-"""A step of a start or a pull."""
-
-
-class Progress(Model):
-    """How far a start or a pull has come."""
-
-    done_bytes: int
-    stage: Stage
-    total_bytes: int
-    """0 where the stage has no known size."""
-
-
-class Ready(Model):
-    """How to tell that a service is ready: by `port`, by `port` and `path`, or by `command`."""
-
-    command: CommandLine | None
-    """This command, run with the service's user and variables, exits with 0."""
-    path: str | None
-    """It answers an HTTP GET of this path, on `port`, with a status below 400."""
-    port: int | None
-    """It takes TCP connections on this port of the guest's loopback."""
-    timeout_ms: int | None
-    """How long it may take. Default: 120,000; at most 3,600,000."""
-
-
-class Ulimit(Model):
-    """A resource limit. -1 is unlimited."""
-
-    hard: int
-    soft: int
-
-
-class Runtime(Model):
-    """Settings of the guest, as in Docker."""
-
-    dns: list[str]
-    """The IP addresses of name servers."""
-    shm_size_bytes: int | None
-    """The size of `/dev/shm`."""
-    sysctls: dict[str, str]
-    """Kernel settings, by names such as `net.core.somaxconn`."""
-    tmpfs: dict[str, str]
-    """Mount points and their options, such as `size=64m,exec`. A list of `PATH[:OPTIONS]` is
-    also taken."""
-    ulimits: dict[str, Ulimit]
-    """Limits for each command, by names such as `nofile`. One number sets both the soft and the
-    hard limit. A list of `{name, soft, hard}` is also taken. `nofile` is at most 524,288."""
-
-
 SandboxStatus: TypeAlias = Literal["starting", "running", "sleeping", "failed"] | str
 """Where a sandbox is in its life."""
 SnapshotId: TypeAlias = str
 """A snapshot's id: `snp-` and 20 characters of `a-z0-9`."""
-Signal: TypeAlias = str | int
-"""A signal's name, with or without `SIG`, or its number on Linux."""
 
 
 class Stop(Model):
@@ -774,15 +1099,6 @@ class SshKeyList(Model):
     next_cursor: str | None
     """The `cursor` of the next page, or null on the last."""
     ssh_keys: list[SshKey]
-
-
-class StopRequest(Model):
-    """How to stop a sandbox's processes before a restart or deletion."""
-
-    grace_ms: int | None
-    """How long they have to end before they are killed. Default: 10,000; at most 600,000."""
-    signal: Signal | None
-    """Default: the image's `STOPSIGNAL`, else SIGTERM."""
 
 
 TemplateStatus: TypeAlias = Literal["building", "ready", "failed"] | str

@@ -3,6 +3,7 @@
 from .agent import AsyncAgent, AsyncAgentRun
 from .client import AsyncGlac
 from .commands import AsyncCommand
+from .cube import AsyncCube
 from .desktop import AsyncDesktop
 from .files import AsyncFiles
 from .sandbox import AsyncSandbox
@@ -12,6 +13,7 @@ __all__ = [
     "AsyncAgent",
     "AsyncAgentRun",
     "AsyncCommand",
+    "AsyncCube",
     "AsyncDesktop",
     "AsyncFiles",
     "AsyncGlac",

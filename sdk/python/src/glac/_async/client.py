@@ -9,6 +9,7 @@ from .._settings import discover
 from ..results import RunResult
 from .admin import AsyncAccounts, AsyncHosts, AsyncKeys, AsyncPlans, AsyncProjects
 from .commands import command_body, run_command
+from .cubes import AsyncCubes, AsyncDeployments
 from .project import AsyncEvents, AsyncSecrets, AsyncSshKeys
 from .sandboxes import AsyncSandboxes, AsyncSnapshots
 from .storage import AsyncDrives, AsyncVolumes
@@ -32,6 +33,8 @@ class AsyncGlac:
         self._transport = transport = AsyncTransport(discover(url, key), patience)
         self.sandboxes = AsyncSandboxes(transport)
         self.snapshots = AsyncSnapshots(transport)
+        self.cubes = AsyncCubes(transport)
+        self.deployments = AsyncDeployments(transport)
         self.drives = AsyncDrives(transport)
         self.volumes = AsyncVolumes(transport)
         self.templates = AsyncTemplates(transport)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from .. import _operations as op
 from .. import params, types
 from .._cursors import CodeCursor
-from .._request import Request, present, sandbox_body, to_bytes
+from .._request import Request, present, to_bytes, with_checkpoint
 from ..errors import NotFoundError, SandboxFailedError
 from ..results import CodeResult, RichResult, RunResult
 from .agent import AsyncAgent
@@ -163,7 +163,7 @@ class AsyncSandbox:
         """Changes the fields that are given. `None` means none, or never."""
         # After a renaming, the old name would find nothing.
         repeatable = "name" not in changes or self._info is not None
-        body = sandbox_body(changes)
+        body = with_checkpoint(changes)
         return await self._learn(op.UPDATE_SANDBOX(self.id, body=body, repeatable=repeatable))
 
     async def sleep(self, tier: params.SleepTier | None = None) -> types.Sandbox:

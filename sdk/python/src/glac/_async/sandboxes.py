@@ -5,7 +5,7 @@ from typing import Unpack
 
 from .. import _operations as op
 from .. import params, types
-from .._request import sandbox_body
+from .._request import with_checkpoint
 from .sandbox import AsyncSandbox
 from .transport import MAX_PAGE, AsyncResource
 
@@ -13,7 +13,7 @@ from .transport import MAX_PAGE, AsyncResource
 class AsyncSandboxes(AsyncResource):
     async def create(self, **fields: Unpack[params.CreateSandbox]) -> AsyncSandbox:
         """Returns at once, perhaps while the sandbox is still starting. Calls on it wait."""
-        info = await self._transport.call(op.CREATE_SANDBOX(body=sandbox_body(fields)))
+        info = await self._transport.call(op.CREATE_SANDBOX(body=with_checkpoint(fields)))
         return AsyncSandbox(self._transport, info)
 
     def handle(self, sandbox: str) -> AsyncSandbox:

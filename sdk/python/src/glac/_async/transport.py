@@ -114,7 +114,7 @@ class AsyncTransport:
         await self.fetch(request, done_if="not_found")
 
     async def pages(self, request: Request[M], size: int = MAX_PAGE) -> AsyncIterator[M]:
-        cursor = None
+        cursor = request.query.get("cursor")
         while True:
             query = {**request.query, "limit": size, "cursor": cursor}
             page = await self.call(replace(request, query=query))

@@ -4,6 +4,7 @@
 from .agent import Agent, AgentRun
 from .client import Glac
 from .commands import Command
+from .cube import Cube
 from .desktop import Desktop
 from .files import Files
 from .sandbox import Sandbox
@@ -13,6 +14,7 @@ __all__ = [
     "Agent",
     "AgentRun",
     "Command",
+    "Cube",
     "Desktop",
     "Files",
     "Glac",

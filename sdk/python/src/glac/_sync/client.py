@@ -10,6 +10,7 @@ from .._settings import discover
 from ..results import RunResult
 from .admin import Accounts, Hosts, Keys, Plans, Projects
 from .commands import command_body, run_command
+from .cubes import Cubes, Deployments
 from .project import Events, Secrets, SshKeys
 from .sandboxes import Sandboxes, Snapshots
 from .storage import Drives, Volumes
@@ -33,6 +34,8 @@ class Glac:
         self._transport = transport = Transport(discover(url, key), patience)
         self.sandboxes = Sandboxes(transport)
         self.snapshots = Snapshots(transport)
+        self.cubes = Cubes(transport)
+        self.deployments = Deployments(transport)
         self.drives = Drives(transport)
         self.volumes = Volumes(transport)
         self.templates = Templates(transport)

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from .. import _operations as op
 from .. import params, types
-from .._request import sandbox_body
+from .._request import with_checkpoint
 from .sandbox import Sandbox
 from .transport import MAX_PAGE, Resource
 
@@ -14,7 +14,7 @@ from .transport import MAX_PAGE, Resource
 class Sandboxes(Resource):
     def create(self, **fields: Unpack[params.CreateSandbox]) -> Sandbox:
         """Returns at once, perhaps while the sandbox is still starting. Calls on it wait."""
-        info = self._transport.call(op.CREATE_SANDBOX(body=sandbox_body(fields)))
+        info = self._transport.call(op.CREATE_SANDBOX(body=with_checkpoint(fields)))
         return Sandbox(self._transport, info)
 
     def handle(self, sandbox: str) -> Sandbox:

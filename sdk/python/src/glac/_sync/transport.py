@@ -113,7 +113,7 @@ class Transport:
         self.fetch(request, done_if="not_found")
 
     def pages(self, request: Request[M], size: int = MAX_PAGE) -> Iterator[M]:
-        cursor = None
+        cursor = request.query.get("cursor")
         while True:
             query = {**request.query, "limit": size, "cursor": cursor}
             page = self.call(replace(request, query=query))

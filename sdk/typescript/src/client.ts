@@ -14,6 +14,7 @@ import type {
 import { Transport } from "./http/transport.js";
 import type { Platform } from "./platform.js";
 import { Secrets, SshKeys } from "./resources/credentials.js";
+import { Cubes, Deployments } from "./resources/cubes.js";
 import { Events } from "./resources/events.js";
 import { Images } from "./resources/images.js";
 import { Accounts, Hosts, Keys, Plans, Projects } from "./resources/operator.js";
@@ -49,6 +50,8 @@ export class Client implements Disposable {
   readonly url: string;
   readonly sandboxes: Sandboxes;
   readonly snapshots: Snapshots;
+  readonly cubes: Cubes;
+  readonly deployments: Deployments;
   readonly drives: Drives;
   readonly volumes: Volumes;
   readonly templates: Templates;
@@ -72,6 +75,8 @@ export class Client implements Disposable {
     this.url = platform.settings.url;
     this.sandboxes = new Sandboxes(transport);
     this.snapshots = new Snapshots(transport);
+    this.cubes = new Cubes(transport);
+    this.deployments = new Deployments(transport);
     this.drives = new Drives(transport);
     this.volumes = new Volumes(transport);
     this.templates = new Templates(transport);

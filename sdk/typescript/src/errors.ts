@@ -92,6 +92,16 @@ export function hasCode(error: unknown, code: ErrorCode): error is GlacError {
   return error instanceof GlacError && error.code === code;
 }
 
+/** The call's answer, or undefined if it is refused with this code. */
+export async function unless<T>(code: ErrorCode, call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (hasCode(error, code)) return undefined;
+    throw error;
+  }
+}
+
 function describe(cause: unknown): string {
   // A host with several addresses fails with one error for each, under an empty message.
   if (cause instanceof AggregateError) return describe(cause.errors[0]);

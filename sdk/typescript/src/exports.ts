@@ -5,10 +5,12 @@
 export type { Bytes } from "./bytes.js";
 export type { GlacOptions, RunOnceOptions } from "./client.js";
 export type { Content } from "./content.js";
+export type { Cube, CubeSettings, DeployOptions, LogFilter } from "./cube.js";
 export { ApiError, AuthError, ConnectionError, GlacError, NotFoundError } from "./errors.js";
 export type * from "./generated/schema.js";
 export type { Listing } from "./http/listing.js";
 export type { ListOptions } from "./http/transport.js";
+export type { DeploymentOptions } from "./resources/cubes.js";
 export type { EventFilter } from "./resources/events.js";
 export type { Archive, PullOptions } from "./resources/images.js";
 export type { SandboxFilter } from "./resources/sandboxes.js";

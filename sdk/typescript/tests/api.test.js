@@ -3,11 +3,13 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { createHash, generateKeyPairSync } from "node:crypto";
+import { once } from "node:events";
 import { readFile, writeFile } from "node:fs/promises";
+import { get } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { AuthError, Glac, NotFoundError } from "glac";
-import { eventually, setting, temporaryFolder, unique } from "./support/common.js";
+import { absentImage, eventually, setting, temporaryFolder, unique } from "./support/common.js";
 import { startProxy } from "./support/proxy.js";
 
 const includes = async (listing, key, value) =>
@@ -169,6 +171,41 @@ async function sandboxes(glac, t) {
   await includes(glac.events.list({ sandbox: sandbox.id }), "type", "sandbox.created");
 }
 
+async function cubes(glac, t) {
+  const name = unique();
+  const settings = {
+    image: setting("GLAC_TEST_PULLABLE"),
+    command: "echo hello >/index.html; exec httpd -f -h /",
+    port: 80,
+    limits: { memory_bytes: 128 * 2 ** 20 },
+    stop: { grace_ms: 0 },
+  };
+  const { id } = await glac.deployments.create({ apps: [{ name, ...settings }] });
+  const cube = await glac.cubes.get(name);
+  t.after(() => cube.delete());
+  assert.equal((await glac.deployments.get(id)).apps[0].id, cube.id);
+  await includes(glac.cubes.list(), "name", name);
+
+  const headers = { host: new URL(cube.url).host };
+  const [answer] = await once(get(setting("GLAC_API_URL"), { headers, agent: false }), "response");
+  assert.equal(answer.resume().statusCode, 200);
+  for await (const { request, instance } of cube.followLogs()) {
+    if (!request) continue;
+    await includes(cube.instances(), "id", instance);
+    break;
+  }
+  await eventually(async () => (await cube.metrics()).requests === 1);
+
+  const failing = { image: absentImage(), port: 80 };
+  await assert.rejects(cube.deploy(failing), { code: "deploy_failed" });
+  await includes(cube.versions(), "status", "failed");
+  assert.equal(
+    (await cube.rollback({ version: 1 })).version,
+    (await cube.wait({ version: 1 })).number,
+  );
+  await (await glac.cubes.create(unique(), failing)).delete();
+}
+
 async function code(glac, t) {
   const sandbox = await glac.sandboxes.create({ image: "glac/code", stop: { grace_ms: 0 } });
   t.after(() => sandbox[Symbol.asyncDispose]());
@@ -183,7 +220,7 @@ test(
   { concurrency: true },
   async (t) => {
     const proxy = await startProxy(t);
-    const parts = [operator, credentials, images, templates, storage, sandboxes, code];
+    const parts = [operator, credentials, images, templates, storage, cubes, sandboxes, code];
     await Promise.all(parts.map((part) => t.test(part.name, (t) => part(proxy.glac, t))));
 
     const { paths } = JSON.parse(

@@ -23,6 +23,8 @@ const png: Uint8Array | undefined = (await sandbox.runCode("1")).results[0]?.png
 for await (const event of await sandbox.agent("claude").run(text)) console.log(event.type);
 const screen = new Blob([await new Desktop(sandbox).screenshot()]);
 console.log(info.status === "from-a-newer-server", bytes, code, png, screen, GlacError);
+await using cube = await new Glac().cubes.deploy("web", { scale: { min: null }, checkpoint: 9 });
+for await (const line of cube.followLogs({ tail: 0 })) console.log(line.request?.wake_ms);
 
 // @ts-expect-error: fields keep the API's names
 await sandbox.run("true", { timeoutMs: 1 });

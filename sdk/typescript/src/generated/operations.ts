@@ -11,6 +11,18 @@ export const ROUTES = {
   get_account: ["GET", "/v1/accounts/{name}"],
   delete_account: ["DELETE", "/v1/accounts/{name}"],
   update_account: ["PATCH", "/v1/accounts/{name}"],
+  list_apps: ["GET", "/v1/apps"],
+  create_app: ["POST", "/v1/apps", "keyed"],
+  get_app: ["GET", "/v1/apps/{id}"],
+  delete_app: ["DELETE", "/v1/apps/{id}"],
+  app_logs: ["GET", "/v1/apps/{id}/logs"],
+  app_metrics: ["GET", "/v1/apps/{id}/metrics"],
+  roll_back: ["POST", "/v1/apps/{id}/rollback", "keyed"],
+  list_versions: ["GET", "/v1/apps/{id}/versions"],
+  create_version: ["POST", "/v1/apps/{id}/versions", "keyed"],
+  get_version: ["GET", "/v1/apps/{id}/versions/{version}"],
+  create_deployment: ["POST", "/v1/deployments", "keyed"],
+  get_deployment: ["GET", "/v1/deployments/{id}"],
   list_drives: ["GET", "/v1/drives"],
   create_drive: ["POST", "/v1/drives", "keyed"],
   get_drive: ["GET", "/v1/drives/{id}"],
@@ -147,6 +159,106 @@ export interface Operations {
     query: never;
     body: schema.UpdateAccount;
     answer: schema.Account;
+  };
+  list_apps: {
+    path: [];
+    query: {
+      /** The most objects to answer with, from 1 to 1,000. Default: 100. */
+      limit?: number;
+      /** The `next_cursor` of the page before. */
+      cursor?: string;
+    };
+    body: never;
+    answer: schema.AppList;
+  };
+  create_app: {
+    path: [];
+    query: never;
+    body: schema.CreateApp;
+    answer: schema.App;
+  };
+  get_app: {
+    path: [id: string];
+    query: {
+      /** Answer only once the sandbox has started, the build or deploy is over, or the command has ended. */
+      wait?: boolean;
+    };
+    body: never;
+    answer: schema.App;
+  };
+  delete_app: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: never;
+  };
+  app_logs: {
+    path: [id: string];
+    query: {
+      /** Send one on each line, and go on until the cube is deleted. */
+      follow?: boolean;
+      /** Without `cursor`, begin this many lines before the end. Default: with the oldest that is kept. */
+      tail?: number;
+      /** Without `follow`, the most to answer with, from 1 to 1,000. Default: 1,000. */
+      limit?: number;
+      /** Begin after the line with this id. */
+      cursor?: string;
+    };
+    body: never;
+    answer: schema.AppLogList;
+  };
+  app_metrics: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: schema.AppMetrics;
+  };
+  roll_back: {
+    path: [id: string];
+    query: never;
+    body: schema.Rollback;
+    answer: schema.App;
+  };
+  list_versions: {
+    path: [id: string];
+    query: {
+      /** The most objects to answer with, from 1 to 1,000. Default: 100. */
+      limit?: number;
+      /** The `next_cursor` of the page before. */
+      cursor?: string;
+    };
+    body: never;
+    answer: schema.AppVersionList;
+  };
+  create_version: {
+    path: [id: string];
+    query: never;
+    body: schema.CreateVersion;
+    answer: schema.AppVersion;
+  };
+  get_version: {
+    path: [id: string, version: string];
+    query: {
+      /** Answer only once the sandbox has started, the build or deploy is over, or the command has ended. */
+      wait?: boolean;
+    };
+    body: never;
+    answer: schema.AppVersion;
+  };
+  create_deployment: {
+    path: [];
+    query: never;
+    body: schema.CreateDeployment;
+    answer: schema.Deployment;
+  };
+  get_deployment: {
+    path: [id: string];
+    query: {
+      /** Answer only once the sandbox has started, the build or deploy is over, or the command has ended. */
+      wait?: boolean;
+    };
+    body: never;
+    answer: schema.Deployment;
   };
   list_drives: {
     path: [];
@@ -418,7 +530,7 @@ export interface Operations {
   get_sandbox: {
     path: [id: string];
     query: {
-      /** Answer only once the sandbox has started, the template is built or the command has ended. */
+      /** Answer only once the sandbox has started, the build or deploy is over, or the command has ended. */
       wait?: boolean;
     };
     body: never;
@@ -488,7 +600,7 @@ export interface Operations {
   get_exec: {
     path: [id: string, exec: string];
     query: {
-      /** Answer only once the sandbox has started, the template is built or the command has ended. */
+      /** Answer only once the sandbox has started, the build or deploy is over, or the command has ended. */
       wait?: boolean;
     };
     body: never;
@@ -784,7 +896,7 @@ export interface Operations {
   get_template: {
     path: [id: string];
     query: {
-      /** Answer only once the sandbox has started, the template is built or the command has ended. */
+      /** Answer only once the sandbox has started, the build or deploy is over, or the command has ended. */
       wait?: boolean;
     };
     body: never;

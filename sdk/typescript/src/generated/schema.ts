@@ -35,6 +35,203 @@ export interface ApiKeyList {
   next_cursor?: string | null;
 }
 
+/**
+ * An image that is run as a service. Its settings are those of `version` or, while it has none, of
+ * `latest`.
+ */
+export interface App {
+  /** Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`. */
+  args: string[] | null;
+  /** For keyed instances, and the one that has a drive. Default: off. */
+  checkpoint: CheckpointRequest | null;
+  /** Runs in place of the image's `ENTRYPOINT` and `CMD`. */
+  command: CommandLine | null;
+  created_at: string;
+  /**
+   * How long an instance without a key or a drive may go unused before it is deleted. Default and
+   * maximum: 3,600,000.
+   */
+  delete_after_ms: number;
+  /** The `name` of the deployment that it belongs to. */
+  deployment: string | null;
+  /** Gives it exactly one instance, which has this drive. */
+  drive: AppDrive | null;
+  /** Default: all of the outside is allowed. */
+  egress: Egress | null;
+  env: Record<string, string>;
+  /** Why that version could not be deployed. */
+  failure: string | null;
+  failure_code: FailureCode | null;
+  id: AppId;
+  /** An OCI reference, or the name of an imported or built image. A new cube must have one. */
+  image: string;
+  /** The name of a secret that holds `username:password` for the image's registry. */
+  image_pull_secret: string | null;
+  instances: InstanceCounts;
+  /** Gives each key an instance of its own. */
+  keys: Keys | null;
+  /** The number of its newest version. */
+  latest: number;
+  /** Default: 1 vCPU and 256 MiB. */
+  limits: LimitsRequest;
+  /** Also its name on the project network. */
+  name: string;
+  /** Where requests to its `url` go. A public cube must have one. */
+  port: number | null;
+  /** Whether it has a `url`, which anyone may use. Default: true. */
+  public: boolean;
+  /** Default: it takes connections on `port` or, without one, has run for a second. */
+  ready: Ready | null;
+  runtime: Runtime;
+  scale: Scale;
+  /** Variables and the names of their secrets. An instance gets the values current when it is made. */
+  secret_env: Record<string, string>;
+  /** `deploying` while any deploy or rollback is, then `ready` if a version is serving. */
+  status: DeployStatus;
+  stop: StopRequest;
+  /** Null unless it is public. */
+  url: string | null;
+  /** Default: the image's `USER`. */
+  user: string | null;
+  /** The number of the version that is serving. */
+  version: number | null;
+  /** Default: the image's `WORKDIR`. */
+  workdir: string | null;
+}
+
+/**
+ * A cube's drive. If the project has none of this name, it is made, and starts with what the image
+ * has at `path`.
+ */
+export interface AppDrive {
+  /** The same. Default: `async`. */
+  durability?: Durability | null;
+  name: string;
+  path: string;
+  /** Of a drive that has to be made. Default: 10 GiB. */
+  size_bytes?: number | null;
+}
+
+/** A cube's id: `app-` and 20 characters of `a-z0-9`. */
+export type AppId = string;
+
+/** One page of cubes. */
+export interface AppList {
+  apps: App[];
+  /** The `cursor` of the next page, or null on the last. */
+  next_cursor?: string | null;
+}
+
+/** One line of a cube's log. */
+export interface AppLog {
+  at: string;
+  /** Later lines have greater ids. It serves as a `cursor`. */
+  id: string;
+  instance?: SandboxId | null;
+  request?: LoggedRequest | null;
+  source: LogSource;
+  /** Without its line end, and cut at 8 KiB. For a request, the same as `request` in words. */
+  text: string;
+  version?: number | null;
+}
+
+/** One page of a cube's log. */
+export interface AppLogList {
+  logs: AppLog[];
+  /** The `cursor` of the next page, or null on the last. */
+  next_cursor?: string | null;
+}
+
+/** What a cube has done since the server started. */
+export interface AppMetrics {
+  /** Those of them with a status of 500 or more. */
+  errors: number;
+  /** Those that instances have now, upgraded connections among them. */
+  in_flight: number;
+  instances: InstanceCounts;
+  /** Of the last 1,024 requests. Null until there is one. */
+  latency_ms?: Latencies | null;
+  /** Those minutes of the last hour that had requests, oldest first. */
+  minutes: AppMinute[];
+  queued: number;
+  /** Those that have been answered, by the cube or with an error of Glac's. */
+  requests: number;
+  since: string;
+  /** Those that waited for an instance to start or wake. */
+  wakes: number;
+}
+
+/** The requests of the minute that begins `at`. */
+export interface AppMinute {
+  at: string;
+  errors: number;
+  requests: number;
+}
+
+/** One deploy of a cube. Its settings never change. */
+export interface AppVersion {
+  app: AppId;
+  /** Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`. */
+  args: string[] | null;
+  /** For keyed instances, and the one that has a drive. Default: off. */
+  checkpoint: CheckpointRequest | null;
+  /** Runs in place of the image's `ENTRYPOINT` and `CMD`. */
+  command: CommandLine | null;
+  created_at: string;
+  /**
+   * How long an instance without a key or a drive may go unused before it is deleted. Default and
+   * maximum: 3,600,000.
+   */
+  delete_after_ms: number;
+  /** Gives it exactly one instance, which has this drive. */
+  drive: AppDrive | null;
+  /** Default: all of the outside is allowed. */
+  egress: Egress | null;
+  env: Record<string, string>;
+  /** Why it is `failed`. */
+  failure: string | null;
+  failure_code: FailureCode | null;
+  /** An OCI reference, or the name of an imported or built image. A new cube must have one. */
+  image: string;
+  /** The image that it keeps to wherever the tag moves, once that is known. */
+  image_digest: string | null;
+  /** The name of a secret that holds `username:password` for the image's registry. */
+  image_pull_secret: string | null;
+  /** Gives each key an instance of its own. */
+  keys: Keys | null;
+  /** Default: 1 vCPU and 256 MiB. */
+  limits: LimitsRequest;
+  /** Counts from 1. */
+  number: number;
+  /** Where requests to its `url` go. A public cube must have one. */
+  port: number | null;
+  /** How far it has come, while it is `deploying`. */
+  progress: Progress | null;
+  /** Whether it has a `url`, which anyone may use. Default: true. */
+  public: boolean;
+  /** Default: it takes connections on `port` or, without one, has run for a second. */
+  ready: Ready | null;
+  runtime: Runtime;
+  scale: Scale;
+  /** Variables and the names of their secrets. An instance gets the values current when it is made. */
+  secret_env: Record<string, string>;
+  /** Whether it is the one that gets the cube's requests. */
+  serving: boolean;
+  status: DeployStatus;
+  stop: StopRequest;
+  /** Default: the image's `USER`. */
+  user: string | null;
+  /** Default: the image's `WORKDIR`. */
+  workdir: string | null;
+}
+
+/** One page of a cube's versions. */
+export interface AppVersionList {
+  /** The `cursor` of the next page, or null on the last. */
+  next_cursor?: string | null;
+  versions: AppVersion[];
+}
+
 /** A build that is only there to be copied from. */
 export interface BuildStage {
   image: string;
@@ -230,6 +427,59 @@ export interface CreateApiKey {
   name?: string | null;
 }
 
+/** What a new cube is to be. */
+export interface CreateApp {
+  /** Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`. */
+  args?: string[] | null;
+  /** For keyed instances, and the one that has a drive. Default: off. */
+  checkpoint?: CheckpointRequest | null;
+  /** Runs in place of the image's `ENTRYPOINT` and `CMD`. */
+  command?: CommandLine | null;
+  /**
+   * How long an instance without a key or a drive may go unused before it is deleted. Default and
+   * maximum: 3,600,000.
+   */
+  delete_after_ms?: number;
+  /** Gives it exactly one instance, which has this drive. */
+  drive?: AppDrive | null;
+  /** Default: all of the outside is allowed. */
+  egress?: Egress | null;
+  env?: Record<string, string>;
+  /** An OCI reference, or the name of an imported or built image. A new cube must have one. */
+  image: string;
+  /** The name of a secret that holds `username:password` for the image's registry. */
+  image_pull_secret?: string | null;
+  /** Gives each key an instance of its own. */
+  keys?: Keys | null;
+  /** Default: 1 vCPU and 256 MiB. */
+  limits?: LimitsRequest;
+  /** 1 to 63 of `a-z`, `0-9` and `-`, unique among the project's cubes. */
+  name: string;
+  /** Where requests to its `url` go. A public cube must have one. */
+  port?: number | null;
+  /** Whether it has a `url`, which anyone may use. Default: true. */
+  public?: boolean;
+  /** Default: it takes connections on `port` or, without one, has run for a second. */
+  ready?: Ready | null;
+  runtime?: Runtime;
+  scale?: Scale;
+  /** Variables and the names of their secrets. An instance gets the values current when it is made. */
+  secret_env?: Record<string, string>;
+  stop?: StopRequest;
+  /** Default: the image's `USER`. */
+  user?: string | null;
+  /** Default: the image's `WORKDIR`. */
+  workdir?: string | null;
+}
+
+/** Cubes to create or change: all of them, or none. */
+export interface CreateDeployment {
+  /** From 1 to 64, each with all of its settings. */
+  apps: DeploymentApp[];
+  /** Marks the cubes as belonging together. A cube that has another, or none, is not taken over. */
+  name?: string | null;
+}
+
 /** What a new, empty drive is to be. */
 export interface CreateDrive {
   durability?: Durability;
@@ -422,6 +672,123 @@ export interface CreateToken {
   scopes: Scope[];
 }
 
+/** The settings to change. Null restores a default. `scale`, `limits` and `stop` are changed field by field, and any other is replaced whole. */
+export interface CreateVersion {
+  /** Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`. */
+  args?: string[] | null;
+  /** For keyed instances, and the one that has a drive. Default: off. */
+  checkpoint?: CheckpointRequest | null;
+  /** Runs in place of the image's `ENTRYPOINT` and `CMD`. */
+  command?: CommandLine | null;
+  /**
+   * How long an instance without a key or a drive may go unused before it is deleted. Default and
+   * maximum: 3,600,000.
+   */
+  delete_after_ms?: number;
+  /** Gives it exactly one instance, which has this drive. */
+  drive?: AppDrive | null;
+  /** Default: all of the outside is allowed. */
+  egress?: Egress | null;
+  env?: Record<string, string>;
+  /** An OCI reference, or the name of an imported or built image. A new cube must have one. */
+  image?: string;
+  /** The name of a secret that holds `username:password` for the image's registry. */
+  image_pull_secret?: string | null;
+  /** Gives each key an instance of its own. */
+  keys?: Keys | null;
+  /** Default: 1 vCPU and 256 MiB. */
+  limits?: LimitsRequest;
+  /** Where requests to its `url` go. A public cube must have one. */
+  port?: number | null;
+  /** Whether it has a `url`, which anyone may use. Default: true. */
+  public?: boolean;
+  /** Default: it takes connections on `port` or, without one, has run for a second. */
+  ready?: Ready | null;
+  runtime?: Runtime;
+  scale?: Scale;
+  /** Variables and the names of their secrets. An instance gets the values current when it is made. */
+  secret_env?: Record<string, string>;
+  stop?: StopRequest;
+  /** Default: the image's `USER`. */
+  user?: string | null;
+  /** Default: the image's `WORKDIR`. */
+  workdir?: string | null;
+}
+
+/** How a deploy stands. */
+export type DeployStatus = "deploying" | "ready" | "failed" | (string & {});
+
+/** What a deployment does to one cube. */
+export interface DeployedApp {
+  /** False if that version was serving already, with the same settings and image. */
+  changed: boolean;
+  id: AppId;
+  name: string;
+  version: number;
+}
+
+/** How a deployment stands. It is kept for a week. */
+export interface Deployment {
+  apps: DeployedApp[];
+  created_at: string;
+  /** Which cube failed, and why. Every cube is then as it was before. */
+  failure?: string | null;
+  failure_code?: FailureCode | null;
+  id: DeploymentId;
+  name?: string | null;
+  status: DeployStatus;
+}
+
+/** One cube of a deployment. */
+export interface DeploymentApp {
+  /** Given to the image's `ENTRYPOINT`, or to a `command` that is a list, in place of `CMD`. */
+  args?: string[] | null;
+  /** For keyed instances, and the one that has a drive. Default: off. */
+  checkpoint?: CheckpointRequest | null;
+  /** Runs in place of the image's `ENTRYPOINT` and `CMD`. */
+  command?: CommandLine | null;
+  /**
+   * How long an instance without a key or a drive may go unused before it is deleted. Default and
+   * maximum: 3,600,000.
+   */
+  delete_after_ms?: number;
+  /** The names of others in the deployment that must be ready before it is started. */
+  depends_on?: string[];
+  /** Gives it exactly one instance, which has this drive. */
+  drive?: AppDrive | null;
+  /** Default: all of the outside is allowed. */
+  egress?: Egress | null;
+  env?: Record<string, string>;
+  /** An OCI reference, or the name of an imported or built image. A new cube must have one. */
+  image: string;
+  /** The name of a secret that holds `username:password` for the image's registry. */
+  image_pull_secret?: string | null;
+  /** Gives each key an instance of its own. */
+  keys?: Keys | null;
+  /** Default: 1 vCPU and 256 MiB. */
+  limits?: LimitsRequest;
+  /** 1 to 63 of `a-z`, `0-9` and `-`, unique among the project's cubes. */
+  name: string;
+  /** Where requests to its `url` go. A public cube must have one. */
+  port?: number | null;
+  /** Whether it has a `url`, which anyone may use. Default: true. */
+  public?: boolean;
+  /** Default: it takes connections on `port` or, without one, has run for a second. */
+  ready?: Ready | null;
+  runtime?: Runtime;
+  scale?: Scale;
+  /** Variables and the names of their secrets. An instance gets the values current when it is made. */
+  secret_env?: Record<string, string>;
+  stop?: StopRequest;
+  /** Default: the image's `USER`. */
+  user?: string | null;
+  /** Default: the image's `WORKDIR`. */
+  workdir?: string | null;
+}
+
+/** A deployment's id: `dep-` and 20 characters of `a-z0-9`. */
+export type DeploymentId = string;
+
 /** A disk that is copied to the object store as it is written. */
 export interface Drive {
   /** The age of its oldest write that is not in the object store yet. */
@@ -551,6 +918,7 @@ export type ErrorCode =
   | "command_lost"
   | "command_ended"
   | "sandbox_failed"
+  | "deploy_failed"
   | "drive_in_use"
   | "checkpoints_unavailable"
   | "moved"
@@ -758,10 +1126,33 @@ export type ImageSource = "platform" | "pulled" | "imported" | "built" | (string
 /** The image's own first process, which makes the sandbox a server rather than a container. */
 export type Init = "systemd" | (string & {});
 
+/** A cube's instances, of all its versions. */
+export interface InstanceCounts {
+  running: number;
+  sleeping: number;
+  starting: number;
+}
+
+/** Where a request has its key, of up to 256 bytes: in `header`, or in `path_segment`. */
+export interface Keys {
+  /** How long an instance may sleep before it is deleted. Default: for ever. */
+  delete_after_idle_ms?: number | null;
+  header?: string | null;
+  /** Counted from 1. */
+  path_segment?: number | null;
+}
+
 /** A signal for a command's process group. */
 export interface KillRequest {
   /** Default: SIGTERM. */
   signal?: Signal;
+}
+
+/** Percentiles of the time until the head of an answer. */
+export interface Latencies {
+  p50: number;
+  p95: number;
+  p99: number;
 }
 
 /** The size of a sandbox. */
@@ -779,6 +1170,21 @@ export interface LimitsRequest {
   /** A multiple of 2 MiB, and at least 128 MiB. */
   memory_bytes?: number | null;
   vcpus?: number | null;
+}
+
+/** Who wrote a line. `platform` tells of deploys and crashes. */
+export type LogSource = "stdout" | "stderr" | "request" | "platform" | (string & {});
+
+/** A request that has been answered. */
+export interface LoggedRequest {
+  /** Until the head of the answer. */
+  duration_ms: number;
+  method: string;
+  /** Without the query, which may hold secrets. */
+  path: string;
+  status: number;
+  /** The part of that for which it waited for an instance to start or wake, if it did. */
+  wake_ms?: number | null;
 }
 
 /** A folder to make, with those above it. The fields may come in the query or in the body. */
@@ -959,6 +1365,12 @@ export interface RichResult {
   data: Record<string, unknown>;
   /** Whether it is the value of the code's last expression. */
   main: boolean;
+}
+
+/** Which version to return to. */
+export interface Rollback {
+  /** Default: the newest that is `ready` and older than the one that is serving. */
+  version?: number | null;
 }
 
 /** A command, and the sandbox that lives only to run it. */
@@ -1170,6 +1582,25 @@ export interface SandboxMetrics {
 
 /** Where a sandbox is in its life. */
 export type SandboxStatus = "starting" | "running" | "sleeping" | "failed" | (string & {});
+
+/** How many instances a cube has, and when they sleep. */
+export interface Scale {
+  /** How many requests an instance without a key is given at once. Default: 100. */
+  concurrency?: number;
+  /**
+   * The most instances without a key, up to 1,000. Default: 10, or `min` if that is more. With a
+   * drive there is one.
+   */
+  max?: number | null;
+  /** How many never sleep. Default: 0. */
+  min?: number;
+  /** How many more may wait, from 1 to 10,000. Default: 256. */
+  queue?: number;
+  /** How long an instance must go unused to sleep. Default: 30. */
+  sleep_after_seconds?: number;
+  /** How long holds on `/run/sbx/awake` can delay a sleep: 0 to 900,000. Default: 30,000. */
+  sleep_hold_max_ms?: number;
+}
 
 /** What a token may be used for. */
 export type Scope = "exec" | "files" | "tty" | "ports";

@@ -102,7 +102,7 @@ export class Transport {
     items: (page: Answer<Name>) => T[],
   ): Listing<T> {
     return new Listing(async (cursor) => {
-      const query = { ...filters, limit, cursor } as Call<Name>["query"];
+      const query = { ...filters, limit, ...(cursor && { cursor }) } as Call<Name>["query"];
       const page = await this.call(name, { path, query, signal });
       const { next_cursor } = page as { next_cursor?: string | null };
       return { items: items(page), next_cursor };

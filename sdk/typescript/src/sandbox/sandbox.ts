@@ -1,4 +1,4 @@
-import { ApiError, GlacError, hasCode } from "../errors.js";
+import { ApiError, GlacError, unless } from "../errors.js";
 import type {
   CommandLine,
   CreateSnapshot,
@@ -180,9 +180,7 @@ export class Sandbox implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.delete().catch((error: unknown) => {
-      if (!hasCode(error, "not_found")) throw error;
-    });
+    await unless("not_found", this.delete());
   }
 
   #note(info: SandboxInfo): SandboxInfo {

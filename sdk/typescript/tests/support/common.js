@@ -23,6 +23,9 @@ export const glac = new Glac({ url: setting("GLAC_API_URL"), key: setting("GLAC_
 
 export const unique = () => `ts-${randomBytes(6).toString("hex")}`;
 
+/** One that the tests' registry lacks, so that a deploy fails at once. */
+export const absentImage = () => setting("GLAC_TEST_PULLABLE").replace("busybox", "absent");
+
 /** A running sandbox that the tests of one file share. */
 export async function sharedSandbox(fields) {
   const sandbox = await glac.sandboxes.create(fields);

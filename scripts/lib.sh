@@ -215,6 +215,7 @@ prepare_tests() {
     install_python_tool schemathesis 4.32.5
     install_clients
     install_s3_server
+    install_from_conda compose docker-compose "docker-compose 5.*"
 
     use_cache /var/cache/glac-tests
     cd "$REPO" || exit

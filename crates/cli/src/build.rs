@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, bail, ensure};
 use glac_client::{Client, Upload};
 use glac_types::{
-    CreateTemplate, ErrorCode, ImageSettings, ImageSource, PullImage, SCRATCH, TemplateStatus,
+    CreateTemplate, ErrorCode, ImageSettings, ImageSource, PullImage, SCRATCH, Template,
+    TemplateStatus,
 };
 
 use crate::dockerfile::{Archive, Context, Dockerfile};
@@ -20,29 +21,36 @@ use crate::{build_log, env_file, values};
 #[derive(Debug, clap::Args)]
 #[command(mut_args(hide_unusable), mut_arg("name", |it| it.required(true)), mut_arg("image", |it| it.hide(true)))]
 pub struct Build {
-    /// The folder that COPY and ADD read from
-    dir: PathBuf,
-    /// [default: DIR/Dockerfile]
-    #[arg(short, long, value_name = "DOCKERFILE")]
-    file: Option<PathBuf>,
-    /// Give an ARG a value; NAME alone passes on its value from here
-    #[arg(long, value_name = "NAME=VALUE", value_parser = values::variable)]
-    build_arg: Vec<(String, String)>,
-    /// Build this stage [default: the last]
-    #[arg(long, value_name = "STAGE")]
-    target: Option<String>,
-    /// Run every step anew
-    #[arg(long)]
-    no_cache: bool,
-    /// Pull the images that it starts from, even if the project has them
-    #[arg(long)]
-    pull: bool,
+    #[command(flatten)]
+    recipe: Recipe,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
     common: CommonFlags,
     #[command(flatten)]
     flags: CreateFlags,
+}
+
+/// What to build.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Recipe {
+    /// The folder that COPY and ADD read from
+    pub dir: PathBuf,
+    /// [default: DIR/Dockerfile]
+    #[arg(short, long, value_name = "DOCKERFILE")]
+    pub file: Option<PathBuf>,
+    /// Give an ARG a value; NAME alone passes on its value from here
+    #[arg(long, value_name = "NAME=VALUE", value_parser = values::variable)]
+    pub build_arg: Vec<(String, String)>,
+    /// Build this stage [default: the last]
+    #[arg(long, value_name = "STAGE")]
+    pub target: Option<String>,
+    /// Run every step anew
+    #[arg(long)]
+    pub no_cache: bool,
+    /// Pull the images that it starts from, even if the project has them
+    #[arg(long)]
+    pub pull: bool,
 }
 
 impl Build {
@@ -53,8 +61,18 @@ impl Build {
             !draft.has("image") && !draft.has("steps"),
             "the Dockerfile gives the image and steps"
         );
-        let mut request: CreateTemplate = draft.finish()?;
+        let template = self.recipe.build(draft.finish()?, client).await?;
+        self.format.print(&template, |template| template.id.to_string())
+    }
+}
 
+impl Recipe {
+    /// Gives `request` its image and steps, and waits until the template is ready.
+    pub(crate) async fn build(
+        self,
+        mut request: CreateTemplate,
+        client: &Client,
+    ) -> Result<Template> {
         let path = self.file.unwrap_or_else(|| self.dir.join("Dockerfile"));
         let mut context = Context::open(&self.dir, &path)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -88,7 +106,7 @@ impl Build {
             client.delete_template(template.id.as_str()).await?;
             bail!("the build failed ({}): {failure}", show::word(template.failure_code));
         }
-        self.format.print(&template, |template| template.id.to_string())
+        Ok(template)
     }
 }
 

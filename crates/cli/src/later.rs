@@ -3,7 +3,7 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use glac_types::UNSUPPORTED_FIELDS;
 
-const COMMANDS: &str = "cubes compose e2b drain readmit";
+const COMMANDS: &str = "e2b drain readmit";
 
 /// What to say in place of clap's error, if that is about one of them.
 pub(crate) fn refusal(error: &clap::Error) -> Option<String> {

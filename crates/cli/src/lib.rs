@@ -9,10 +9,11 @@ mod attach;
 mod build;
 mod build_log;
 mod code;
+mod compose;
 mod copy;
+mod cubes;
 mod dockerfile;
 mod drives;
-mod env_file;
 mod escape;
 mod events;
 mod exec;
@@ -43,7 +44,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 pub use clap_complete::Shell;
 use glac_client::{Client, Error, Settings};
-pub use values::parse_size;
+use glac_compose::env_file;
+pub use glac_compose::parse_size;
 
 /// What `run`, `exec` and `shell` exit with when the failure is not their command's.
 const OWN_FAILURE: u8 = 125;
@@ -59,6 +61,11 @@ pub enum Command {
     /// Create sandboxes, run commands in them and copy files
     #[command(subcommand, alias = "sandbox")]
     Sandboxes(Box<sandboxes::Sandboxes>),
+    /// Run images as services that scale to zero
+    #[command(subcommand, alias = "cube")]
+    Cubes(cubes::Cubes),
+    /// Run the services of a Compose file as cubes
+    Compose(compose::Compose),
     /// Boot images and start their services ahead of use
     #[command(subcommand, alias = "template")]
     Templates(templates::Templates),
@@ -122,6 +129,8 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
         match command {
             Command::Run(command) => command.run(&client()?).await,
             Command::Sandboxes(command) => command.run(&client()?).await,
+            Command::Cubes(command) => command.run(&client()?).await,
+            Command::Compose(command) => command.run(client).await,
             Command::Templates(command) => command.run(&client()?).await,
             Command::Drives(command) => command.run(&client()?).await,
             Command::Volumes(command) => command.run(&client()?).await,

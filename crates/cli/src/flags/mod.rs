@@ -4,7 +4,9 @@
 //! server reads it. So both ways of giving a field have the same rules and the same errors.
 
 mod command;
+mod cube;
 mod network;
+mod runtime;
 mod sandbox;
 mod service;
 mod sleep;
@@ -15,6 +17,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 pub(crate) use command::CommandFlags;
+pub(crate) use cube::CubeFlags;
 use glac_types::Request;
 pub(crate) use sandbox::{CreateFlags, UpdateFlags};
 use serde::Serialize;

@@ -12,6 +12,12 @@ pub(super) struct NetworkFlags {
     /// Open a port to anyone
     #[arg(long, alias = "public-ports", value_name = "PORT", value_delimiter = ',')]
     public_port: Vec<u16>,
+    #[command(flatten)]
+    egress: EgressFlags,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct EgressFlags {
     /// What becomes of connections that no rule names [default: allow]
     #[arg(long, alias = "egress", value_parser = ["allow", "deny"])]
     egress_default: Option<String>,
@@ -35,8 +41,14 @@ pub(super) struct UnsetNetworkFlags {
 
 impl NetworkFlags {
     pub(super) fn write(self, draft: &mut Draft) {
-        draft.set("egress.default", self.egress_default);
         add(draft, "public_ports", &self.public_port);
+        self.egress.write(draft);
+    }
+}
+
+impl EgressFlags {
+    pub(super) fn write(self, draft: &mut Draft) {
+        draft.set("egress.default", self.egress_default);
         add(draft, "egress.allow", &self.egress_allow);
         add(draft, "egress.deny", &self.egress_deny);
     }
@@ -50,6 +62,7 @@ impl UnsetNetworkFlags {
                 .set("public_ports", (!draft.has("public_ports")).then_some(&current.public_ports));
             remove(draft, "public_ports", &self.unset_public_port);
         }
+        let set = &set.egress;
         let rules = [&self.unset_egress, &set.egress_allow, &set.egress_deny];
         if set.egress_default.is_some() || rules.iter().any(|rules| !rules.is_empty()) {
             draft.set("egress", (!draft.has("egress")).then_some(&current.egress));

@@ -1,12 +1,11 @@
 //! The flags for a sandbox's fields.
 
-use std::net::IpAddr;
-
 use anyhow::{Result, ensure};
-use glac_types::{DriveMount, Sandbox, Signal, Ulimit, UpdateSandbox, VolumeMount};
+use glac_types::{DriveMount, Sandbox, UpdateSandbox, VolumeMount};
 use serde_json::Value;
 
 use super::network::{NetworkFlags, UnsetNetworkFlags};
+use super::runtime::{RuntimeFlags, StopFlags};
 use super::service::ServiceFlags;
 use super::sleep::{SleepFlags, UnsetSleepFlags};
 use super::storage::{self, Checkpoints};
@@ -29,15 +28,8 @@ struct ChangeableFlags {
     /// The size of the root disk, which can only grow: from 8G, the default, to 1T
     #[arg(long, alias = "disk-bytes", value_name = "SIZE", value_parser = parse_size)]
     disk: Option<u64>,
-    /// What processes are sent before a restart or deletion [default: the image's, else TERM]
-    #[arg(long, value_name = "SIGNAL")]
-    stop_signal: Option<Signal>,
-    /// How long processes have to end before they are killed [default: 10000]
-    #[arg(long, alias = "grace-ms", value_name = "MS")]
-    stop_grace_ms: Option<u64>,
-    /// The same in seconds
-    #[arg(long, value_name = "SECONDS", conflicts_with = "stop_grace_ms")]
-    stop_timeout: Option<u32>,
+    #[command(flatten)]
+    stop: StopFlags,
     /// When to delete it: a time, a span from now such as 90m, or never
     #[arg(long, value_name = "WHEN", value_parser = values::expiry)]
     expires_at: Option<Expiry>,
@@ -52,13 +44,11 @@ struct ChangeableFlags {
 
 impl ChangeableFlags {
     fn write(self, draft: &mut Draft) {
-        let timeout_ms = self.stop_timeout.map(|seconds| u64::from(seconds) * 1000);
         draft.set("name", self.name);
         draft.extend("secret_env", self.secret_env);
         draft.extend("metadata", self.label);
         draft.set("limits.disk_bytes", self.disk);
-        draft.set("stop.signal", self.stop_signal);
-        draft.set("stop.grace_ms", self.stop_grace_ms.or(timeout_ms));
+        self.stop.write(draft);
         draft.set("expires_at", self.expires_at.map(|Expiry(time)| time));
         draft.set("checkpoint", self.checkpoint);
         self.network.write(draft);
@@ -96,15 +86,6 @@ pub(crate) struct CreateFlags {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true")]
     project_network: Option<bool>,
-    /// Limit a resource for each command, such as nofile=4096
-    #[arg(long, alias = "ulimits", value_name = "NAME=SOFT[:HARD]", value_parser = values::ulimit)]
-    ulimit: Vec<(String, Ulimit)>,
-    /// Set a kernel parameter
-    #[arg(long, alias = "sysctls", value_name = "NAME=VALUE", value_parser = values::key_value)]
-    sysctl: Vec<(String, String)>,
-    /// Mount a tmpfs
-    #[arg(long, value_name = "PATH[:OPTIONS]")]
-    tmpfs: Vec<String>,
     /// Mount a volume, which is made on first use; with copy, of what the image has there
     #[arg(short, long, alias = "volumes", value_name = "NAME:PATH[:copy,size=SIZE]")]
     #[arg(value_parser = storage::volume)]
@@ -112,22 +93,14 @@ pub(crate) struct CreateFlags {
     /// Mount a drive
     #[arg(long, alias = "drives", value_name = "NAME:PATH[:ro]", value_parser = storage::drive)]
     drive: Vec<DriveMount>,
-    /// Use this name server
-    #[arg(long, value_name = "ADDRESS")]
-    dns: Vec<IpAddr>,
-    /// The size of /dev/shm
-    #[arg(long, alias = "shm-size-bytes", value_name = "SIZE", value_parser = parse_size)]
-    shm_size: Option<u64>,
+    #[command(flatten)]
+    runtime: RuntimeFlags,
     #[command(flatten)]
     service: ServiceFlags,
 }
 
 impl CreateFlags {
     pub(crate) fn write(self, draft: &mut Draft) {
-        let mount = |text: &String| {
-            let (path, options) = text.split_once(':').unwrap_or((text, ""));
-            (path.to_owned(), options.to_owned())
-        };
         draft.set("image", self.image);
         draft.set("image_pull_secret", self.image_pull_secret);
         draft.set("template", self.template);
@@ -136,13 +109,9 @@ impl CreateFlags {
         draft.set("limits.memory_bytes", self.memory);
         draft.set("hostname", self.hostname);
         draft.set("project_network", self.project_network);
-        draft.extend("runtime.ulimits", self.ulimit);
-        draft.extend("runtime.sysctls", self.sysctl);
-        draft.extend("runtime.tmpfs", self.tmpfs.iter().map(mount));
         draft.set("volumes", Some(self.volume).filter(|volumes| !volumes.is_empty()));
         draft.set("drives", Some(self.drive).filter(|drives| !drives.is_empty()));
-        draft.set("runtime.dns", Some(self.dns).filter(|servers| !servers.is_empty()));
-        draft.set("runtime.shm_size_bytes", self.shm_size);
+        self.runtime.write(draft);
         self.changeable.write(draft);
         self.service.write(draft);
     }

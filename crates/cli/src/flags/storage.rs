@@ -1,6 +1,6 @@
 //! The values of `--volume`, `--drive` and `--checkpoint`.
 
-use glac_types::{CheckpointRequest, DriveMount, VolumeMount};
+use glac_types::{AppDrive, CheckpointRequest, DriveMount, Durability, VolumeMount};
 
 use crate::values::parse_size;
 
@@ -23,6 +23,17 @@ pub(super) fn drive(text: &str) -> Result<DriveMount, String> {
         "ro" | "read_only" | "read-only" => Ok(DriveMount { read_only: true, ..mount }),
         "rw" => Ok(DriveMount { read_only: false, ..mount }),
         _ => Err(format!("{option:?} is not an option of a drive; there are ro and rw")),
+    })
+}
+
+pub(super) fn cube_drive(text: &str) -> Result<AppDrive, String> {
+    let (name, path, mut options) = split(text)?;
+    let plain = AppDrive { name, path, ..AppDrive::default() };
+    options.try_fold(plain, |drive, option| match (option, option.strip_prefix("size=")) {
+        ("sync", _) => Ok(AppDrive { durability: Some(Durability::Sync), ..drive }),
+        ("async", _) => Ok(AppDrive { durability: Some(Durability::Async), ..drive }),
+        (_, Some(size)) => Ok(AppDrive { size_bytes: Some(parse_size(size)?), ..drive }),
+        _ => Err(format!("{option:?} is not an option here; there are size=SIZE, sync and async")),
     })
 }
 

@@ -2,65 +2,112 @@
 //!
 //! A line is `NAME=VALUE`, perhaps after `export`, or `NAME` alone for the value that it has here.
 //! A `#` at the start of a line or after a space begins a comment. A quoted value may span lines;
-//! within double quotes `\n`, `\r`, `\t`, `\"`, `\$` and `\\` are escapes. `$NAME` is not expanded.
+//! within double quotes `\n`, `\r`, `\t`, `\"`, `\$` and `\\` are escapes.
+//!
+//! Only for a Compose project are variables expanded, outside single quotes. There `NAME: VALUE` is a
+//! line too, and `\'` an escape within single quotes.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-pub(crate) fn read(path: &Path) -> Result<Vec<(String, String)>> {
-    let text = read_text(path)?;
-    parse(&text, |name| std::env::var(name).ok()).with_context(|| path.display().to_string())
+use crate::Variables;
+use crate::interpolate::interpolate;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    Literal,
+    Compose,
 }
 
-pub(crate) fn read_text(path: &Path) -> Result<String> {
+/// Reads a file in which `$NAME` means itself.
+pub fn read(path: &Path) -> Result<Variables> {
+    let mut variables = Variables::new();
+    parse(&read_text(path)?, Dialect::Literal, |name| std::env::var(name).ok(), &mut variables)
+        .with_context(|| path.display().to_string())?;
+    Ok(variables)
+}
+
+/// Adds to `variables`. A `$NAME` is looked for in `outer`, and then among those.
+pub(crate) fn read_expanding(
+    path: &Path,
+    outer: &Variables,
+    variables: &mut Variables,
+) -> Result<()> {
+    parse(&read_text(path)?, Dialect::Compose, |name| outer.get(name).cloned(), variables)
+        .with_context(|| path.display().to_string())
+}
+
+/// Reads a file that must be UTF-8.
+pub fn read_text(path: &Path) -> Result<String> {
     let text = String::from_utf8(fs_err::read(path)?).ok().filter(|text| !text.contains('\0'));
     text.ok_or_else(|| anyhow!("{} is not UTF-8; save it as UTF-8", path.display()))
 }
 
 /// Without a byte-order mark, and with each line ended as on Linux.
-pub(crate) fn tidy(text: &str) -> String {
+pub fn tidy(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
-fn parse(text: &str, inherit: impl Fn(&str) -> Option<String>) -> Result<Vec<(String, String)>> {
+fn parse(
+    text: &str,
+    dialect: Dialect,
+    inherit: impl Fn(&str) -> Option<String>,
+    variables: &mut Variables,
+) -> Result<()> {
     let text = tidy(text);
     let mut lines = text.split('\n').zip(1..);
-    let mut variables = Vec::new();
+    let is_separator = |c| c == '=' || c == ':' && dialect == Dialect::Compose;
     while let Some((line, number)) = lines.next() {
         let line = line.trim_start();
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
-        let (name, value) = line.split_once('=').map_or((line, None), |(n, v)| (n, Some(v)));
+        let (name, value) =
+            line.split_once(is_separator).map_or((line, None), |(n, v)| (n, Some(v)));
         let name = name.trim();
         let name = name.strip_prefix("export ").or(name.strip_prefix("export\t")).unwrap_or(name);
         let name = name.trim_start();
         // The line is not quoted in the error, since it may hold a secret.
         let is_name = |c: char| c.is_alphanumeric() || "_.-".contains(c);
         ensure!(!name.is_empty() && name.chars().all(is_name), "line {number}: write NAME=VALUE");
+        let lookup = |name: &str| inherit(name).or_else(|| variables.get(name).cloned());
+        let expand = |value: String| match dialect {
+            Dialect::Literal => Ok(value),
+            Dialect::Compose => interpolate(&value, &lookup, &mut Vec::new()),
+        };
         let value = match value {
             Some(value) => Some(
-                read_value(value, &mut lines.by_ref().map(|(line, _)| line))
+                read_value(value, dialect, &mut lines.by_ref().map(|(line, _)| line))
+                    .and_then(expand)
                     .with_context(|| format!("line {number}"))?,
             ),
             None => inherit(name),
         };
         variables.extend(value.map(|value| (name.to_owned(), value)));
     }
-    Ok(variables)
+    Ok(())
 }
 
-fn read_value<'a>(text: &'a str, more: &mut impl Iterator<Item = &'a str>) -> Result<String> {
+/// For Compose, a dollar sign that is not to be expanded is doubled.
+fn read_value<'a>(
+    text: &'a str,
+    dialect: Dialect,
+    more: &mut impl Iterator<Item = &'a str>,
+) -> Result<String> {
     let mut chars = text.trim_start().chars();
     let Some(quote @ ('"' | '\'')) = chars.next() else {
         let comment = text.match_indices('#').find(|(at, _)| text[..*at].ends_with([' ', '\t']));
         return Ok(text[..comment.map_or(text.len(), |(at, _)| at)].trim().to_owned());
     };
-    let mut value = String::new();
+    let (mut value, is_compose) = (String::new(), dialect == Dialect::Compose);
     loop {
         match chars.next() {
             Some(c) if c == quote => break,
+            Some('$') if is_compose && quote == '\'' => value.push_str("$$"),
+            Some('\\') if is_compose && quote == '\'' && chars.as_str().starts_with('\'') => {
+                value.extend(chars.next());
+            }
             Some('\\') if quote == '"' => {
                 let escaped = match chars.clone().next() {
                     Some('n') => Some('\n'),
@@ -71,6 +118,7 @@ fn read_value<'a>(text: &'a str, more: &mut impl Iterator<Item = &'a str>) -> Re
                 if escaped.is_some() {
                     chars.next();
                 }
+                value.extend(escaped.filter(|c| is_compose && *c == '$'));
                 value.push(escaped.unwrap_or('\\'));
             }
             Some(c) => value.push(c),
@@ -96,7 +144,13 @@ mod tests {
     use super::*;
 
     fn values(text: &str) -> Result<Vec<String>> {
-        let variables = parse(text, |name| (name == "HERE").then(|| "local".into()))?;
+        let mut variables = Variables::new();
+        parse(
+            text,
+            Dialect::Literal,
+            |name| (name == "HERE").then(|| "local".into()),
+            &mut variables,
+        )?;
         Ok(variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect())
     }
 
@@ -105,7 +159,7 @@ mod tests {
         let text = "\u{feff}# note\r\n\r\n  export A = 1 # one\r\nB=x#y=z\nC='$a \\n # b'\n\
                     D=\"two\r\nlines\\t\\\"C:\\x\" # note\nE=\nHERE\nABSENT\rF=é ";
         let expected =
-            ["A=1", "B=x#y=z", "C=$a \\n # b", "D=two\nlines\t\"C:\\x", "E=", "HERE=local", "F=é"];
+            ["A=1", "B=x#y=z", "C=$a \\n # b", "D=two\nlines\t\"C:\\x", "E=", "F=é", "HERE=local"];
         assert_eq!(values(text).unwrap(), expected);
     }
 
@@ -118,7 +172,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::property_config())]
+        #![proptest_config(crate::property_config())]
 
         #[test]
         fn any_value_survives_double_quotes(value in "[a-z\\\\\"'#=$ \n\té]{0,20}") {

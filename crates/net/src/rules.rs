@@ -70,7 +70,7 @@ pub fn table(openings: &[Opening]) -> String {
                 iif != lo iifname != "{DEVICE}" fib saddr . iif oif missing drop
                 ip daddr @vacant tcp flags & (syn | ack) == syn notrack
             }}
-            chain redirect {{
+            chain steer {{
                 type nat hook prerouting priority dstnat
                 ip saddr @named ip daddr != {GUESTS} {DNS} dnat ip to {GATEWAY}
                 ip daddr vmap @forwarded

@@ -37,7 +37,17 @@ impl TestImage {
         })
     }
 
-    /// That with Debian's Redis, Node, PostgreSQL and SQLite, which `scripts/test` unpacks.
+    /// That with `service.c`, whose top says what it does, as its `CMD`.
+    pub fn service() -> Self {
+        let image = Self::busybox().layer(|root| {
+            fs::write(root.join("service.c"), include_str!("service.c")).unwrap();
+            let options = "-static -O1 -Wall -Werror -pthread -o bin/service service.c";
+            output_of(Command::new("cc").args(options.split(' ')).current_dir(root));
+        });
+        image.config(&["--config.cmd=/bin/service"])
+    }
+
+    /// Busybox with Debian's Redis, Node, PostgreSQL and SQLite, which `scripts/test` unpacks.
     pub fn services() -> Self {
         let layer =
             std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("services.tar");

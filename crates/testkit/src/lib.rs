@@ -7,6 +7,7 @@
 
 mod bucket;
 pub mod cramped;
+mod cube;
 mod http;
 mod image;
 pub mod leaks;
@@ -29,6 +30,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use bucket::{Bucket, Weather};
+pub use cube::{Cube, Greeting};
 pub use http::{Reply, SendRequest, all_pages, assert_has};
 pub use image::TestImage;
 pub use namespace::Namespace;

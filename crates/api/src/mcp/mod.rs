@@ -5,6 +5,7 @@
 
 mod code;
 mod commands;
+mod cubes;
 mod excerpt;
 mod files;
 mod sandboxes;
@@ -33,7 +34,11 @@ const USUAL_WAIT_SECONDS: u32 = 50;
 const LONGEST_WAIT_SECONDS: u32 = 3600;
 
 static TOOLS: LazyLock<ToolRouter<Tools>> = LazyLock::new(|| {
-    Tools::sandbox_tools() + Tools::command_tools() + Tools::file_tools() + Tools::code_tools()
+    Tools::sandbox_tools()
+        + Tools::command_tools()
+        + Tools::file_tools()
+        + Tools::code_tools()
+        + Tools::cube_tools()
 });
 
 #[derive(Clone)]

@@ -35,8 +35,8 @@ impl Control {
 
     pub async fn app_metrics(&self, caller: &Caller, id: &str) -> Result<AppMetrics, Error> {
         let cube = self.cube(caller, id).await?;
-        let (queued, instances) =
-            (cube.inner.lock().fleet.queue.len(), self.count_instances(&cube));
+        let instances = self.count_instances(&cube);
+        let queued = cube.inner.lock().fleet.queue.len();
         Ok(cube.tally.lock().report(Timestamp::now(), queued as u32, instances))
     }
 

@@ -71,6 +71,14 @@ impl Journal {
         });
     }
 
+    /// The same, unless they are the last that it has.
+    pub fn tell_once(&self, text: &str) {
+        let last = self.rings.lock().output.entries.back().map(|entry| entry.text.clone());
+        if last.as_deref() != text.lines().last() {
+            self.tell(None, None, text);
+        }
+    }
+
     pub fn add_request(&self, by: Option<(SandboxId, u32)>, request: LoggedRequest) {
         let (instance, version) = by.unzip();
         self.add(LogSource::Request, version, instance, String::new(), Some(request));

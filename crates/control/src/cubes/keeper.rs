@@ -92,15 +92,11 @@ impl Control {
 
     async fn grow(self: &Arc<Self>, cube: &Arc<Cube>, version: &Version, role: Role) {
         let Err(error) = self.make_instance(cube, version, &role).await else { return };
-        cube.journal.tell(
-            Some(version.number),
-            None,
-            &format!("no instance can be started: {error}"),
-        );
+        let refusal = cube.for_visitors(error.clone());
         cube.entrance.turn_away();
         cube.change(|inner| {
             if inner.fleet.refuse(version.number, &error, Instant::now()) {
-                inner.fleet.refuse_all(&cube.for_visitors(error));
+                inner.fleet.refuse_all(&refusal);
             }
         });
     }

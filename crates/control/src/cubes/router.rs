@@ -152,34 +152,43 @@ impl Cube {
         self.journal.add_request(by, request);
     }
 
-    /// What anyone may be told of an error. A service's output is for its owner alone.
+    /// Logs why it has no instance, and gives as much of that as anyone may be told.
     pub(super) fn for_visitors(&self, error: Error) -> Error {
+        self.journal.tell_once(&error.message);
         match error.code {
             _ if error == self.deleted() => error,
-            code if code.is_retryable() || code.status() == 403 => error,
-            _ => self.has_no_instance("no instance of it could be started"),
+            code if code.status() == 403 => {
+                self.cannot(code, "its plan or its cap allows no instance")
+            }
+            code if code.is_retryable() => {
+                self.cannot(code, "there is no room for an instance now")
+            }
+            _ => self.cannot(ErrorCode::PortClosed, "no instance of it could be started"),
         }
     }
 
     pub(super) fn not_ready(&self, version: u32, code: FailureCode) -> Error {
-        self.has_no_instance(&match code {
-            FailureCode::ReadyTimeout => {
-                format!(
-                    "version {version} never became ready, and may not be listening on its port"
-                )
-            }
-            FailureCode::InvalidImage | FailureCode::ImagePullFailed => {
-                format!("the image of version {version} could not be used")
-            }
-            _ => format!("version {version} failed to start"),
-        })
+        self.cannot(
+            ErrorCode::PortClosed,
+            &match code {
+                FailureCode::ReadyTimeout => {
+                    format!(
+                        "version {version} never became ready, and may not be listening on its port"
+                    )
+                }
+                FailureCode::InvalidImage | FailureCode::ImagePullFailed => {
+                    format!("the image of version {version} could not be used")
+                }
+                _ => format!("version {version} failed to start"),
+            },
+        )
     }
 
-    fn has_no_instance(&self, why: &str) -> Error {
+    fn cannot(&self, code: ErrorCode, why: &str) -> Error {
         let name = &self.name;
         let message =
             format!("the cube {name:?} cannot answer: {why}; see `glac cubes logs {name}`");
-        Error::new(ErrorCode::PortClosed, message)
+        Error::new(code, message)
     }
 
     async fn admit(&self) -> Result<Grant, Error> {

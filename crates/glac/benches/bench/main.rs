@@ -11,6 +11,7 @@ mod calls;
 mod clients;
 mod container;
 mod copies;
+mod cubes;
 mod density;
 mod disks;
 mod links;
@@ -35,7 +36,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 26] = [
+const PARTS: [(&str, Part, &[&str]); 28] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -58,6 +59,8 @@ const PARTS: [(&str, Part, &[&str]); 26] = [
     ("disk", disks::against_a_file, NO_POOLS),
     ("attach", storage::attach, NO_POOLS),
     ("checkpoint", storage::checkpoint, NO_POOLS),
+    ("cube", cubes::requests, NO_POOLS),
+    ("keys", cubes::keys, NO_POOLS),
     ("sdks", clients::sdks, NO_POOLS),
     ("code", clients::code, POOLS),
     ("records", records::records, NO_POOLS),

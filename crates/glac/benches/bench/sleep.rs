@@ -68,17 +68,12 @@ pub fn sleepers(api: &Api, _: &Vmm) {
     };
     // So that the template, and what the servers take whatever they hold, are not counted.
     let _first: Vec<_> = (0..20).map(saved).collect();
-    let servers = [&[api.server.pid()][..], &api.server.disk_server().map(|it| it.pid)].concat();
-    let taken = || {
-        api.until_quiet();
-        [servers.iter().copied().map(memory::private).sum::<u64>(), bytes_on_disk(api)]
-    };
-    let before = taken();
+    let before = taken_by_sleepers(api);
     let _sandboxes: Vec<_> = (0..COUNT).map(saved).collect();
-    let after = taken();
+    let after = taken_by_sleepers(api);
     let [memory, disk] =
         [0, 1].map(|at| after[at].saturating_sub(before[at]) as f64 / COUNT as f64);
-    let [cpu] = percent_of_a_core([&servers]);
+    let [cpu] = percent_of_a_core([&servers(api)]);
 
     println!("\n{COUNT} saved sandboxes, with {} VMMs running", api.server.vmms().len());
     target("memory of the two servers, each", memory / 1024.0, 64.0, "KiB");
@@ -102,13 +97,23 @@ pub fn watching(api: &Api, vmm: &Vmm) {
     target("above the bare VMM", glac - floor, 0.5, "% of a core");
 }
 
+/// The memory of the two servers, and the disk.
+pub fn taken_by_sleepers(api: &Api) -> [u64; 2] {
+    api.until_quiet();
+    [servers(api).into_iter().map(memory::private).sum(), bytes_on_disk(api)]
+}
+
+fn servers(api: &Api) -> Vec<u32> {
+    [&[api.server.pid()][..], &api.server.disk_server().map(|it| it.pid)].concat()
+}
+
 /// A file with many links, such as a template's memory, counts once.
 fn bytes_on_disk(api: &Api) -> u64 {
     let said = output_of(Command::new("du").arg("-sxB1").arg(host_path(api.server, "")));
     said.split('\t').next().unwrap().parse().unwrap()
 }
 
-fn sleep(api: &Api, sandbox: &Sandbox, tier: &str) {
+pub fn sleep(api: &Api, sandbox: &Sandbox, tier: &str) {
     let asleep = api.post(&format!("/v1/sandboxes/{}/sleep", sandbox.id), json!({"tier": tier}));
     assert_eq!(asleep["sleep_tier"], tier);
     api.until_quiet();

@@ -25,6 +25,7 @@ fn cases() -> BTreeMap<&'static str, (Access, &'static str, Value)> {
     use Access::*;
     let (none, empty, file) = (Value::Null, json!({}), "?path=/tmp/a");
     let command = json!({"command": "true"});
+    let cube = json!({"name": "mine", "image": "small", "port": 80, "secret_env": {"A": "mine"}});
     let groups = [
         (Anyone, "", &none, "health"),
         (Operator, "", &none, "metrics list_hosts list_accounts get_account delete_account"),
@@ -63,6 +64,12 @@ fn cases() -> BTreeMap<&'static str, (Access, &'static str, Value)> {
         (OwnProject, "", &none, "list_drives list_volumes"),
         (OwnProject, "", &json!({"name": "mine", "size_bytes": 16 << 20}), "create_drive"),
         (Object, "", &none, "get_drive delete_drive get_volume delete_volume"),
+        (OwnProject, "", &none, "list_apps"),
+        (OwnProject, "", &cube, "create_app"),
+        (OwnProject, "", &json!({"apps": [cube]}), "create_deployment"),
+        (Object, "", &none, "get_app delete_app list_versions get_version app_logs app_metrics"),
+        (Object, "", &none, "get_deployment"),
+        (Object, "", &empty, "create_version roll_back"),
         (Object, "", &json!({"scopes": ["exec"]}), "create_token"),
         (Scoped("exec"), "", &command, "run exec"),
         (Scoped("exec"), "", &none, "list_execs get_exec read_output write_stdin kill_exec"),
@@ -100,12 +107,18 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
     call(&server, &server.key(), Method::PUT, "/v1/secrets/mine", json!({"value": "x"}))
         .expect(200);
     let upload = text(&server.post("/v1/uploads", json!("mine")).expect(201)["digest"]);
+    // Its image cannot be pulled, so it takes no boot.
+    let cube = json!({"name": "mine", "image": "127.0.0.1:1/absent", "port": 80});
+    let app = id(server.post("/v1/apps", cube.clone()));
+    let deployment = id(server.post("/v1/deployments", json!({"apps": [cube]})));
     let project = text(&server.get("/v1/project").expect(200)["id"]);
     let objects = BTreeMap::from([
         ("sandboxes", &*sandbox.id),
         ("snapshots", &snapshot),
         ("templates", &template),
         ("drives", &drive),
+        ("apps", &app),
+        ("deployments", &deployment),
         ("volumes", &volume),
         ("ssh-keys", &ssh_key),
         ("projects", &project),
@@ -133,6 +146,7 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
                 .replace("{digest}", &upload)
                 .replace("{exec}", &exec)
                 .replace("{key}", &api_key)
+                .replace("{version}", "1")
                 .replace("{port}", "80")
                 + query;
             let method = Method::from_bytes(method.to_uppercase().as_bytes()).unwrap();
@@ -154,7 +168,7 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
                 Access::Operator => drop(foreign.expect_error(403, "forbidden")),
                 Access::OwnProject => {
                     assert!([200, 201, 400].contains(&foreign.status), "{}", foreign.text());
-                    let ids = [&sandbox.id, &snapshot, &template, &ssh_key, &project];
+                    let ids = [&sandbox.id, &snapshot, &template, &ssh_key, &project, &app];
                     assert!(
                         !ids.iter().any(|id| foreign.text().contains(*id)),
                         "{}",

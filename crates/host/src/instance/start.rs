@@ -17,6 +17,7 @@ use crate::error::{Failure, HostDiskFull, is_disk_full};
 use crate::guest::{Guest, PATIENCE, unless};
 use crate::identity::Identity;
 use crate::images::{ImageSource, RootImage};
+use crate::mounts::Mount;
 use crate::pool::{Spare, Stock};
 use crate::sleep::Idle;
 use crate::snapshots::Snapshot;
@@ -250,7 +251,14 @@ impl Start<'_> {
         image: &RootImage,
     ) -> anyhow::Result<()> {
         self.report(Stage::StartingService);
-        unless(self.interrupt, it.start(guest, &self.jobs.commands, &image.config)).await
+        let started =
+            unless(self.interrupt, it.start(guest, &self.jobs.commands, &image.config)).await;
+        // Its guest is about to be destroyed, and what it has written to a drive is to outlive that.
+        if started.is_err() && self.spec.mounts.iter().any(Mount::is_shared) {
+            let agent = guest.agent();
+            let _ = guest.attend(PATIENCE, agent.flush().map(Ok)).await;
+        }
+        started
     }
 
     async fn give_identity(&self, guest: &mut Guest) -> anyhow::Result<()> {

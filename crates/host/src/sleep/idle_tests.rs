@@ -218,6 +218,20 @@ fn with_awake_ports_the_guests_own_activity_counts_for_nothing() {
     assert_eq!((world.run(), world.alarm()), (Some(2000), None));
 }
 
+#[test]
+fn a_cubes_instance_stays_up_for_calls_and_holds_and_for_nothing_of_its_own() {
+    let sleeps_at = |calls, holds| {
+        let mut world = World { beat: Some(100), calls, holds, ..World::sleeping_after(2000) };
+        (world.computing, world.outside) = (vec![(0, 99_000)], vec![(0, 99_000)]);
+        (world.timers, world.rules.is_served) = (vec![(0, 90_000)], true);
+        (world.run(), world.alarm())
+    };
+    assert_eq!(sleeps_at(vec![], vec![]), (Some(2000), None));
+    assert_eq!(sleeps_at(vec![(0, 5000)], vec![]), (Some(7000), None));
+    assert_eq!(sleeps_at(vec![], vec![(0, 5000)]), (Some(7000), None));
+    assert_eq!(sleeps_at(vec![], vec![(0, 99_000)]), (Some(32_000), None));
+}
+
 fn spans(longest: u64) -> impl Strategy<Value = Vec<(u64, u64)>> {
     let span = (0..60_000u64, 1..longest).prop_map(|(from, len)| (from, from + len));
     prop::collection::vec(span, 0..4)

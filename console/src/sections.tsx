@@ -2,6 +2,9 @@
 
 import type { VNode } from "preact";
 import { CreatePage } from "./pages/create.tsx";
+import { DeployPage } from "./pages/cube/deploy.tsx";
+import { CubePage } from "./pages/cube/page.tsx";
+import { CubesPage } from "./pages/cubes.tsx";
 import { EventsPage } from "./pages/events.tsx";
 import { SandboxPage } from "./pages/sandbox/page.tsx";
 import { SandboxesPage } from "./pages/sandboxes.tsx";
@@ -26,9 +29,16 @@ function sandboxes([id, tab]: string[]): VNode {
   return <SandboxPage key={id} reference={id} tab={tab} />;
 }
 
+function cubes([id, tab]: string[]): VNode {
+  if (id === undefined) return <CubesPage />;
+  if (id === "_new") return <DeployPage />;
+  return <CubePage key={id} reference={id} tab={tab} />;
+}
+
 /** The first is the console's home. */
 export const SECTIONS: readonly Section[] = [
   { path: "sandboxes", name: "Sandboxes", icon: "box", page: sandboxes },
+  { path: "cubes", name: "Cubes", icon: "globe", page: cubes },
   { path: "templates", name: "Templates", icon: "layers", page: () => <TemplatesPage /> },
   { path: "snapshots", name: "Snapshots", icon: "camera", page: () => <SnapshotsPage /> },
   { path: "storage", name: "Storage", icon: "disk", page: () => <StoragePage /> },

@@ -1,6 +1,7 @@
 // One process for all the tests in a browser, so that they share Chromium and one booted template.
 
 import "./browser/access.js";
+import "./browser/cubes.js";
 import "./browser/sandboxes.js";
 import "./browser/terminal.js";
 import "./browser/files.js";

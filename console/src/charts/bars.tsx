@@ -1,24 +1,36 @@
 import { useState } from "preact/hooks";
 import { valueTicks } from "../logic/axes.ts";
 
+interface Bar {
+  name: string;
+  value: number;
+  /** A part of `value`, which is drawn in red. */
+  failed?: number;
+}
+
 interface Props {
   label: string;
-  bars: readonly { name: string; value: number }[];
+  bars: readonly Bar[];
   /** A value on the axis, and with `unit` after it, that of a bar. */
   format: (value: number) => string;
   unit: string;
+  /** What it says if every bar is zero. */
+  ifEmpty: string;
+  /** Whether values are whole numbers, so that the axis has no others. */
+  counts?: boolean;
 }
 
 const MOST_LABELS = 8;
 
 /** A bar's value is shown under the pointer, or by the arrow keys. */
-export function BarChart({ label, bars, format, unit }: Props) {
+export function BarChart({ label, bars, format, unit, ifEmpty, counts }: Props) {
   const [chosen, choose] = useState<number>();
   const max = Math.max(...bars.map((bar) => bar.value));
-  const ticks = max > 0 ? valueTicks(max) : [0];
+  const ticks = max > 0 ? valueTicks(max).filter((tick) => !counts || Number.isInteger(tick)) : [0];
   const height = (value: number) => `${(100 * value) / (ticks.at(-1) || 1)}%`;
   const labelEvery = Math.ceil(bars.length / MOST_LABELS);
-  const read = (value: number) => `${format(value)} ${unit}`.trim();
+  const read = ({ value, failed }: Bar) =>
+    `${format(value)} ${unit}`.trim() + (failed ? `, ${format(failed)} failed` : "");
 
   const step = (event: KeyboardEvent) => {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
@@ -51,14 +63,15 @@ export function BarChart({ label, bars, format, unit }: Props) {
         </div>
       ))}
       <ol class="bars">
-        {bars.map(({ name, value }, index) => (
+        {bars.map(({ name, value, failed = 0 }, index) => (
           <li
             key={name}
             class={index === chosen ? "chosen" : undefined}
-            aria-label={`${name}: ${read(value)}`}
+            aria-label={`${name}: ${read({ name, value, failed })}`}
             onPointerEnter={() => choose(index)}
           >
             {value > 0 && <span class="bar" style={{ height: height(value) }} />}
+            {failed > 0 && <span class="bar failed" style={{ height: height(failed) }} />}
             {index % labelEvery === 0 && (
               <span
                 class={index % (2 * labelEvery) ? "axis-label minor" : "axis-label"}
@@ -70,11 +83,11 @@ export function BarChart({ label, bars, format, unit }: Props) {
           </li>
         ))}
       </ol>
-      {max === 0 && <p>Nothing was used on these days</p>}
+      {max === 0 && <p>{ifEmpty}</p>}
       {tip && (
         <div class="tip" style={{ left: `${across}%`, translate: `-${across}%` }}>
           <span class="faint">{tip.name}</span>
-          <strong>{read(tip.value)}</strong>
+          <strong>{read(tip)}</strong>
         </div>
       )}
     </figure>

@@ -1,6 +1,6 @@
-/** Events, in words. Types and causes that are not known here are shown by their own names. */
+/** Events and egress, in words. Types and causes that are not known here are shown by their own names. */
 
-import type { SandboxEvent } from "glac";
+import type { Egress, SandboxEvent } from "glac";
 import { duration, instant, sentence } from "./format.ts";
 
 const CAUSES: Partial<Record<string, string>> = {
@@ -39,4 +39,11 @@ export function eventDetail({ type, data }: SandboxEvent): string {
     state_at && `as it was on ${instant(Date.parse(state_at))}`,
   ];
   return parts.filter(Boolean).join(", ");
+}
+
+export function describeEgress(egress: Egress | undefined): string {
+  const { allow = [], deny = [] } = egress ?? {};
+  const but = deny.length > 0 ? `, but not ${deny.join(", ")}` : "";
+  if (egress?.default !== "deny") return `To the internet${but}`;
+  return allow.length > 0 ? `Only to ${allow.join(", ")}${but}` : "Closed";
 }

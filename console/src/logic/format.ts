@@ -51,6 +51,11 @@ export function duration(ms: number): string {
   return `${Math.max(0, Math.floor(ms))}ms`;
 }
 
+/** A time that is often under a millisecond, to three digits. */
+export function latency(ms: number): string {
+  return ms < SECOND ? `${number(ms)}ms` : `${number(ms / SECOND)}s`;
+}
+
 export function ago(at: number, now: number): string {
   const gap = Math.abs(now - at);
   // The browser's clock and the server's may differ by a little.

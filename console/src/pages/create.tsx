@@ -1,5 +1,4 @@
 import type { CreateSandbox } from "glac";
-import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { MIB, size } from "../logic/format.ts";
 import { integer, pairs, required, text } from "../logic/values.ts";
@@ -7,10 +6,11 @@ import { useLoad } from "../state/load.ts";
 import { href, navigate, usePlace } from "../state/router.ts";
 import { useSession } from "../state/session.ts";
 import { optionsOf, Segments } from "../ui/button.tsx";
-import { Form, FormFault, SelectField, Submit, TextField } from "../ui/form.tsx";
+import { Form, FormFault, Section, SelectField, Submit, TextField } from "../ui/form.tsx";
 import { Page } from "../ui/layout.tsx";
 import { PairsField } from "../ui/pairs.tsx";
 import { Await } from "../ui/states.tsx";
+import { ImageField } from "./image-field.tsx";
 
 const SOURCES = { image: "Image", template: "Template", snapshot: "Snapshot" };
 type Source = keyof typeof SOURCES;
@@ -71,7 +71,7 @@ export function CreatePage() {
           {isCopy ? (
             <OriginField key={source} source={source} initial={query.get(source) ?? undefined} />
           ) : (
-            <ImageField />
+            <ImageField placeholder="The platform's default" />
           )}
         </Section>
         <Section
@@ -134,40 +134,6 @@ export function CreatePage() {
         </footer>
       </Form>
     </Page>
-  );
-}
-
-function Section({
-  title,
-  about,
-  children,
-}: {
-  title: string;
-  about: string;
-  children: ComponentChildren;
-}) {
-  return (
-    <section class="form-section">
-      <header>
-        <h2>{title}</h2>
-        <p class="hint">{about}</p>
-      </header>
-      <div class="stack">{children}</div>
-    </section>
-  );
-}
-
-function ImageField() {
-  const { glac } = useSession();
-  const images = useLoad((signal) => glac.images.list({ signal }).all(), []);
-  return (
-    <TextField
-      name="image"
-      label="Image"
-      placeholder="The platform's default"
-      hint="One that this server has, or any reference, such as python:3.13-slim."
-      suggestions={images.value?.map(({ name }) => name) ?? []}
-    />
   );
 }
 

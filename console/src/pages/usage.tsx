@@ -65,7 +65,15 @@ export function UsagePage() {
                 name: utcDay(day),
                 value,
               }));
-              return <BarChart label={title} bars={bars} format={meter.format} unit={meter.unit} />;
+              return (
+                <BarChart
+                  label={title}
+                  bars={bars}
+                  format={meter.format}
+                  unit={meter.unit}
+                  ifEmpty="Nothing was used on these days"
+                />
+              );
             }}
           </Await>
         </div>

@@ -206,3 +206,24 @@ export function SelectField({ name, label, hint, options, initial }: SelectProps
     </div>
   );
 }
+
+/** One part of a long form. */
+export function Section({
+  title,
+  about,
+  children,
+}: {
+  title: string;
+  about: string;
+  children: ComponentChildren;
+}) {
+  return (
+    <section class="form-section">
+      <header>
+        <h2>{title}</h2>
+        <p class="hint">{about}</p>
+      </header>
+      <div class="stack">{children}</div>
+    </section>
+  );
+}

@@ -40,3 +40,16 @@ export function Chip({ pair: [key, value] }: { pair: [string, string] }) {
     </span>
   );
 }
+
+/** Nothing, if there are no pairs. */
+export function chips(pairs: [string, string][]) {
+  return (
+    pairs.length > 0 && (
+      <div class="row">
+        {pairs.map((pair) => (
+          <Chip key={pair[0]} pair={pair} />
+        ))}
+      </div>
+    )
+  );
+}

@@ -8,12 +8,16 @@ interface Props {
   /** What one row is: a variable, a label. */
   noun: string;
   example: [key: string, value: string];
+  initial?: Record<string, string>;
 }
 
 /** A field with any number of rows of a key and a value. */
-export function PairsField({ name, label, noun, example }: Props) {
+export function PairsField({ name, label, noun, example, initial = {} }: Props) {
   const field = useRef<HTMLFieldSetElement>(null);
-  const [rows, setRows] = useState([0]);
+  const given = Object.entries(initial);
+  const [rows, setRows] = useState(given.length > 0 ? [...given.keys()] : [0]);
+  // A new row must not take the number, and so the text, of one that was removed.
+  const lastRow = useRef(given.length);
   const { note, ties } = useNote(name, undefined);
 
   // The button that was used has moved or gone, so the focus goes to the last row.
@@ -34,6 +38,7 @@ export function PairsField({ name, label, noun, example }: Props) {
             name={`${name}.key`}
             aria-label={`Name of ${noun} ${index + 1}`}
             placeholder={example[0]}
+            defaultValue={given[row]?.[0]}
             {...VERBATIM}
             {...ties}
           />
@@ -42,6 +47,7 @@ export function PairsField({ name, label, noun, example }: Props) {
             name={`${name}.value`}
             aria-label={`Value of ${noun} ${index + 1}`}
             placeholder={example[1]}
+            defaultValue={given[row]?.[1]}
             {...VERBATIM}
           />
           <Button
@@ -53,12 +59,7 @@ export function PairsField({ name, label, noun, example }: Props) {
         </div>
       ))}
       {note}
-      <Button
-        small
-        kind="quiet"
-        icon="plus"
-        onClick={() => setRows([...rows, (rows.at(-1) ?? 0) + 1])}
-      >
+      <Button small kind="quiet" icon="plus" onClick={() => setRows([...rows, ++lastRow.current])}>
         Add a {noun}
       </Button>
     </fieldset>

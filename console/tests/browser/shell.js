@@ -79,6 +79,8 @@ inBrowser(
       await check(tab);
     }
     for (const link of [
+      "Cubes",
+      "New cube",
       "Templates",
       "Snapshots",
       "Storage",

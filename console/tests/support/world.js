@@ -24,6 +24,7 @@ export const { key } = await operator.keys.create(project.id);
 export const glac = new Glac({ url, key });
 
 export async function deleteProject() {
+  for (const cube of await glac.cubes.list().all()) await cube.delete();
   const sandboxes = await glac.sandboxes.list().all();
   await Promise.all(sandboxes.map((sandbox) => sandbox.delete()));
   for (const kind of [glac.snapshots, glac.templates, glac.drives, glac.volumes]) {

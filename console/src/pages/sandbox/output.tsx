@@ -1,10 +1,11 @@
 import type { Exec } from "glac";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { type Passage, Transcript } from "../../logic/transcript.ts";
 import { messageOf } from "../../state/errors.ts";
 import { useTask } from "../../state/load.ts";
 import { useSession } from "../../state/session.ts";
 import { whileVisible } from "../../state/time.ts";
+import { useTail } from "../../ui/tail.ts";
 
 const SHOWN = 128 * 1024;
 const DRAW_EVERY_MS = 80;
@@ -54,24 +55,15 @@ export function Output({ sandboxId, exec, onEnd }: Props) {
     whileVisible(life, (signal) => void follow(signal));
   }, []);
 
-  const box = useRef<HTMLPreElement>(null);
-  useLayoutEffect(() => void box.current?.parentElement?.scrollIntoView({ block: "nearest" }), []);
-  const isAtEnd = useRef(true);
-  useLayoutEffect(() => {
-    if (isAtEnd.current) box.current?.scrollTo(0, box.current.scrollHeight);
-  }, [view]);
+  const box = useTail<HTMLPreElement>([view]);
+  useLayoutEffect(
+    () => void box.ref.current?.parentElement?.scrollIntoView({ block: "nearest" }),
+    [],
+  );
 
   return (
     <>
-      <pre
-        ref={box}
-        class="listing output"
-        role="log"
-        tabIndex={0}
-        onScroll={({ currentTarget: { scrollTop, clientHeight, scrollHeight } }) => {
-          isAtEnd.current = scrollHeight - scrollTop - clientHeight < 8;
-        }}
-      >
+      <pre class="listing output" {...box}>
         {view.passages.map(({ stream, text }, index) => (
           <span key={index} class={stream}>
             {text}

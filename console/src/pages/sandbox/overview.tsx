@@ -1,5 +1,7 @@
-import type { Egress, Sample, SandboxInfo } from "glac";
+import type { Sample, SandboxInfo } from "glac";
 import { Sparkline } from "../../charts/sparkline.tsx";
+import { cubeOf } from "../../logic/cubes.ts";
+import { describeEgress } from "../../logic/describe.ts";
 import { labelsOf } from "../../logic/filter.ts";
 import {
   bytes,
@@ -14,7 +16,7 @@ import { useLoad } from "../../state/load.ts";
 import { href } from "../../state/router.ts";
 import { Copyable } from "../../ui/copy.tsx";
 import { Card, Facts, Figure } from "../../ui/layout.tsx";
-import { Ago, Chip } from "../../ui/marks.tsx";
+import { Ago, chips } from "../../ui/marks.tsx";
 import { Await, Notice } from "../../ui/states.tsx";
 import { SandboxLink } from "../sandbox-link.tsx";
 import { CheckpointsCard } from "./checkpoints.tsx";
@@ -97,8 +99,18 @@ function Samples({ sandbox, info }: Omit<TabProps, "history">) {
 
 function machineFacts(info: SandboxInfo) {
   const code = (text: string | null | undefined) => text && <code>{text}</code>;
+  const cube = cubeOf(info);
   return {
     Id: <Copyable text={info.id} what="id" />,
+    Cube: cube && (
+      <>
+        <a class="link" href={href(`cubes/${cube.name}`)}>
+          {cube.name}
+        </a>
+        , version {cube.version}
+      </>
+    ),
+    Key: code(cube?.key),
     Image: info.image,
     Size: size(info.limits),
     Created: <Ago at={info.created_at} />,
@@ -114,14 +126,6 @@ function machineFacts(info: SandboxInfo) {
 
 function settingsFacts(info: SandboxInfo) {
   const { sleep_after_seconds, delete_after_idle_ms, start_command } = info;
-  const chips = (pairs: [string, string][]) =>
-    pairs.length > 0 && (
-      <div class="row">
-        {pairs.map((pair) => (
-          <Chip key={pair[0]} pair={pair} />
-        ))}
-      </div>
-    );
   const none = <span class="faint">None</span>;
   return {
     Sleeps:
@@ -141,11 +145,4 @@ function settingsFacts(info: SandboxInfo) {
     Variables: chips(Object.entries(info.env)) || none,
     Secrets: chips(Object.entries(info.secret_env)),
   };
-}
-
-function describeEgress(egress: Egress | undefined): string {
-  const { allow = [], deny = [] } = egress ?? {};
-  const but = deny.length > 0 ? `, but not ${deny.join(", ")}` : "";
-  if (egress?.default !== "deny") return `To the internet${but}`;
-  return allow.length > 0 ? `Only to ${allow.join(", ")}${but}` : "Closed";
 }

@@ -1,12 +1,12 @@
 import type { SandboxInfo } from "glac";
 import type { FunctionComponent } from "preact";
-import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { href } from "../../state/router.ts";
 import { useHistory, useSandbox } from "../../state/sandbox.ts";
 import { useSession } from "../../state/session.ts";
-import { Icon, type IconName } from "../../ui/icon.tsx";
 import { Page } from "../../ui/layout.tsx";
 import { Await, Empty, Loading } from "../../ui/states.tsx";
+import { type TabLink, Tabs } from "../../ui/tabs.tsx";
 import { EventList } from "../events.tsx";
 import { StateBadge, Why } from "../status.tsx";
 import { Actions } from "./actions.tsx";
@@ -18,10 +18,7 @@ import type { TabProps } from "./tab.ts";
 import { TerminalTab } from "./terminal.tsx";
 import { TimelineTab } from "./timeline.tsx";
 
-interface Tab {
-  path?: string;
-  name: string;
-  icon: IconName;
+interface Tab extends TabLink {
   View: FunctionComponent<TabProps>;
   /** Its calls would wait while the sandbox starts, and be refused if it has failed. */
   needsGuest?: boolean;
@@ -62,13 +59,6 @@ function Found({ info, tab }: { info: SandboxInfo; tab: Tab | undefined }) {
   const sandbox = useMemo(() => glac.sandboxes.handle(info.id), [info.id]);
   const history = useHistory(info.id);
 
-  // A narrow screen has room for only some of the tabs.
-  const tabs = useRef<HTMLElement>(null);
-  useLayoutEffect(() => {
-    const current = tabs.current?.querySelector("[aria-current]");
-    current?.scrollIntoView({ block: "nearest", inline: "center" });
-  }, [tab]);
-
   const content = () => {
     if (!tab) return <Empty icon="search" title="There is no such page" />;
     if (tab.needsGuest && info.status === "starting") {
@@ -100,18 +90,7 @@ function Found({ info, tab }: { info: SandboxInfo; tab: Tab | undefined }) {
       lead={<Why info={info} />}
       actions={<Actions sandbox={sandbox} info={info} />}
     >
-      <nav ref={tabs} class="tabs" aria-label="Sandbox">
-        {TABS.map((each) => (
-          <a
-            key={each.name}
-            href={href(`sandboxes/${info.id}${each.path ? `/${each.path}` : ""}`)}
-            aria-current={each === tab ? "page" : undefined}
-          >
-            <Icon name={each.icon} />
-            {each.name}
-          </a>
-        ))}
-      </nav>
+      <Tabs label="Sandbox" base={`sandboxes/${info.id}`} tabs={TABS} current={tab} />
       {content()}
     </Page>
   );

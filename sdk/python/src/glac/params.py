@@ -117,6 +117,8 @@ class Keys(TypedDict, total=False):
     delete_after_idle_ms: int | None
     """How long an instance may sleep before it is deleted. Default: for ever."""
     header: str | None
+    max: int | None
+    """How many keys may have instances, up to 100,000. Default: 10,000."""
     path_segment: int | None
     """Counted from 1."""
 

@@ -1138,6 +1138,8 @@ export interface Keys {
   /** How long an instance may sleep before it is deleted. Default: for ever. */
   delete_after_idle_ms?: number | null;
   header?: string | null;
+  /** How many keys may have instances, up to 100,000. Default: 10,000. */
+  max?: number | null;
   /** Counted from 1. */
   path_segment?: number | null;
 }

@@ -32,6 +32,11 @@ pub struct Caller {
 pub struct Operator(pub(crate) Caller);
 
 impl Caller {
+    /// The platform itself, acting for a project.
+    pub(crate) fn within(project: &ProjectId) -> Self {
+        Self { project: project.clone(), key: None, only: None }
+    }
+
     pub fn project(&self) -> &ProjectId {
         &self.project
     }

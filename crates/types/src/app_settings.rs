@@ -96,6 +96,9 @@ pub struct Keys {
     /// How long an instance may sleep before it is deleted. Default: for ever.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delete_after_idle_ms: Option<u64>,
+    /// How many keys may have instances, up to 100,000. Default: 10,000.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<u32>,
 }
 
 /// A cube's drive. If the project has none of this name, it is made, and starts with what the image
@@ -274,6 +277,10 @@ impl AppSettings {
 }
 
 impl Keys {
+    pub fn most(&self) -> usize {
+        self.max.unwrap_or(10_000) as usize
+    }
+
     fn validate(&self) -> Result<(), Error> {
         require(
             self.header.is_some() != self.path_segment.is_some(),
@@ -287,6 +294,7 @@ impl Keys {
                 format!("{} is not a header's name; give one such as X-Room", excerpt(name))
             })?;
         }
+        within("keys.max", self.max, 1..=100_000)?;
         within("keys.path_segment", self.path_segment, 1..=32)?;
         within("keys.delete_after_idle_ms", self.delete_after_idle_ms, 1..=crate::TEN_YEARS_MS)
     }

@@ -77,6 +77,7 @@ impl Control {
         let (control, cube) = (self.clone(), self.cube(caller, id).await?);
         to_the_end(async move {
             let changing = control.cubes.changing.lock().await;
+            cube.check_exists()?;
             let mut batch = Batch::default();
             let templates = control.strike_off(&cube, &mut batch).await?;
             control.reserve.with(|| control.store.apply(&cube.project, &batch, None)).await?;

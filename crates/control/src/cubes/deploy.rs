@@ -158,7 +158,7 @@ impl Control {
                 id: DeploymentId::random(),
                 project: project.clone(),
                 name: None,
-                details: DeploymentDetails { name, steps, outcome: None },
+                details: DeploymentDetails { name, steps, drives: Vec::new(), outcome: None },
                 created_at: now(),
             };
             batch.put(&row);

@@ -57,6 +57,18 @@ pub struct Member {
     pub upgraded: usize,
     /// It gets nothing more, and is on its way out.
     pub is_leaving: bool,
+    /// Its successor cannot start until it has gone.
+    pub is_in_the_way: bool,
+    pub hearing: Hearing,
+    pub joined_at: Instant,
+}
+
+/// Whether a member's service takes connections on its port.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hearing {
+    Unknown,
+    Good,
+    LostAt(Instant),
 }
 
 /// What a request is given.
@@ -88,10 +100,37 @@ pub struct Failures {
 impl Failures {
     /// Notes one, and says how long to rest before trying again.
     pub fn add(&mut self, now: Instant) -> Duration {
-        let rest = |count: u32| Duration::from_millis(250) * ((1 << count.min(7)) - 1);
-        let is_in_a_row = self.last_at.is_some_and(|at| now < at + rest(self.count) + STEADY_AFTER);
+        let is_in_a_row = self.last_at.is_some_and(|at| now < at + self.rest() + STEADY_AFTER);
         *self = Self { count: if is_in_a_row { self.count + 1 } else { 0 }, last_at: Some(now) };
-        rest(self.count)
+        self.rest()
+    }
+
+    fn rest(&self) -> Duration {
+        Duration::from_millis(250) * ((1 << self.count.min(7)) - 1)
+    }
+}
+
+impl Member {
+    pub fn starting(
+        id: SandboxId,
+        version: u32,
+        address: Ipv4Addr,
+        role: &Role,
+        has_drive: bool,
+    ) -> Self {
+        Self {
+            id,
+            version,
+            port: None,
+            address,
+            has_drive,
+            load: Load { is_pinned: *role == Role::Pinned, phase: Phase::Starting, requests: 0 },
+            upgraded: 0,
+            is_leaving: false,
+            is_in_the_way: has_drive,
+            hearing: Hearing::Unknown,
+            joined_at: Instant::now(),
+        }
     }
 }
 
@@ -127,6 +166,12 @@ impl Fleet {
             Some(staged) if self.is_exclusive() => staged.outcome.is_some().then_some(&staged.lane),
             _ => self.serving.as_ref(),
         }
+    }
+
+    /// The keyed version that the project network leads to, if that is one.
+    pub fn keyed_within(&self) -> Option<Grant> {
+        let lane = self.inner().filter(|lane| lane.version.settings.keys.is_some())?;
+        Some(Grant::Keyed(lane.version.clone()))
     }
 
     /// Takes a share of an instance, if one has room.
@@ -207,13 +252,18 @@ impl Fleet {
         Step::Wait(rest)
     }
 
-    /// Notes that an instance of this version has crashed or has failed to start, and says whether
+    /// Notes that a member that is leaving has crashed or has failed to start, and says whether
     /// that leaves requests with none.
-    pub fn fail(&mut self, version: u32, failure: Failure, now: Instant) -> bool {
+    pub fn fail(&mut self, id: &SandboxId, failure: Failure, now: Instant) -> bool {
+        let Some(&mut Member { version, joined_at, .. }) = self.member(id) else { return false };
         if let Some(staged) = self.staged.as_mut().filter(|it| it.lane.version.number == version) {
             staged.outcome.get_or_insert(Err(failure));
         }
-        self.rest(version, |failures| now + failures.add(now))
+        // Those that are lost together say no more against their version than one does.
+        self.rest(version, |failures| match failures.last_at {
+            Some(at) if joined_at < at => at + failures.rest(),
+            _ => now + failures.add(now),
+        })
     }
 
     /// The same for one that the plan or the host had no room for. A deploy then does without, if it can.
@@ -225,7 +275,11 @@ impl Fleet {
             Some(staged) => staged.warm = 0,
             None => {}
         }
-        self.rest(version, |_| now + Duration::from_secs(1))
+        let mut room_is_coming = false;
+        for member in self.members.iter_mut().filter(|it| it.version != version || it.is_leaving) {
+            (member.is_in_the_way, room_is_coming) = (true, true);
+        }
+        self.rest(version, |_| now + Duration::from_secs(1)) && !room_is_coming
     }
 
     fn rest(&mut self, version: u32, until: impl FnOnce(&mut Failures) -> Instant) -> bool {

@@ -30,8 +30,8 @@ impl World {
             (4, Some(it)) if it.is_leaving => _ = at.map(|at| self.fleet.members.remove(at)),
             (5, Some(it)) if !it.is_leaving => {
                 it.is_leaving = true;
-                let (version, now) = (it.version, Instant::now() + self.passed);
-                self.fleet.fail(version, Failure::to_start(""), now);
+                let (id, now) = (it.id.clone(), Instant::now() + self.passed);
+                self.fleet.fail(&id, Failure::to_start(""), now);
             }
             (6, _) if self.fleet.staged.is_none() => self.deploy(has_drive, which % 2),
             (7, _) => self.conclude(),
@@ -87,20 +87,16 @@ impl World {
             match self.fleet.next(Instant::now() + self.passed, self.led.as_ref(), false) {
                 Step::Start(version, role) => {
                     self.addresses += 1;
-                    self.fleet.members.push(Member {
-                        id: SandboxId::random(),
-                        version: version.number,
-                        port: None,
-                        address: Ipv4Addr::from_bits(self.addresses),
-                        has_drive: version.settings.drive.is_some(),
-                        load: Load {
-                            is_pinned: role == Role::Pinned,
-                            phase: Phase::Starting,
-                            requests: 0,
-                        },
-                        upgraded: 0,
-                        is_leaving: false,
-                    });
+                    let (address, has_drive) =
+                        (self.addresses.into(), version.settings.drive.is_some());
+                    let id = SandboxId::random();
+                    self.fleet.members.push(Member::starting(
+                        id,
+                        version.number,
+                        address,
+                        &role,
+                        has_drive,
+                    ));
                 }
                 Step::Lead(forward) => self.led = Some(forward),
                 Step::Dismiss(id) => {
@@ -137,6 +133,36 @@ proptest! {
         prop_assert!(world.waiting.is_empty() && world.fleet.staged.is_none());
         prop_assert!(world.fleet.members.iter().all(|it| it.version == serving && it.load.requests == 0));
     }
+}
+
+#[test]
+fn instances_that_are_lost_together_are_replaced_at_once() {
+    let mut world = World::default();
+    world.deploy(false, 2);
+    for event in [0, 2, 7] {
+        (0..2).for_each(|which| world.happen(event, which, false));
+    }
+    let now = Instant::now() + world.passed;
+    for at in 0..2 {
+        world.fleet.members[at].is_leaving = true;
+        world.fleet.fail(&world.fleet.members[at].id.clone(), Failure::to_start(""), now);
+    }
+    assert!(matches!(world.fleet.next(now, None, false), Step::Start(..)));
+}
+
+#[test]
+fn with_no_room_for_two_a_deploy_goes_on_and_requests_wait_for_the_old_instance_to_go() {
+    let (mut world, error) = (World::default(), Error::not_found(""));
+    world.deploy(false, 1);
+    [1, 2, 7].into_iter().for_each(|event| world.happen(event, 0, false));
+    world.deploy(false, 0);
+    let now = Instant::now() + world.passed;
+    assert!(!world.fleet.refuse(2, &error, now));
+    world.keep();
+    world.conclude();
+    assert!(!world.fleet.refuse(2, &error, now) && world.fleet.members[0].is_in_the_way);
+    world.fleet.members.clear();
+    assert!(world.fleet.refuse(2, &error, now));
 }
 
 #[test]

@@ -13,9 +13,9 @@ use super::record::{Role, Version};
 use crate::Control;
 use crate::store::Life;
 
-/// How long an outdated instance is kept for its requests. With a drive, others are waiting meanwhile.
+/// How long an outdated instance is kept for its requests. If it is in the way, others wait meanwhile.
 const FOR_REQUESTS: Duration = Duration::from_mins(15);
-const FOR_REQUESTS_WITH_A_DRIVE: Duration = Duration::from_secs(60);
+const FOR_REQUESTS_IN_THE_WAY: Duration = Duration::from_secs(60);
 
 /// And for connections on the project network, which may be kept open for ever.
 const FOR_CONNECTIONS: Duration = Duration::from_secs(30);
@@ -74,7 +74,7 @@ impl Control {
         role: &Role,
     ) -> Result<SandboxId, Error> {
         let _making = cube.making.read().await;
-        cube.until(|_| Some(())).await?;
+        cube.check_exists()?;
         let settings = version.instance(&cube.id, &cube.name, role);
         let (row, instance) =
             self.create_as_given(&cube.owner(), settings, Life::Kept, None).await?;
@@ -101,23 +101,24 @@ impl Control {
         });
     }
 
-    async fn drain(self: Arc<Self>, cube: Arc<Cube>, id: SandboxId) {
+    /// Deletes one that is leaving, once it has finished its work.
+    pub(super) async fn drain(self: Arc<Self>, cube: Arc<Cube>, id: SandboxId) {
         let since = Instant::now();
         let is_needed = || {
             let mut inner = cube.inner.lock();
             let member = inner.fleet.member(&id)?;
-            let (requests, limit) = match member.has_drive {
-                true => (member.load.requests - member.upgraded, FOR_REQUESTS_WITH_A_DRIVE),
+            let (requests, limit) = match member.is_in_the_way {
+                true => (member.load.requests - member.upgraded, FOR_REQUESTS_IN_THE_WAY),
                 false => (member.load.requests, FOR_REQUESTS),
             };
-            Some((requests > 0 && since.elapsed() < limit, member.has_drive))
+            Some((requests > 0 && since.elapsed() < limit, member.is_in_the_way))
         };
         while let Some((true, _)) = is_needed() {
             sleep(ASK_EVERY).await;
         }
-        if let (Some((_, false)), Some(instance)) = (is_needed(), self.host.instance(&id)) {
+        if let Some(instance) = self.host.instance(&id) {
             let left_alone = async {
-                while instance.has_visitors().await {
+                while matches!(is_needed(), Some((_, false))) && instance.has_visitors().await {
                     sleep(LOOK_EVERY).await;
                 }
             };

@@ -7,7 +7,7 @@ use std::time::Instant;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use glac_host::Instance;
-use glac_types::{CreateSandbox, Error, Keys, MAX_KEY_BYTES, SandboxId};
+use glac_types::{CreateSandbox, Error, ErrorCode, Keys, MAX_KEY_BYTES, SandboxId};
 use percent_encoding::percent_decode_str;
 
 use super::Cube;
@@ -50,6 +50,19 @@ impl Keyed {
 
     pub fn version_of(&self, key: &str) -> Option<u32> {
         Some(self.homes.get(key)?.version)
+    }
+
+    pub fn of_version(&self, number: u32) -> Vec<SandboxId> {
+        self.homes.values().filter(|it| it.version == number).map(|it| it.id.clone()).collect()
+    }
+
+    fn check_room(&self, version: &Version) -> Result<(), Error> {
+        let most = version.settings.keys.as_ref().map_or(0, Keys::most);
+        let coming = self.work.keys().filter(|key| !self.homes.contains_key(key.as_str())).count();
+        let message = || format!("{most} keys have instances; delete some, or raise `keys.max`");
+        (self.homes.len() + coming < most)
+            .then_some(())
+            .ok_or_else(|| Error::new(ErrorCode::NoCapacity, message()))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &SandboxId> {
@@ -102,6 +115,7 @@ impl Control {
                     }
                     (None, Some(home)) => return Ok(home.clone()),
                     (None, None) => {
+                        keyed.check_room(version)?;
                         let make =
                             self.clone().make_home(cube.clone(), version.clone(), key.into());
                         begin(cube, keyed, key, make)
@@ -177,7 +191,12 @@ impl Control {
         key: String,
     ) -> Result<(), Error> {
         let id = self.make_instance(&cube, &version, &Role::Keyed(key)).await?;
-        self.ports(&id).await.map(drop)
+        let started = self.ports(&id).await.map(drop);
+        // It has no data yet, and the next request should try whichever version is serving then.
+        if started.as_ref().is_err_and(|error| error.code == ErrorCode::SandboxFailed) {
+            self.dispose_of(id).await;
+        }
+        started
     }
 
     /// It keeps its disk if that is of the same image, and it of the same size.
@@ -187,6 +206,10 @@ impl Control {
         mut row: SandboxRow,
         instance: Instance,
     ) -> Result<(), Error> {
+        let home = cube.inner.lock().keyed.homes.get(&*key).cloned();
+        if home.is_none_or(|home| home.id != row.id || home.version == version.number) {
+            return Ok(());
+        }
         let settings = version.instance(&cube.id, &cube.name, &Role::Keyed(key.clone()));
         let digest = instance.status().image.map(|image| image.digest.clone());
         let (has, needs) = (limits(&row.settings), limits(&settings));
@@ -196,6 +219,11 @@ impl Control {
             self.clone().delete(row).await?;
             return self.make_home(cube, version, key).await;
         }
+        // First, or one that is refused its restart would wake as what it is not.
+        let _running = match self.running(&row, &instance).await {
+            Err(error) if error.code != ErrorCode::SandboxFailed => return Err(error),
+            running => running.ok(),
+        };
         loop {
             let CreateSandbox { name, metadata, limits, .. } = row.settings;
             row.settings = CreateSandbox { name, metadata, limits, ..settings.clone() };

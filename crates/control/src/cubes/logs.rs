@@ -45,7 +45,7 @@ impl Control {
                     if let Some(after) = lines.last().and_then(|last| last.id.parse().ok()) {
                         return Some((stream::iter(lines), after));
                     }
-                    cube.until(|_| Some(())).await.ok()?;
+                    cube.check_exists().ok()?;
                     let _ = tokio::time::timeout(CHECK_EVERY, growth.changed()).await;
                 }
             }

@@ -98,13 +98,17 @@ impl Cube {
         }
     }
 
+    fn check_exists(&self) -> Result<(), Error> {
+        if self.inner.lock().is_deleted { Err(self.deleted()) } else { Ok(()) }
+    }
+
     fn deleted(&self) -> Error {
         Error::not_found(format!("the cube {:?} has been deleted", self.name))
     }
 
     /// On whose behalf its instances are made.
     fn owner(&self) -> Caller {
-        Caller { project: self.project.clone(), key: None, only: None }
+        Caller::within(&self.project)
     }
 }
 

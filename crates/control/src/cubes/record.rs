@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use glac_host::Failure;
 use glac_types::{
-    AppId, AppSettings, CreateSandbox, DeployStatus, DeployedApp, DeploymentId, OfCube, Patch,
-    TemplateId, Timestamp,
+    AppId, AppSettings, CreateSandbox, DeployStatus, DeployedApp, DeploymentId, DriveId, OfCube,
+    Patch, TemplateId, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +45,9 @@ pub struct Version {
 pub struct DeploymentDetails {
     pub name: Option<String>,
     pub steps: Vec<Step>,
+    /// Those that it has made.
+    pub drives: Vec<DriveId>,
+    /// It is last, for the query that finds those which are over.
     pub outcome: Option<Result<(), Failure>>,
 }
 

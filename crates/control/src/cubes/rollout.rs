@@ -9,15 +9,14 @@ use std::time::Duration;
 use futures_util::future::{join_all, select_all, try_join_all};
 use glac_host::Failure;
 use glac_types::{AppDrive, CreateDrive, DriveId, Error};
-use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
-use super::Cube;
 use super::record::{DeploymentRow, Step, Version};
-use crate::Control;
+use super::{Cube, Inner};
 use crate::drives::DriveDetails;
 use crate::store::Batch;
 use crate::templates::TemplateRow;
+use crate::{Caller, Control};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
@@ -40,19 +39,21 @@ impl Control {
     pub(super) fn begin_rollout(self: &Arc<Self>, row: DeploymentRow) {
         let with_cube = |step: &Step| Some((step.clone(), self.cubes.get(&step.app.id)?));
         let cubes = Vec::from_iter(row.details.steps.iter().filter_map(with_cube));
-        cubes
-            .iter()
-            .for_each(|(_, cube)| cube.change(|inner| inner.pending.push_back(row.id.clone())));
+        for (step, cube) in &cubes {
+            cube.change(|inner| {
+                inner.pending.push_back(row.id.clone());
+                restage(inner, step.app.version);
+            });
+        }
         self.cubes.under_way.lock().insert(row.id.clone());
-        let (staged, drives) = Default::default();
+        let (staged, drives) = (Default::default(), row.details.drives.clone().into());
         tokio::spawn(Rollout { control: self.clone(), row, cubes, staged, drives }.run());
     }
 }
 
 impl Rollout {
     async fn run(self) {
-        let is_first =
-            |inner: &super::Inner| (inner.pending.front() == Some(&self.row.id)).then_some(());
+        let is_first = |inner: &Inner| (inner.pending.front() == Some(&self.row.id)).then_some(());
         join_all(self.cubes.iter().map(|(_, cube)| cube.until(is_first))).await;
         let mut outcome = tokio::select! {
             biased;
@@ -61,6 +62,9 @@ impl Rollout {
                 staged.map(drop)
             }
         };
+        if outcome.is_err() {
+            self.undo().await;
+        }
         let (gone, templates) = loop {
             match self.conclude(&mut outcome).await {
                 Ok(remains) => break remains,
@@ -71,12 +75,8 @@ impl Rollout {
 
         let control = &self.control;
         join_all(gone.iter().map(|cube| control.clear_away(cube))).await;
-        // What these two leave has been logged, and is in nobody's way.
+        // What this leaves has been logged, and is in nobody's way.
         let _ = control.release_templates(templates).await;
-        let drives = std::mem::take(&mut *self.drives.lock());
-        if let (Err(_), Some((_, cube))) = (outcome, self.cubes.first()) {
-            join_all(drives.iter().map(|drive| self.unmake(cube, drive))).await;
-        }
         control.cubes.under_way.lock().remove(&self.row.id);
         control.cubes.concluded.send_replace(());
     }
@@ -138,27 +138,38 @@ impl Rollout {
             durability: durability.unwrap_or_default(),
         };
         let made = self.control.create_drive(&cube.owner(), request, None).await?;
-        self.drives.lock().push(made.id);
-        Ok(())
+        let (mut drives, mut row) = (self.drives.lock().await, self.row.clone());
+        drives.push(made.id);
+        row.details.drives.clone_from(&drives);
+        Ok(self.control.store.update_original(&row, "").await?)
     }
 
-    /// A drive that a failed start has half set up would spoil the next.
-    async fn unmake(&self, any: &Cube, drive: &DriveId) {
-        let control = &self.control;
-        if let Ok(Some(writer)) = control.writer_of(drive.as_str()).await {
-            let row = control.store.sandbox_in_any_project(&writer.id()).await;
-            let is_ours = |of: &glac_types::OfCube| {
-                self.cubes
-                    .iter()
-                    .any(|(step, _)| (&step.app.id, step.app.version) == (&of.app, of.version))
+    /// Deletes the data that it has made: a drive that a failed start has half set up would spoil the next.
+    async fn undo(&self) {
+        let (control, drives) = (&self.control, self.drives.lock().await);
+        for (step, cube) in &self.cubes {
+            let number = step.app.version;
+            cube.change(|inner| {
+                inner.fleet.staged = None;
+                inner.fleet.dispatch(None);
+            });
+            drop(cube.making.write().await);
+            let made = {
+                let inner = cube.inner.lock();
+                let is_new =
+                    inner.row.details.version(number).is_some_and(|it| it.outcome.is_none());
+                let writers =
+                    inner.fleet.members.iter().filter(|it| it.version == number && it.has_drive);
+                let writers = writers.map(|it| it.id.clone()).filter(|_| !drives.is_empty());
+                Vec::from_iter(writers.chain(inner.keyed.of_version(number)).filter(|_| is_new))
             };
-            if row.is_ok_and(|row| {
-                row.is_some_and(|it| it.settings.cube.as_ref().is_some_and(is_ours))
-            }) {
-                control.clone().dispose_of(writer.id()).await;
-            }
+            join_all(made.into_iter().map(|id| control.clone().dispose_of(id))).await;
         }
-        let _ = control.delete_drive(&any.owner(), drive.as_str()).await;
+        let owner = Caller::within(&self.row.project);
+        for drive in drives.iter() {
+            // One that a sandbox has taken meanwhile stays.
+            let _ = control.delete_drive(&owner, drive.as_str()).await;
+        }
     }
 
     /// Stores the outcome and acts on it. Gives the cubes and the templates that this has deleted.
@@ -243,6 +254,15 @@ impl Rollout {
             inner.fleet.dispatch(None);
             cube.without_a_version(inner).inspect(|refusal| inner.fleet.refuse_all(refusal));
         });
+    }
+}
+
+/// Takes up a version that the last server had started, before a keeper finds no use for it.
+fn restage(inner: &mut Inner, number: u32) {
+    let is_started = inner.fleet.members.iter().any(|it| it.version == number && !it.is_leaving);
+    let is_next = inner.pending.len() == 1 && inner.row.details.serving != Some(number);
+    if let Some(version) = inner.row.details.version(number).filter(|_| is_started && is_next) {
+        inner.fleet.stage(version.clone(), true);
     }
 }
 

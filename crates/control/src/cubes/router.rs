@@ -8,7 +8,7 @@ use glac_types::{Error, ErrorCode, FailureCode, LoggedRequest, SandboxId};
 use tokio::sync::oneshot;
 
 use super::Cube;
-use super::fleet::Grant;
+use super::fleet::{Grant, Hearing};
 use super::keyed::{Home, key_of};
 use super::scaler::Phase;
 use crate::Control;
@@ -16,6 +16,8 @@ use crate::sleep::{note_wake, wake_so_far};
 
 /// How long a request waits for others to finish. One that waits for a start has `ready`'s time.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+const DEAF_AFTER: Duration = Duration::from_secs(1);
 
 /// How many instances may be deleted from under one request.
 const MOST_TRIES: usize = 8;
@@ -81,12 +83,13 @@ impl Control {
     pub async fn lease<'a>(
         self: &Arc<Self>,
         cube: &Arc<Cube>,
+        is_from_within: bool,
         path: &str,
         header: impl Fn(&str) -> Vec<&'a [u8]>,
     ) -> Result<Lease, Error> {
         let (since, mut tries) = (Instant::now(), 0);
         loop {
-            let (Home { id, version, port }, key) = match cube.admit().await? {
+            let (Home { id, version, port }, key) = match cube.admit(is_from_within).await? {
                 Grant::Member { id, version, port, is_fresh } => {
                     is_fresh.then(|| note_wake(since.elapsed()));
                     (Home { id, version, port }, None)
@@ -122,6 +125,25 @@ impl Control {
             }
             // Its watcher may not have heard yet.
             tokio::time::sleep(Duration::from_millis(10) * tries as u32).await;
+        }
+    }
+
+    /// For a request that its instance has not taken. A stateless one that has stopped listening is replaced.
+    pub fn refused(self: &Arc<Self>, Lease { share, .. }: Lease) {
+        let Share { cube, id, version, .. } = &share;
+        let is_deaf = cube.change(|inner| {
+            let member = inner.fleet.member(id).filter(|it| !it.has_drive && !it.is_leaving)?;
+            match member.hearing {
+                Hearing::Good => member.hearing = Hearing::LostAt(Instant::now()),
+                Hearing::LostAt(at) => member.is_leaving = at.elapsed() > DEAF_AFTER,
+                Hearing::Unknown => {}
+            }
+            member.is_leaving.then_some(())
+        });
+        if is_deaf.is_some() {
+            let why = "the instance is replaced, since its service has stopped listening";
+            cube.journal.tell(Some(*version), Some(id), why);
+            tokio::spawn(self.clone().drain(cube.clone(), id.clone()));
         }
     }
 
@@ -191,11 +213,14 @@ impl Cube {
         Error::new(code, message)
     }
 
-    async fn admit(&self) -> Result<Grant, Error> {
+    async fn admit(&self, is_from_within: bool) -> Result<Grant, Error> {
         let mut ticket = {
             let mut inner = self.inner.lock();
             if inner.is_deleted {
                 return Err(self.deleted());
+            }
+            if is_from_within && let Some(grant) = inner.fleet.keyed_within() {
+                return Ok(grant);
             }
             if inner.fleet.queue.is_empty()
                 && let Some(grant) = inner.fleet.grant()
@@ -248,12 +273,13 @@ impl Lease {
         (self.share.id.clone(), self.share.version)
     }
 
-    /// For a connection that has become another protocol. That keeps the instance awake only while it
-    /// carries data.
-    pub fn upgrade(&mut self) {
-        (self.claim, self.share.is_upgraded) = (None, true);
+    /// A connection that has become another protocol keeps the instance awake only while it carries data.
+    pub fn answered(&mut self, is_upgraded: bool) {
+        self.claim.take_if(|_| is_upgraded);
+        self.share.is_upgraded = is_upgraded;
         if let Some(member) = self.share.cube.inner.lock().fleet.member(&self.share.id) {
-            member.upgraded += 1;
+            member.upgraded += usize::from(is_upgraded);
+            member.hearing = Hearing::Good;
         }
     }
 }

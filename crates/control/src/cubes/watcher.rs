@@ -12,7 +12,8 @@ use tokio::time::sleep;
 use super::Cube;
 use super::fleet::{Failures, Member};
 use super::journal::Lines;
-use super::scaler::{Load, Phase};
+use super::record::Role;
+use super::scaler::Phase;
 use crate::Control;
 use crate::store::SandboxRow;
 
@@ -48,16 +49,13 @@ impl Control {
             (!row.mounts.is_empty(), row.settings.sleep_rules().after.is_none());
         cube.change(|inner| match &of.key {
             Some(key) => inner.keyed.add(key, row),
-            None => inner.fleet.members.push(Member {
-                id: row.id.clone(),
-                version: of.version,
-                port: of.port,
-                address: instance.status().addresses.ipv4,
-                has_drive,
-                load: Load { is_pinned, phase: Phase::Starting, requests: 0 },
-                upgraded: 0,
-                is_leaving: false,
-            }),
+            None => {
+                let role = if is_pinned { Role::Pinned } else { Role::Extra };
+                let address = instance.status().addresses.ipv4;
+                let member =
+                    Member::starting(row.id.clone(), of.version, address, &role, has_drive);
+                inner.fleet.members.push(Member { port: of.port, ..member });
+            }
         });
         let service = instance.service().filter(|_| !is_new).map(|service| service.describe());
         let watcher = Watcher {
@@ -210,7 +208,7 @@ impl Watcher {
         let was_wanted = cube.change(|inner| {
             let was_leaving = std::mem::replace(&mut inner.fleet.member(&id)?.is_leaving, true);
             (!was_leaving).then_some(())?;
-            if inner.fleet.fail(self.version, failure.clone(), Instant::now()) && was_starting {
+            if inner.fleet.fail(&id, failure.clone(), Instant::now()) && was_starting {
                 inner.fleet.refuse_all(&refusal);
                 cube.entrance.turn_away();
             }

@@ -14,8 +14,8 @@ use super::credentials::{self, Credentials};
 use super::upstream::Unanswered;
 use super::{Visitor, headers, passage};
 
-/// A request that no instance has taken is offered this often, while a dead one is being noticed.
-const MOST_OFFERS: u32 = 40;
+/// A request that no instance has taken is offered again for this long, while a dead one is being noticed.
+const OFFER_FOR: Duration = Duration::from_secs(3);
 const OFFER_EVERY: Duration = Duration::from_millis(50);
 
 impl Visitor {
@@ -48,32 +48,31 @@ impl Visitor {
         Credentials::take(&mut request);
         let scheme = if port.is_some() { "http" } else { site.scheme() };
         headers::introduce(request.headers_mut(), &host, self.address, scheme);
-        let (client, mut offers) = (passage::prepare(&mut request), 0);
+        let (client, mut refused_at) = (passage::prepare(&mut request), None);
 
         let (mut response, mut lease, port) = loop {
             let (path, all) = (request.uri().path(), request.headers());
             let values = |name: &str| all.get_all(name).iter().map(|it| it.as_bytes()).collect();
-            let lease = self.control.lease(cube, path, values).await?;
+            let lease = self.control.lease(cube, port.is_some(), path, values).await?;
             let no_port =
                 || Error::new(ErrorCode::PortClosed, "this instance's version has no `port`");
             let sandbox = by.insert(lease.instance()).0.clone();
             let link = Link { sandbox, port: port.or(lease.port).ok_or_else(no_port)? };
-            offers += 1;
+            let is_last = refused_at.is_some_and(|at: Instant| at.elapsed() > OFFER_FOR);
             request = match self.exchange(&link, &lease.ports, request).await {
                 Ok(response) => break (response, lease, link.port),
-                Err(Unanswered { request: Some(request), .. }) if offers < MOST_OFFERS => *request,
+                Err(Unanswered { request: Some(request), .. }) if !is_last => *request,
                 Err(Unanswered { error, .. }) => return Err(error),
             };
-            drop(lease);
+            refused_at.get_or_insert_with(Instant::now);
+            self.control.refused(lease);
             tokio::time::sleep(OFFER_EVERY).await;
         };
 
         credentials::settle_cookies(response.headers_mut(), None, site.is_https);
-        let Some(relay) = passage::conclude(&mut response, client, lease.ports.clone(), port)?
-        else {
-            return Ok(passage::holding(response, lease));
-        };
-        lease.upgrade();
+        let relay = passage::conclude(&mut response, client, lease.ports.clone(), port)?;
+        lease.answered(relay.is_some());
+        let Some(relay) = relay else { return Ok(passage::holding(response, lease)) };
         tokio::spawn(async move {
             relay.await;
             drop(lease);

@@ -48,3 +48,16 @@ fn cubes_start_in_order_against_each_others_new_versions_and_one_failure_undoes_
         "apps[0].name"
     );
 }
+
+#[test]
+fn a_keyed_cube_can_be_called_by_those_that_are_deployed_with_it() {
+    let [rooms, lobby] = [(); 2].map(|()| Cube::unmade(shared()));
+    let command = format!("wget -qO- {}/first && exec service", rooms.name);
+    let drive = json!({"name": "of-the-lobby", "path": "/data", "size_bytes": 16 << 20});
+    let apps = json!([
+        rooms.settings(json!({"keys": {"path_segment": 1}, "public": false})),
+        lobby.settings(json!({"command": command, "drive": drive, "depends_on": [rooms.name]})),
+    ]);
+    assert_has(&deploy(apps), json!({"status": "ready", "failure": null}));
+    assert_eq!(rooms.instances()[0]["metadata"]["app_key"], "first");
+}

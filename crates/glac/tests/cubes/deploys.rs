@@ -71,7 +71,9 @@ fn a_deploy_a_failed_deploy_and_a_rollback_lose_no_request() {
 
 #[test]
 fn an_instance_that_is_killed_or_crashes_loses_only_the_requests_that_it_had() {
-    let cube = Cube::ready(shared(), json!({"scale": {"min": 2, "max": 2, "concurrency": 2}}));
+    let scale = json!({"min": 2, "max": 2, "concurrency": 2});
+    let command = "service; status=$?; test -e /linger && sleep 999; exit $status";
+    let cube = Cube::ready(shared(), json!({"scale": scale, "command": command}));
     cube.until_instances(2, 0);
     let ids = || Vec::from_iter(cube.instances().iter().map(|it| text(&it["id"])));
     let until_replaced = |load: &Load, before: &[String]| {
@@ -101,6 +103,10 @@ fn an_instance_that_is_killed_or_crashes_loses_only_the_requests_that_it_had() {
     assert!(answers.iter().filter(|answer| answer.status != 200).count() <= 1);
     cube.until_logged("its service exited with 3", 1);
     cube.until_instances(2, 0);
+
+    let deaf = cube.instance(&cube.ask("/").greeting().instance);
+    deaf.sh("touch /linger; killall service; while pidof service; do :; done");
+    assert_ne!(cube.request(Method::POST, "/").reply().greeting().instance, deaf.id);
 }
 
 #[test]

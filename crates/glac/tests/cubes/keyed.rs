@@ -12,7 +12,7 @@ use crate::support::*;
 
 #[test]
 fn a_hundred_first_requests_for_a_key_make_one_instance_and_a_bad_key_makes_none() {
-    let keys = json!({"header": "X-Room", "delete_after_idle_ms": 1000});
+    let keys = json!({"header": "X-Room", "delete_after_idle_ms": 1000, "max": 2});
     let cube = Cube::ready(shared(), json!({"keys": keys, "scale": {"concurrency": 1}}));
     let ask = |key: &str, path| cube.request(Method::POST, path).header("x-room", key).reply();
 
@@ -36,6 +36,7 @@ fn a_hundred_first_requests_for_a_key_make_one_instance_and_a_bad_key_makes_none
     assert_eq!(only["metadata"]["app_key"], "a");
     let other = ask("b", "/").greeting();
     assert_eq!(other.count, 1);
+    ask("c", "/").expect_error(503, "no_capacity");
 
     let inside = member(cube.server).sh(&format!("wget -qO- --header 'X-Room: b' {}", cube.name));
     assert!(inside.contains(&other.instance), "{inside}");
@@ -101,7 +102,11 @@ fn a_websocket_room_keeps_its_state_through_sleep_and_its_version_until_a_restar
     );
 
     cube.deploy(json!({"env": {"VERSION": "3"}, "limits": {"memory_bytes": 130 << 20}}));
-    let replaced = red.post("/restart", json!({})).expect(200);
+    let restart = || red.post("/restart", json!({}));
+    let both =
+        thread::scope(|scope| [(); 2].map(|()| scope.spawn(restart)).map(|it| it.join().unwrap()));
+    let replaced = both.iter().min_by_key(|it| it.status).unwrap().expect(200);
+    assert_eq!(cube.instances().len(), 2);
     let greeting = cube.ask("/rooms/red").greeting();
     assert_eq!((&*greeting.version, &greeting.instance), ("3", &text(&replaced["id"])));
     red.request(Method::GET, "").reply().expect(404);

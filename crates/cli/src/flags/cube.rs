@@ -1,6 +1,6 @@
 //! The flags for a cube's settings.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use glac_types::{AppDrive, AppSettings, CommandLine, EgressRule};
 use serde_json::{Value, json};
 
@@ -137,13 +137,13 @@ impl CubeFlags {
         let (mut draft, current) = (self.common.file()?, json!(current));
         let kept = Vec::from_iter(REPLACED_WHOLE.into_iter().filter(|field| !draft.has(field)));
         kept.iter().for_each(|field| draft.set(field, Some(&current[field])));
+        self.unset.write(&mut draft, &current)?;
         self.write(&mut draft)?;
         draft.0.retain(|field, value| !kept.contains(&field.as_str()) || *value != current[field]);
         Ok(draft)
     }
 
     fn write(self, draft: &mut Draft) -> Result<()> {
-        self.unset.write(draft);
         draft.set("image", self.image);
         draft.set("image_pull_secret", self.image_pull_secret);
         let args = Some(self.arg).filter(|args| !args.is_empty());
@@ -195,15 +195,24 @@ impl InstanceFlags {
 }
 
 impl UnsetFlags {
-    fn write(self, draft: &mut Draft) {
-        self.unset.iter().for_each(|field| draft.set(field, Some(Value::Null)));
-        for (field, names) in [("env", self.unset_env), ("secret_env", self.unset_secret_env)] {
+    fn write(&self, draft: &mut Draft, current: &Value) -> Result<()> {
+        for field in &self.unset {
+            // The API passes over a null, whatever its name.
+            let is_known = current.pointer(&format!("/{}", field.replace('.', "/"))).is_some();
+            ensure!(
+                is_known,
+                "--unset {field}: the cube has no such setting; see `glac cubes get`"
+            );
+            draft.set(field, Some(Value::Null));
+        }
+        for (field, names) in [("env", &self.unset_env), ("secret_env", &self.unset_secret_env)] {
             object(draft.slot(field)).retain(|name, _| !names.contains(name));
         }
         if !self.unset_egress.is_empty() {
             remove(draft, "egress.allow", &self.unset_egress);
             remove(draft, "egress.deny", &self.unset_egress);
         }
+        Ok(())
     }
 }
 
@@ -257,6 +266,7 @@ mod tests {
             "keys": {"header": "K", "delete_after_idle_ms": 8}, "scale": {"queue": 4},
         }));
         assert_eq!(json!(changes(&current, "--max 2")), json!({"scale": {"max": 2}}));
+        assert!(parse::<CubeFlags>(&["--unset", "scale.mni"]).changes(&current).is_err());
         let line = "-e C=3 --unset-env A --unset user --unset runtime.dns --command c \
                     --ready-command true --key-path-segment 1";
         let expected = json!({

@@ -1,7 +1,9 @@
 //! A Compose project of Node, PostgreSQL and Redis.
 
 use glac_testkit::user::User;
-use glac_testkit::{Cube, Method, SendRequest, Server, TestImage, eventually, json};
+use glac_testkit::{
+    Cube, Method, SendRequest, Server, TestImage, eventually, json, patience, slowness,
+};
 
 /// Each POST is counted in both stores, and each answer has both counts.
 const WEB: &str = r#"
@@ -24,7 +26,8 @@ const PROJECT: &str = r#"
 name: shop
 x-service: &service
   image: services
-  x-glac: {scale: {sleep_after_seconds: 5}}
+  # Longer than a store is silent in the middle of a query, even on a busy machine.
+  x-glac: {scale: {sleep_after_seconds: "${PATIENCE}"}}
 services:
   web:
     <<: *service
@@ -34,20 +37,12 @@ services:
     depends_on: [shop_db, cache]
   shop_db:
     <<: *service
-    entrypoint: [sh, -ec]
-    command:
-      - |
-        echo 'postgres:x:70:70::/:/bin/sh' >>/etc/passwd; chown 70 /data
-        exec su postgres -c 'set -e; PATH=/usr/lib/postgresql/15/bin:/bin
-          if ! test -d /data/pg; then
-            initdb -N --no-locale --wal-segsize=1 /data/pg
-            echo host all all all trust >>/data/pg/pg_hba.conf
-          fi
-          exec postgres -D /data/pg -h "*" -k /tmp -B 256 -c cluster_name=${EDITION:-first}'
+    user: postgres
+    entrypoint: /usr/lib/postgresql/15/bin/postgres -D /data/pg
+    command: -h * -k /tmp -B 256 -c cluster_name=${EDITION:-first}
     expose: [5432]
     healthcheck:
-      test: [CMD, /usr/lib/postgresql/15/bin/pg_isready, -h, 127.0.0.1, -U, postgres]
-      start_period: 10m
+      test: grep -q ^ready /data/pg/postmaster.pid
     volumes: [data:/data]
     stop_signal: SIGINT
   cache:
@@ -59,20 +54,36 @@ volumes:
   data:
 "#;
 
+/// Makes a layer with an empty cluster, which is far quicker to do here than under emulation.
+const CLUSTER: &str = "mkdir root; cd root; tar -xf ../services.tar; mkdir -p bin dev etc data
+    cp /bin/busybox bin/sh; touch dev/null; chown 70:70 data dev/null
+    printf 'root:x:0:0::/:/bin/sh\\npostgres:x:70:70::/:/bin/sh\\n' >etc/passwd
+    chroot --userspec=70:70 . /usr/lib/postgresql/15/bin/initdb -N --no-locale --wal-segsize=1 /data/pg
+    echo host all all all trust >>data/pg/pg_hba.conf
+    tar --numeric-owner -cf ../cluster.tar etc/passwd data";
+
+fn import_image(user: &User) {
+    let target = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned();
+    user.ok(&format!("ln -s {target:?}/services.tar .; {CLUSTER}; rm -r ../root"));
+    let cluster = std::fs::read(user.home.path().join("cluster.tar")).unwrap();
+    TestImage::services().raw_layer(&cluster).import(user.server, "services");
+}
+
 #[test]
 fn a_project_serves_sleeps_wakes_and_keeps_its_data_through_a_redeploy() {
     let user = User::of(Server::shared());
-    TestImage::services().import(user.server, "services");
+    import_image(&user);
     let cubes =
         ["web", "shop-db", "cache"].map(|name| Cube { server: user.server, name: name.into() });
     let visit = |method| {
-        let reply = cubes[0].request(method, "/").timeout(glac_testkit::patience()).reply();
+        let reply = cubes[0].request(method, "/").timeout(patience()).reply();
         assert_eq!(reply.status, 200, "{}", reply.text());
         reply.text()
     };
     let versions = || cubes.each_ref().map(|cube| cube.get("")["version"].clone());
     user.write("compose.yaml", PROJECT);
-    user.write(".env", format!("WEB='{}'", WEB.replace('\'', r"\'")));
+    let (seconds, web) = (15 * slowness(), WEB.replace('\'', r"\'"));
+    user.write(".env", format!("PATIENCE={seconds}\nWEB='{web}'"));
 
     let shown = user.ok("glac compose up");
     assert!(

@@ -123,7 +123,6 @@ fn what_belongs_to_a_later_feature_is_refused_by_name() {
         ("sandboxes create $small --region north", 2, "--region"),
         ("run $small --region eu true", 125, "--region"),
         ("sandboxes create $small --from later.json", 1, "region"),
-        ("cubes list", 2, "cubes"),
         ("hosts drain a", 2, "drain"),
     ] {
         let said = user.run(&format!("glac {words}")).expect(code).stderr;

@@ -34,7 +34,9 @@ pub fn complete(routes: OpenApi) -> OpenApi {
     document.components.get_or_insert_default().add_security_scheme("key", bearer);
 
     let schemas = &mut document.components.get_or_insert_default().schemas;
-    ["AppSettings", "CreateVersion"].iter().for_each(|name| forget_defaults(schemas.get_mut(*name)));
+    ["AppSettings", "CreateVersion"]
+        .iter()
+        .for_each(|name| forget_defaults(schemas.get_mut(*name)));
     for (name, is_an_answer) in WITH_APP_SETTINGS {
         let merged = merged(schemas, name, is_an_answer);
         schemas.insert(name.into(), merged.into());

@@ -28,14 +28,28 @@ pub fn read(path: &Path) -> Result<Variables> {
     Ok(variables)
 }
 
-/// Adds to `variables`. A `$NAME` is looked for in `outer`, and then among those.
+/// Adds to `variables`. A `$NAME` is looked for in `outer`, and then among those. Gives a warning for
+/// each line where it is in neither, without the name, which may be part of a password.
 pub(crate) fn read_expanding(
     path: &Path,
     outer: &Variables,
     variables: &mut Variables,
-) -> Result<()> {
-    parse(&read_text(path)?, Dialect::Compose, |name| outer.get(name).cloned(), variables)
-        .with_context(|| path.display().to_string())
+) -> Result<Vec<String>> {
+    let lines =
+        parse(&read_text(path)?, Dialect::Compose, |name| outer.get(name).cloned(), variables)
+            .with_context(|| path.display().to_string())?;
+    let why = "has a variable that is not set, so it is empty; single quotes keep a $ as it is";
+    Ok(lines.iter().map(|number| format!("line {number} of {} {why}", path.display())).collect())
+}
+
+/// For Compose's `format: raw`, in which all that follows the first `=` is the value.
+pub(crate) fn read_raw(path: &Path) -> Result<Variables> {
+    let text = tidy(&read_text(path)?);
+    let lines = text.lines().map(str::trim_start).filter(|line| !line.starts_with('#'));
+    Ok(lines
+        .filter_map(|it| it.split_once('='))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect())
 }
 
 /// Reads a file that must be UTF-8.
@@ -49,13 +63,14 @@ pub fn tidy(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
+/// Gives the numbers of the lines that have variables which are not set.
 fn parse(
     text: &str,
     dialect: Dialect,
     inherit: impl Fn(&str) -> Option<String>,
     variables: &mut Variables,
-) -> Result<()> {
-    let text = tidy(text);
+) -> Result<Vec<usize>> {
+    let (text, mut incomplete) = (tidy(text), Vec::new());
     let mut lines = text.split('\n').zip(1..);
     let is_separator = |c| c == '=' || c == ':' && dialect == Dialect::Compose;
     while let Some((line, number)) = lines.next() {
@@ -72,9 +87,10 @@ fn parse(
         let is_name = |c: char| c.is_alphanumeric() || "_.-".contains(c);
         ensure!(!name.is_empty() && name.chars().all(is_name), "line {number}: write NAME=VALUE");
         let lookup = |name: &str| inherit(name).or_else(|| variables.get(name).cloned());
+        let mut unset = Vec::new();
         let expand = |value: String| match dialect {
             Dialect::Literal => Ok(value),
-            Dialect::Compose => interpolate(&value, &lookup, &mut Vec::new()),
+            Dialect::Compose => interpolate(&value, &lookup, &mut unset),
         };
         let value = match value {
             Some(value) => Some(
@@ -85,8 +101,9 @@ fn parse(
             None => inherit(name),
         };
         variables.extend(value.map(|value| (name.to_owned(), value)));
+        incomplete.extend(unset.first().map(|_| number));
     }
-    Ok(())
+    Ok(incomplete)
 }
 
 /// For Compose, a dollar sign that is not to be expanded is doubled.

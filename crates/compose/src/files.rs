@@ -14,6 +14,12 @@ use crate::{Variables, env_file, merge, plain_name};
 /// In the order in which they are looked for.
 const NAMES: [&str; 4] =
     ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
+const OVERRIDES: [&str; 4] = [
+    "compose.override.yml",
+    "compose.override.yaml",
+    "docker-compose.override.yml",
+    "docker-compose.override.yaml",
+];
 const PROJECT_NAME: &str = "COMPOSE_PROJECT_NAME";
 
 /// Which project to read. What is left empty is found as Compose finds it.
@@ -40,14 +46,16 @@ pub(crate) struct Files {
     pub variables: Variables,
     pub profiles: Vec<String>,
     trees: Vec<Value>,
+    /// About `.env`.
+    warnings: Vec<String>,
 }
 
 impl Files {
     pub(crate) fn read(selection: &Selection) -> Result<Self> {
         let paths = paths(selection)?;
         let folder = fs_err::canonicalize(paths[0].parent().unwrap_or(&selection.here))?;
-        let trees = paths.iter().map(|path| parse(path)).collect::<Result<Vec<_>>>()?;
-        let mut variables = variables(selection, &folder)?;
+        let trees = paths.iter().map(|path| parse(path)).collect::<Result<Vec<_>>>()?.concat();
+        let (mut variables, warnings) = variables(selection, &folder)?;
 
         let given = selection.name.as_ref().or(variables.get(PROJECT_NAME)).cloned();
         let name = match given.filter(|name| !name.is_empty()) {
@@ -63,11 +71,12 @@ impl Files {
             }
             _ => selection.profiles.clone(),
         };
-        Ok(Self { folder, name, variables, profiles, trees })
+        Ok(Self { folder, name, variables, profiles, trees, warnings })
     }
 
     /// All of them as one, with their variables filled in.
     pub(crate) fn merged(&self, report: &Report) -> Value {
+        self.warnings.iter().for_each(|warning| report.warn("variables", warning));
         let (mut merged, mut missed) = (Value::Null, BTreeSet::new());
         for mut tree in self.trees.iter().cloned() {
             self.fill("", &mut tree, report, &mut missed);
@@ -105,22 +114,26 @@ impl Files {
 }
 
 /// At least one.
-fn paths(Selection { here, files, variables, .. }: &Selection) -> Result<Vec<PathBuf>> {
+fn paths(selection: &Selection) -> Result<Vec<PathBuf>> {
+    let Selection { here, files, .. } = selection;
     if !files.is_empty() {
         return Ok(files.iter().map(|file| here.join(file)).collect());
     }
-    if let Some(list) = variables.get("COMPOSE_FILE").filter(|list| !list.is_empty()) {
+    if let Some(list) =
+        variables(selection, here)?.0.get("COMPOSE_FILE").filter(|list| !list.is_empty())
+    {
         return Ok(list.split(':').map(|file| here.join(file)).collect());
     }
     let candidates = here.ancestors().flat_map(|folder| NAMES.map(|name| folder.join(name)));
     let first = candidates.into_iter().find(|path| path.is_file()).with_context(|| {
         format!("there is no {} here or in a folder above; name a file with -f", NAMES.join(", "))
     })?;
-    let overrides = ["override.yml", "override.yaml"].map(|end| first.with_extension(end));
+    let overrides = OVERRIDES.map(|name| first.with_file_name(name));
     Ok([first].into_iter().chain(overrides.into_iter().find(|path| path.is_file())).collect())
 }
 
-fn parse(path: &Path) -> Result<Value> {
+/// Gives each of its documents.
+fn parse(path: &Path) -> Result<Vec<Value>> {
     let options = serde_saphyr::options! {
         strict_booleans: true,
         legacy_octal_numbers: true,
@@ -128,25 +141,34 @@ fn parse(path: &Path) -> Result<Value> {
         reject_unsupported_tags: true,
         // The lines around a fault may hold secrets.
         with_snippet: false,
+        // Many services may share a few anchors. The size of what they come to is bounded still.
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
     };
     let text = env_file::tidy(&env_file::read_text(path)?);
-    let tree: Value = serde_saphyr::from_str_with_options(&text, options)
-        .map_err(|error| anyhow!("{}: {error}", path.display()))?;
-    ensure!(tree.is_object(), "{} must be a mapping that has `services`", path.display());
-    Ok(tree)
+    let trees: Vec<Value> =
+        serde_saphyr::from_str_multiple_with_options(&text, options).map_err(|error| {
+            let is_a_number =
+                ["non-finite", "out of range"].iter().any(|it| error.to_string().contains(it));
+            let hint = if is_a_number { "; put that value in quotes" } else { "" };
+            anyhow!("{}: {error}{hint}", path.display())
+        })?;
+    let are_mappings = !trees.is_empty() && trees.iter().all(Value::is_object);
+    ensure!(are_mappings, "{} must be a mapping that has `services`", path.display());
+    Ok(trees)
 }
 
-fn variables(selection: &Selection, folder: &Path) -> Result<Variables> {
+/// With warnings.
+fn variables(selection: &Selection, folder: &Path) -> Result<(Variables, Vec<String>)> {
     let mut paths = Vec::from_iter(selection.env_files.iter().map(|it| selection.here.join(it)));
     if paths.is_empty() {
         paths.extend(Some(folder.join(".env")).filter(|path| path.is_file()));
     }
-    let mut variables = Variables::new();
+    let (mut variables, mut warnings) = (Variables::new(), Vec::new());
     for path in paths {
-        env_file::read_expanding(&path, &selection.variables, &mut variables)?;
+        warnings.extend(env_file::read_expanding(&path, &selection.variables, &mut variables)?);
     }
     variables.extend(selection.variables.clone());
-    Ok(variables)
+    Ok((variables, warnings))
 }
 
 fn default_name(trees: &[Value], variables: &Variables, folder: &Path) -> Result<String> {

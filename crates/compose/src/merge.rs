@@ -3,7 +3,7 @@
 //! Mappings are merged and lists are joined, but for commands, which are replaced. A key that has two
 //! syntaxes is first brought to the longer.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::mem::take;
 
 use serde_json::{Map, Value, json};
@@ -39,9 +39,13 @@ fn merge_at(path: &mut Vec<String>, base: &mut Value, mut over: Value) {
             }
         }
         (Value::Array(base), Value::Array(over)) => {
-            let replaced = HashSet::<String>::from_iter(over.iter().map(identity));
-            base.retain(|item| !replaced.contains(&identity(item)));
-            base.extend(over);
+            let places = HashMap::<String, usize>::from_iter(base.iter().map(identity).zip(0..));
+            for item in over {
+                match places.get(&identity(&item)) {
+                    Some(place) => base[*place] = item,
+                    None => base.push(item),
+                }
+            }
         }
         (base, over) => *base = over,
     }
@@ -71,5 +75,5 @@ fn lengthen(key: &[&str], value: &mut Value) {
 /// Where a volume is mounted.
 fn target(mount: &Value) -> String {
     let text = mount.as_str().or(mount["target"].as_str()).unwrap_or_default();
-    text.split(':').nth(1).unwrap_or(text).into()
+    text.split(':').nth(1).unwrap_or(text).trim_end_matches('/').into()
 }

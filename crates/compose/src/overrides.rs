@@ -8,6 +8,10 @@ use crate::node::Node;
 pub(crate) fn apply(node: &Node, settings: &mut AppSettings) {
     let Value::Object(mut fields) = json!(settings) else { unreachable!("settings are a struct") };
     for (field, Node { value, .. }) in node.entries() {
+        // The API's default would open a port that the file keeps private.
+        if field == "public" && value.is_null() {
+            continue;
+        }
         let value = typed(field, value.clone());
         make_way(&mut fields, field, &value);
         match (fields.get_mut(field), value) {

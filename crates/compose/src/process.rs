@@ -26,7 +26,7 @@ pub(crate) fn read(service: &mut Keys, files: &Files, settings: &mut AppSettings
     settings.user = service.text("user").filter(|user| !user.is_empty());
     settings.workdir = service.text("working_dir").filter(|folder| !folder.is_empty());
     settings.env = environment(service, files);
-    settings.ready = healthcheck(service.within("healthcheck"));
+    settings.ready = service.take("healthcheck").and_then(|node| healthcheck(&node));
     settings.stop.signal =
         service.take("stop_signal").and_then(|node| node.parse("a signal such as SIGTERM"));
     settings.stop.grace_ms = service.take("stop_grace_period").and_then(|node| node.millis());
@@ -47,21 +47,26 @@ fn argv(node: &Node) -> Vec<String> {
 fn environment(service: &mut Keys, files: &Files) -> Variables {
     let mut env = Variables::new();
     for node in service.items("env_file") {
-        let (path, is_required) = if node.value.is_object() {
+        let (path, is_required, is_raw) = if node.value.is_object() {
             let mut keys = node.keys();
             let path = node.expect(keys.text("path"), "given a `path`");
             let is_required = keys.take("required").is_none_or(|it| it.is_true());
+            let format = keys
+                .take("format")
+                .and_then(|it| it.expect((it.value == "raw").then_some(()), "raw"));
             keys.finish("");
-            (path, is_required)
+            (path, is_required, format.is_some())
         } else {
-            (node.text(), true)
+            (node.text(), true, false)
         };
         let path = path.map(|path| files.folder.join(path)).filter(|it| is_required || it.exists());
-        if let Some(path) = path
-            && let Err(error) = env_file::read_expanding(&path, &files.variables, &mut env)
-        {
-            node.refuse(format_args!("{error:#}"));
-        }
+        let read = match path {
+            None => continue,
+            Some(path) if is_raw => env_file::read_raw(&path).map(|raw| env.extend(raw)),
+            Some(path) => env_file::read_expanding(&path, &files.variables, &mut env)
+                .map(|warnings| warnings.iter().for_each(|it| node.warn(it))),
+        };
+        read.unwrap_or_else(|error| node.refuse(format_args!("{error:#}")));
     }
     for (name, value) in service.take("environment").iter().flat_map(Node::pairs) {
         match value.or_else(|| files.variables.get(&name).cloned()) {
@@ -73,7 +78,8 @@ fn environment(service: &mut Keys, files: &Files) -> Variables {
 }
 
 /// It has as long as Docker would take to call it unhealthy, and never less than any other cube.
-fn healthcheck(mut check: Keys) -> Option<Ready> {
+fn healthcheck(node: &Node) -> Option<Ready> {
+    let mut check = node.keys();
     let mut millis = |key, default| check.take(key).and_then(|it| it.millis()).unwrap_or(default);
     let attempt = millis("interval", 30_000).saturating_add(millis("timeout", 30_000));
     let (start, _) = (millis("start_period", 0), millis("start_interval", 0));
@@ -84,6 +90,9 @@ fn healthcheck(mut check: Keys) -> Option<Ready> {
     let command = check.take("test").and_then(|node| test(&node));
     let is_disabled = check.is_true("disable");
     check.finish("");
+    if node.value["test"].is_null() && !is_disabled {
+        node.warn("has no `test`, and an image's own HEALTHCHECK is not run; give it one");
+    }
     let command = Some(command.filter(|_| !is_disabled)?);
     Some(Ready { command, timeout_ms: is_longer.then_some(patience), ..Ready::default() })
 }

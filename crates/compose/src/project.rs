@@ -20,6 +20,7 @@ pub struct Project {
     pub deployment: CreateDeployment,
     /// By the names of the images that they make.
     pub builds: BTreeMap<String, Build>,
+    /// Those that its services mount.
     pub volumes: Vec<Volume>,
     /// The cubes of the services whose profiles are not in use.
     pub left_out: Vec<String>,
@@ -49,8 +50,8 @@ pub(crate) fn read(files: &Files, tree: &Value, report: &Report) -> Project {
 
     let builds = take_builds(&mut services);
     let mentioned = BTreeSet::from_iter(services.iter().flat_map(Service::mentions));
-    for service in services.iter_mut().filter(|it| !mentioned.contains(&it.cube.name)) {
-        service.keep_awake_if_a_worker();
+    for service in &mut services {
+        service.keep_awake_if_a_worker(mentioned.contains(&service.cube.name));
     }
     services.iter().for_each(Service::check);
     check_sharing(&services);
@@ -67,7 +68,10 @@ pub(crate) fn read(files: &Files, tree: &Value, report: &Report) -> Project {
             Err(error) => report.refuse("services", error.message.trim_start_matches("`apps`: ")),
         }
     }
-    let volumes = volumes.into_values().collect();
+    let mut volumes = Vec::from_iter(volumes.into_values());
+    let mounted = services.iter().filter_map(|it| Some(&it.cube.settings.drive.as_ref()?.name));
+    let mounted = BTreeSet::from_iter(mounted);
+    volumes.retain(|volume| mounted.contains(&volume.drive));
     Project { name, deployment, builds, volumes, left_out, warnings: Vec::new() }
 }
 

@@ -68,7 +68,10 @@ impl<'a> Service<'a> {
             Some(CommandLine::Line(line)) => std::slice::from_ref(line),
             None => &[],
         };
-        let texts = env.values().chain(command).chain(args.iter().flatten());
+        let is_a_line = matches!(self.cube.settings.command, Some(CommandLine::Line(_)));
+        // A program's name is no host's.
+        let arguments = command.iter().chain(args.iter().flatten()).skip(usize::from(!is_a_line));
+        let texts = env.values().chain(arguments);
         let words =
             texts.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c)));
         let hosts = words.map(|word| word.strip_suffix(".internal").unwrap_or(word));
@@ -78,11 +81,19 @@ impl<'a> Service<'a> {
         all.map(plain_name).filter(|name| *name != self.cube.name)
     }
 
-    /// For a service that no other mentions: if it has no port either, nothing would ever wake it.
-    pub(crate) fn keep_awake_if_a_worker(&mut self) {
+    /// If it has no port and no other mentions it, nothing would ever wake it.
+    pub(crate) fn keep_awake_if_a_worker(&mut self, is_mentioned: bool) {
         let settings = &mut self.cube.settings;
         let is_decided = self.node.value["x-glac"]["scale"].get("min").is_some();
-        if settings.port.is_none() && settings.keys.is_none() && !is_decided {
+        if settings.port.is_some() || settings.keys.is_some() || is_decided {
+            return;
+        }
+        if is_mentioned {
+            self.node.warn(
+                "has no port, but another service names it, so it sleeps until that connects; if it \
+                 works in the background, give it `x-glac: {scale: {min: 1}}`",
+            );
+        } else {
             settings.scale.min = settings.most_instances();
             self.node.warn("has no port and no other service names it, so it is kept awake");
         }

@@ -28,7 +28,7 @@ enum Mount {
 }
 
 pub(crate) fn volumes<'a>(top: &mut Keys<'a>, project: &str) -> Volumes<'a> {
-    let volume = |(key, node): (&'a str, Node<'a>)| {
+    let volume = |key: &str, node: &Node<'a>| {
         let mut keys = node.keys();
         let mut name = keys.text("name");
         let is_external = match keys.take("external") {
@@ -45,9 +45,18 @@ pub(crate) fn volumes<'a>(top: &mut Keys<'a>, project: &str) -> Volumes<'a> {
         }
         keys.finish("labels");
         let default = || if is_external { key.into() } else { format!("{project}-{key}") };
-        (key, Volume { drive: plain_name(&name.unwrap_or_else(default)), is_external })
+        Volume { drive: plain_name(&name.unwrap_or_else(default)), is_external }
     };
-    top.take("volumes").iter().flat_map(Node::entries).map(volume).collect()
+    let mut volumes = Volumes::new();
+    let mut keys_of_drives = BTreeMap::new();
+    for (key, node) in top.take("volumes").iter().flat_map(Node::entries) {
+        let read = volume(key, &node);
+        if let Some(other) = keys_of_drives.insert(read.drive.clone(), key) {
+            node.refuse(format_args!("its drive and that of {other} would both be {}", read.drive));
+        }
+        volumes.insert(key, read);
+    }
+    volumes
 }
 
 pub(crate) fn mounts(service: &mut Keys, volumes: &Volumes, settings: &mut AppSettings) {

@@ -256,6 +256,37 @@ services:
 }
 
 #[test]
+fn files_are_chosen_and_merged_as_docker_does() {
+    let base = "services: {a: {image: a, ports: ['80:80', '90:90'], volumes: ['v:/d/']}}\n---\n\
+                volumes: {v: , w: }";
+    let over = "services: {a: {ports: ['80:80'], volumes: ['w:/d'], env_file: [{path: raw.env, format: raw}]}}";
+    let files =
+        [("compose.yaml", base), ("docker-compose.override.yml", over), ("raw.env", "P='a$b'")];
+    let app = &Folder::with(&files).agreed()["apps"][0];
+    assert_has(app, json!({"port": 80, "env": {"P": "'a$b'"}}));
+    assert!(app["drive"]["name"].as_str().unwrap().ends_with("-w"), "{app}");
+
+    let chosen = [(".env", "COMPOSE_FILE=b.yml"), ("b.yml", "services: {b: {image: b}}")];
+    assert_eq!(Folder::with(&[&files[..], &chosen].concat()).agreed()["apps"][0]["name"], "b");
+}
+
+#[test]
+fn what_may_not_mean_what_its_writer_thinks_is_named_in_a_warning() {
+    let file = "services:\n  celery: {image: a, command: celery worker, healthcheck: {retries: 9}}\n  \
+                worker: {image: a, command: celery beat, x-glac: {public: }}";
+    let folder = Folder::with(&[("compose.yaml", file), (".env", "A=1\nPASSWORD=pa$sword")]);
+    let said = folder.said(0);
+    for words in [
+        "line 2 of",
+        "services.celery: has no port and no other service names it",
+        "services.celery.healthcheck: has no `test`",
+        "services.worker: has no port, but another service names it",
+    ] {
+        assert!(said.contains(words) && !said.contains("sword"), "{words}: {said}");
+    }
+}
+
+#[test]
 fn flags_the_shell_and_x_glac_override_the_file() {
     let file = "services:\n  a:\n    image: a:$TAG\n    profiles: [p]\n    environment: [K=1, S=2]\n    \
                 x-glac: {scale: {min: '${N}'}, env: {L: '3'}, secret_env: {S: s}, port: 80}";
@@ -323,6 +354,8 @@ fn a_key_that_cannot_be_honoured_is_refused_by_its_path() {
         ("", "must be a mapping"),
         ("services:\n  a: [\n", "line "),
         ("services: {a: {image: a, ports: !reset []}}", "reset"),
+        ("services: {a: {image: a, environment: {SHA: 123e456}}}", "in quotes"),
+        ("services: {a: {image: a}}\nvolumes: {a_b: , a-b: }", "its drive and that of"),
         ("services: {a: }", "services.a: needs `image` or `build`"),
         ("services: {a_b: {image: a}, a-b: {image: a}}", "would both be a-b"),
         ("services: {a: {image: a, links: [b]}, b: {image: b, links: [a]}}", "in a circle"),

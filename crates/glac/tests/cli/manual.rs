@@ -75,6 +75,7 @@ fn a_reader_that_has_gone_is_no_error_to_report() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_examples_work() {
     let server = Server::started();
     let user = User::of(&server);
@@ -153,6 +154,7 @@ fn the_networks_examples_work() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_examples_of_sleep_projects_images_and_backups_work() {
     let server = Server::unstarted("data").stocked();
     server.start(&["--base-size", "1,128M", "--pool-size", "0"]);

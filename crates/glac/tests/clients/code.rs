@@ -189,7 +189,7 @@ fn a_wrong_image_or_request_is_refused_by_name() {
 }
 
 #[test]
-#[ignore = "scripts/test-images has the time"]
+#[ignore = "scripts/test-long has the time"]
 fn code_that_floods_or_will_not_stop_is_bounded_and_a_lost_kernel_is_reported_once() {
     let sandbox = interpreter();
     let flood =
@@ -224,7 +224,7 @@ fn code_that_floods_or_will_not_stop_is_bounded_and_a_lost_kernel_is_reported_on
 }
 
 #[test]
-#[ignore = "scripts/test-images has the time"]
+#[ignore = "scripts/test-long has the time"]
 fn an_image_that_is_built_on_it_has_the_kernel_beside_a_service_and_after_a_restart() {
     let steps = json!([{"run": "echo 'answer = 42' >/root/mine.py"}]);
     let fields = json!({"image": "glac/code", "steps": steps, "start_command": "sleep 99999"});

@@ -39,11 +39,13 @@ fn all_work(language: &str) {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_python_examples_work() {
     all_work("python");
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_typescript_examples_work() {
     all_work("ts");
 }

@@ -36,6 +36,7 @@ fn a_cube_is_deployed_changed_rolled_back_and_deleted() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn compose_builds_an_image_and_leaves_alone_what_has_not_changed() {
     let user = User::new();
     let site = Cube { server: user.server, name: "built-site".into() };

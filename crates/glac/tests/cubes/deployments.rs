@@ -50,6 +50,7 @@ fn cubes_start_in_order_against_each_others_new_versions_and_one_failure_undoes_
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_keyed_cube_can_be_called_by_those_that_are_deployed_with_it() {
     let [rooms, lobby] = [(); 2].map(|()| Cube::unmade(shared()));
     let command = format!("wget -qO- {}/first && exec service", rooms.name);

@@ -131,6 +131,7 @@ fn a_service_is_under_the_rules_while_its_template_is_built() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn pip_installs_from_an_index_that_is_allowed() {
     let world = World::shared();
     let index = world.server.root.join("index");

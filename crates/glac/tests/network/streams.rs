@@ -11,6 +11,7 @@ use tokio_tungstenite::tungstenite::Message;
 use crate::support::{World, sandbox};
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn events_and_frames_pass_as_they_come_and_outlast_a_long_silence() {
     let sandbox = sandbox(json!({}));
     let site = Site::start(&sandbox, "::", 8000);

@@ -87,6 +87,7 @@ fn a_background_child_neither_holds_the_call_nor_dies_with_it() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn orphans_are_reaped_no_exit_code_is_stolen_and_the_last_256_stay() {
     let sandbox = small();
     let first = sandbox.exec(json!({"command": "true"}));
@@ -132,6 +133,7 @@ fn a_command_outlives_its_caller() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_sandbox_runs_1024_commands_at_once_and_refuses_the_next() {
     let sandbox = Server::shared().sandbox(json!({}));
     let sleep = json!({"command": ["/bin/sleep", "3600"]});

@@ -49,6 +49,7 @@ fn a_result_says_when_its_start_is_missing() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn ended_commands_keep_256_mib_in_all_and_the_oldest_go_first() {
     let sandbox = small();
     let chatty = || {

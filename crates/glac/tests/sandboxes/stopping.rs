@@ -72,6 +72,7 @@ fn a_guest_that_asks_to_stop_loses_its_commands_and_boots_again() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_guest_that_stops_by_force_loses_its_commands_and_boots_again() {
     assert_each_stops_the_guest(&["reboot -f", "poweroff -f", "halt -f"]);
 }

@@ -88,6 +88,7 @@ fn with_awake_ports_it_runs_exactly_while_one_has_a_client() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_client_of_an_awake_port_that_vanishes_is_found_out() {
     let sandbox = full(json!({"awake_ports": [8000]}));
     let socket = Site::start(&sandbox, "::", 8000).socket();

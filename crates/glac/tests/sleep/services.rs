@@ -55,6 +55,7 @@ fn a_node_server_with_a_ticker_sleeps_and_stays_asleep() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn an_idle_cron_sleeps_and_stays_asleep() {
     let sandbox = small(json!({}));
     // The wait that it begins with is owed, so the clock is set to make that short.
@@ -73,6 +74,7 @@ fn an_idle_cron_sleeps_and_stays_asleep() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn postgresql_sleeps_and_wakes_briefly_for_its_housekeeping() {
     let start = "echo 'postgres:x:70:70::/data:/bin/sh' >>/etc/passwd; mkdir /data; chown 70 /data
         exec su postgres -c 'PATH=/usr/lib/postgresql/15/bin:$PATH

@@ -92,6 +92,7 @@ fn on_its_disk_it_has_lost_its_commands_and_kept_its_files_and_a_connection_boot
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn memory_that_has_changed_much_comes_back_whole_and_can_be_forked() {
     let sandbox = small(json!({"runtime": {"shm_size_bytes": 256 << 20}}));
     let sum = "cd /dev/shm; cat a b | md5sum";

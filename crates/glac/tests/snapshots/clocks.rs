@@ -53,6 +53,7 @@ fn a_copy_of_an_old_snapshot_has_the_right_time_and_its_monotonic_clock_skips_th
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn in_copies_of_a_busy_guest_every_cpu_keeps_time_and_the_kernel_has_no_complaint() {
     let hop = "for round in 1 2 3; do for cpu in $(seq 0 $(($(nproc) - 1))); do
             taskset -c $cpu sh -c 'sleep 0.01; grep -m1 ^now /proc/timer_list' || exit

@@ -19,6 +19,7 @@ fn assert_fsck_is_clean(sandbox: &Sandbox) {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_last_of_a_chain_of_twenty_forks_has_what_each_deleted_ancestor_wrote() {
     for mut sandbox in of_each_size() {
         let mut sums = Vec::new();
@@ -92,6 +93,7 @@ fn snapshots_and_forks_of_one_source_at_once_are_each_whole() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn memory_above_3_gib_comes_back_and_pages_that_were_zeroed_stay_zero() {
     const NAME: &str = "/dev/shm/pattern";
     // The service puts the pattern in the template, so zeros have something to hide.

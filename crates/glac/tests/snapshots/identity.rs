@@ -16,6 +16,7 @@ fn particulars(sandbox: &Sandbox) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn twenty_copies_differ_in_their_first_random_bytes_and_in_every_id() {
     for source in of_each_size() {
         let before = particulars(&source);

@@ -8,6 +8,7 @@ use glac_testkit::{Exec, json, output_of};
 use crate::support::*;
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_templates_bytes_never_change_whatever_its_descendants_write() {
     let server = own_server();
     let mut sandbox = small_on(&server, 1, json!({}));
@@ -30,6 +31,7 @@ fn a_templates_bytes_never_change_whatever_its_descendants_write() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn data_stays_while_anything_refers_to_it_and_goes_with_the_last() {
     let server = empty_server();
     let baseline = Baseline::of(&server);

@@ -28,6 +28,7 @@ fn assert_no_snapshot_is_left(server: &Server) {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_snapshot_that_runs_out_of_room_at_any_step_leaves_nothing_and_its_source_running() {
     let server = cramped::unstarted();
     serve(&server);

@@ -100,6 +100,7 @@ fn the_same_holds_after_a_reboot_with_no_object_store() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn an_idle_sandbox_sends_little_falls_asleep_all_the_same_and_is_then_not_behind() {
     let bucket = Bucket::empty();
     let server = server(Some(&bucket));
@@ -140,6 +141,7 @@ fn an_idle_sandbox_sends_little_falls_asleep_all_the_same_and_is_then_not_behind
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_checkpoint_is_not_gone_back_to_once_it_is_off_or_its_guest_has_booted_or_died_alone() {
     let server = server(None);
     let [off, restarted, died] =

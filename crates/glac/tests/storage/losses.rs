@@ -9,6 +9,7 @@ const MARK: &str = "echo memory >/dev/shm/mark; echo disk >/mark; sync";
 const MARKS: &str = "cat /dev/shm/* /mark 2>/dev/null | xargs";
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn sleepers_come_back_as_they_slept_and_the_others_boot_from_their_disks_unasked() {
     let bucket = Bucket::empty();
     let server = server(Some(&bucket));
@@ -79,6 +80,7 @@ fn a_drive_is_read_on_demand_and_a_corrupt_chunk_is_named_and_never_served() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn what_a_guest_deletes_leaves_the_host_and_the_bucket_and_in_the_end_so_does_all() {
     let bucket = Bucket::empty();
     let server = server(Some(&bucket));

@@ -54,6 +54,7 @@ fn nothing_in_a_guest_can_connect_to_its_agent() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn garbage_from_the_agents_port_costs_no_call_and_a_stream_of_it_stops_only_that_guest() {
     let server = empty_server();
     let (babbler, bystander) = (server.sandbox(json!({})), server.sandbox(json!({})));

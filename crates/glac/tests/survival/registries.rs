@@ -31,6 +31,7 @@ fn put_secret(server: &Server, name: &str, value: &str) {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_moved_tag_gives_a_new_template_and_a_digest_stays_put() {
     let (server, registry) = (empty_server(), Registry::open());
     let by_tag = json!({"image": registry.reference("team/app:1")});

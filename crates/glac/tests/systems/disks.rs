@@ -19,6 +19,7 @@ fn assert_size(sandbox: &Sandbox, gib: u64) {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_disk_grows_under_a_writer_and_stays_so_in_sleep_copies_and_boots() {
     let sandbox = running(shared(), json!({"image": "small"}));
     let writer =

@@ -99,6 +99,7 @@ fn a_failed_step_names_its_line_and_shows_its_output_and_the_old_template_stays(
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_log_comes_while_a_step_runs_and_no_cache_runs_it_anew_for_good() {
     let user = User::of(shared());
     user.write("Dockerfile", "FROM small\nRUN echo begun; nc 203.0.113.1 7007\n");

@@ -5,6 +5,7 @@ use glac_testkit::user::{User, examples};
 use crate::support::shared;
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_examples_work() {
     let user = User::of(shared());
     let [systems, builds] =

@@ -34,6 +34,7 @@ fn alarm(machine: &Sandbox) -> Option<Value> {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn an_idle_machine_with_cron_sleeps_for_good_and_a_timer_unit_wakes_a_saved_one() {
     let machine = machine();
     assert_eq!(machine.sh("systemctl is-active cron"), "active");
@@ -68,6 +69,7 @@ fn an_idle_machine_with_cron_sleeps_for_good_and_a_timer_unit_wakes_a_saved_one(
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn after_a_month_asleep_no_unit_has_failed_or_restarted_and_a_persistent_timer_catches_up() {
     let machine = machine();
     machine.patch(json!({"wake_for_timers": "none"})).expect(200);

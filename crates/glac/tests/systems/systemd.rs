@@ -80,6 +80,7 @@ fn systemd_is_the_first_process_and_commands_are_in_the_agents_unit() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_forks_journal_lands_under_its_own_machine_id() {
     let source = machine();
     source.sh("logger before; journalctl --sync");
@@ -98,6 +99,7 @@ fn a_forks_journal_lands_under_its_own_machine_id() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn each_machines_sshd_has_a_key_of_its_own_and_gives_a_user_a_session() {
     let (machines, user) = ([machine(), machine()], User::of(shared()));
     let (host, port) = shared().ssh_address.split_once(':').unwrap();

@@ -257,14 +257,14 @@ services:
 
 #[test]
 fn files_are_chosen_and_merged_as_docker_does() {
-    let base = "services: {a: {image: a, ports: ['80:80', '90:90'], volumes: ['v:/d/']}}\n---\n\
-                volumes: {v: , w: }";
-    let over = "services: {a: {ports: ['80:80'], volumes: ['w:/d'], env_file: [{path: raw.env, format: raw}]}}";
+    let base = "services: {a: {image: a, ports: ['80:80', '90:90'], volumes: ['old:/d/']}}\n---\n\
+                volumes: {old: , new: }";
+    let over = "services: {a: {ports: ['80:80'], volumes: ['new:/d'], env_file: [{path: raw.env, format: raw}]}}";
     let files =
         [("compose.yaml", base), ("docker-compose.override.yml", over), ("raw.env", "P='a$b'")];
     let app = &Folder::with(&files).agreed()["apps"][0];
     assert_has(app, json!({"port": 80, "env": {"P": "'a$b'"}}));
-    assert!(app["drive"]["name"].as_str().unwrap().ends_with("-w"), "{app}");
+    assert!(app["drive"]["name"].as_str().unwrap().ends_with("-new"), "{app}");
 
     let chosen = [(".env", "COMPOSE_FILE=b.yml"), ("b.yml", "services: {b: {image: b}}")];
     assert_eq!(Folder::with(&[&files[..], &chosen].concat()).agreed()["apps"][0]["name"], "b");

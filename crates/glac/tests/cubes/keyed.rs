@@ -13,7 +13,8 @@ use crate::support::*;
 #[test]
 fn a_hundred_first_requests_for_a_key_make_one_instance_and_a_bad_key_makes_none() {
     let keys = json!({"header": "X-Room", "delete_after_idle_ms": 1000, "max": 2});
-    let cube = Cube::ready(shared(), json!({"keys": keys, "scale": {"concurrency": 1}}));
+    let scale = json!({"concurrency": 1, "sleep_after_seconds": 3600});
+    let cube = Cube::ready(shared(), json!({"keys": keys, "scale": scale}));
     let ask = |key: &str, path| cube.request(Method::POST, path).header("x-room", key).reply();
 
     let missing = cube.ask("/").expect_error(400, "invalid_field");

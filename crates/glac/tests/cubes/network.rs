@@ -10,7 +10,7 @@ use crate::support::*;
 #[test]
 fn a_connection_to_any_port_of_its_name_starts_it_and_only_such_connections_keep_it_awake() {
     let command = "nc -ll -p 9000 -e cat & exec service";
-    let scale = json!({"sleep_after_seconds": 2 * slowness()});
+    let scale = json!({"sleep_after_seconds": 4 * slowness()});
     let cube = Cube::ready(shared(), json!({"command": command, "public": false, "scale": scale}));
     let (name, client) = (&cube.name, member(shared()));
     cube.ask("/").expect_error(404, "not_found");
@@ -37,7 +37,7 @@ fn a_connection_to_any_port_of_its_name_starts_it_and_only_such_connections_keep
     client.until("grep -q '[.]' /out");
     let before = events();
     // The time is the input here.
-    thread::sleep(Duration::from_secs(5) * slowness());
+    thread::sleep(Duration::from_secs(7) * slowness());
     assert_eq!(events(), before, "it slept while data passed");
     chatter.request(Method::POST, "/kill").reply().expect(200);
 

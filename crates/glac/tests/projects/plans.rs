@@ -61,17 +61,19 @@ fn fifty_racing_creates_and_wakes_never_pass_the_limit() {
             thread::sleep(Duration::from_millis(300 + 200 * round));
         }
     });
-    let mut running = HashSet::new();
-    for event in events(&server, "") {
-        match event["type"].as_str().unwrap() {
-            "sandbox.created" | "sandbox.woke" => running.insert(text(&event["sandbox"])),
-            "sandbox.slept" | "sandbox.deleted" => running.remove(&text(&event["sandbox"])),
-            _ => continue,
-        };
-        assert!(running.len() <= 3, "{event}");
-    }
-    let counted = server.get("/v1/accounts/default").expect(200)["running_instances"].take();
-    assert_eq!(counted, running.len());
+    // One that fell asleep under a command wakes by itself, and has its seat before its event.
+    eventually("the seats that are taken are those of the sandboxes that run", || {
+        let mut running = HashSet::new();
+        for event in events(&server, "") {
+            match event["type"].as_str().unwrap() {
+                "sandbox.created" | "sandbox.woke" => running.insert(text(&event["sandbox"])),
+                "sandbox.slept" | "sandbox.deleted" => running.remove(&text(&event["sandbox"])),
+                _ => continue,
+            };
+            assert!(running.len() <= 3, "{event}");
+        }
+        server.get("/v1/accounts/default").expect(200)["running_instances"] == running.len()
+    });
 }
 
 #[test]

@@ -142,6 +142,16 @@ install_registry_program() (
     as_root install package/usr/bin/docker-registry /usr/local/bin/
 )
 
+# Without the setting, the package would make a database and start it, now and at each boot.
+install_postgres() {
+    compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null && return
+    local setting=/etc/postgresql-common/createcluster.d/glac-tests.conf
+    as_root install -D --mode=644 /dev/null "$setting"
+    echo 'create_main_cluster = false' | as_root tee "$setting" >/dev/null
+    install_packages postgresql
+    as_root rm "$setting"
+}
+
 # Puts a program that Debian does not package in NAME/bin of the target folder. Its version is
 # fixed, since each one finds other faults.
 install_python_tool() {
@@ -210,6 +220,7 @@ prepare_tests() {
         runc:runc shellcheck:shellcheck skopeo:skopeo sqlite3:sqlite3 ssh:openssh-client umoci:umoci \
         init-system-helpers systemd-analyze:systemd
     install_registry_program
+    install_postgres
     install_rust
     unpack_services
     install_python_tool schemathesis 4.32.5

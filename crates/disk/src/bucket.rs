@@ -1,9 +1,10 @@
 //! The object store: a bucket, or a folder.
 //!
 //! ```text
-//! glac.json            the format, and whose store it is
-//! objects/ab/ab12…     chunks, patches and manifests, each one zstd frame
-//! heads/NAME/NUMBER    heads, of which the one with the highest number counts
+//! glac.json                 the format, and whose store it is
+//! objects/ab/ab12…          chunks, patches and manifests, each one zstd frame
+//! heads/NAME/EPOCH-NUMBER   heads, of which the highest counts, by epoch and then by number
+//! heads/NAME/NUMBER         those of epoch 0, which is that of a host with the store to itself
 //! ```
 //!
 //! It is asked for nothing but put, get, list and delete, with a list that shows what has been put.
@@ -12,7 +13,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -42,6 +43,14 @@ pub struct Marker {
     pub identity: String,
 }
 
+/// Orders the heads of one name. None is used twice, so a late request can overwrite nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    pub epoch: u64,
+    /// When it was stored, in microseconds since 1970, unless the clock has gone back.
+    pub number: u64,
+}
+
 pub struct Bucket {
     pub cache_bytes: u64,
     url: String,
@@ -58,6 +67,20 @@ impl Marker {
     }
 }
 
+impl Version {
+    /// A new one of this epoch, above `last` unless that is of a later.
+    pub fn after(last: Option<Self>, epoch: u64) -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        let last = last.filter(|last| last.epoch == epoch);
+        Self { epoch, number: last.map_or(now, |last| now.max(last.number.saturating_add(1))) }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (epoch, number) = text.split_once('-').unwrap_or(("0", text));
+        Some(Self { epoch: epoch.parse().ok()?, number: number.parse().ok()? })
+    }
+}
+
 impl Bucket {
     /// Reaches nothing yet. It will refuse a store that is not the one with this identity.
     pub fn open(location: &Location, identity: &str) -> Result<Self> {
@@ -71,6 +94,11 @@ impl Bucket {
             identity: identity.into(),
             is_checked: false.into(),
         })
+    }
+
+    /// For one whose marker has just been read.
+    pub fn known_as(self, identity: String) -> Self {
+        Self { identity, is_checked: true.into(), ..self }
     }
 
     /// How long after it has failed a request is taken to be able to take effect.
@@ -123,48 +151,46 @@ impl Bucket {
         self.run(delete(self.store.clone(), digests.iter().copied().map(object_key).collect()))
     }
 
-    pub fn put_head(&self, name: &str, number: u64, bytes: Vec<u8>) -> Result<()> {
-        self.put(&head_key(name, number), bytes)
+    pub fn put_head(&self, name: &str, version: Version, bytes: Vec<u8>) -> Result<()> {
+        self.put(&head_key(name, version), bytes)
     }
 
-    pub fn get_head(&self, name: &str, number: u64) -> Result<Option<Bytes>> {
-        self.get_checked(&head_key(name, number))
+    pub fn get_head(&self, name: &str, version: Version) -> Result<Option<Bytes>> {
+        self.get_checked(&head_key(name, version))
     }
 
-    /// The numbers of a name's heads, rising.
-    pub fn versions(&self, name: &str) -> Result<Vec<u64>> {
+    /// Those of a name's heads, rising.
+    pub fn versions(&self, name: &str) -> Result<Vec<Version>> {
         Ok(self.heads_under(&format!("heads/{name}"))?.remove(name).unwrap_or_default())
     }
 
-    pub fn list_heads(&self) -> Result<BTreeMap<String, Vec<u64>>> {
+    pub fn list_heads(&self) -> Result<BTreeMap<String, Vec<Version>>> {
         self.heads_under("heads")
     }
 
-    /// In their order, so that an earlier one never comes to count.
-    pub fn delete_heads(&self, name: &str, numbers: &[u64]) -> Result<()> {
-        let keys = numbers.iter().map(|number| head_key(name, *number));
-        keys.into_iter().try_for_each(|key| self.run(delete(self.store.clone(), vec![key])))
+    pub fn delete_head(&self, name: &str, version: Version) -> Result<()> {
+        self.run(delete(self.store.clone(), vec![head_key(name, version)]))
     }
 
     /// Deletes heads that no longer count, without waiting. Any that stay are met by the next sweep.
-    pub fn retire_heads(&self, name: &str, numbers: &[u64]) {
-        if !numbers.is_empty() {
-            let keys = numbers.iter().map(|number| head_key(name, *number)).collect();
+    pub fn retire_heads(&self, name: &str, versions: &[Version]) {
+        if !versions.is_empty() {
+            let keys = versions.iter().map(|version| head_key(name, *version)).collect();
             self.runtime.spawn(delete(self.store.clone(), keys));
         }
     }
 
-    fn heads_under(&self, prefix: &str) -> Result<BTreeMap<String, Vec<u64>>> {
+    fn heads_under(&self, prefix: &str) -> Result<BTreeMap<String, Vec<Version>>> {
         let parse = |key: &Path| {
-            let (name, number) = key.as_ref().strip_prefix("heads/")?.split_once('/')?;
-            Some((name.to_owned(), number.parse().ok()?))
+            let (name, version) = key.as_ref().strip_prefix("heads/")?.split_once('/')?;
+            Some((name.to_owned(), Version::parse(version)?))
         };
-        let (mut listed, mut heads) = (self.list(prefix, parse)?, BTreeMap::<_, Vec<u64>>::new());
+        let (mut listed, mut heads) = (self.list(prefix, parse)?, BTreeMap::<_, Vec<_>>::new());
         if listed.is_empty() {
             self.check_identity()?;
         }
         listed.sort();
-        listed.into_iter().for_each(|(name, number)| heads.entry(name).or_default().push(number));
+        listed.into_iter().for_each(|(name, it)| heads.entry(name).or_default().push(it));
         Ok(heads)
     }
 
@@ -241,6 +267,9 @@ fn object_key(digest: Digest) -> Path {
     format!("objects/{}", digest.path()).into()
 }
 
-fn head_key(name: &str, number: u64) -> Path {
-    format!("heads/{name}/{number:020}").into()
+fn head_key(name: &str, Version { epoch, number }: Version) -> Path {
+    match epoch {
+        0 => format!("heads/{name}/{number:020}").into(),
+        _ => format!("heads/{name}/{epoch:020}-{number:020}").into(),
+    }
 }

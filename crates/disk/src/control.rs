@@ -74,6 +74,15 @@ pub(crate) enum Request {
     RollBack { head: String },
     RecallDisk { disk: String },
     Forget { head: String },
+    TakeOver { name: String, elsewhere: Vec<Location> },
+    LetGo { name: String },
+    ForgetElsewhere { name: String, elsewhere: Vec<Location> },
+    Share { head: String, snapshots: Vec<String>, folder: Option<OsString> },
+    RecallShared { head: String, folder: Option<OsString>, elsewhere: Vec<Location> },
+    ListGarbage,
+    Condemn { digests: Vec<String> },
+    DeleteCondemned { digests: Vec<String> },
+    Pardon,
 }
 
 /// The answer to [`Request::Hello`].

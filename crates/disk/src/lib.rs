@@ -23,6 +23,10 @@
 //! With an object store, the server also copies *replicated* disks and *checkpoints* there, each
 //! under a *head*. A host that has only the head reads the rest on demand. While the store is down,
 //! a guest waits if it needs it, and nothing fails.
+//!
+//! Several hosts can share one object store, each under a [`Tenure`]. A name then has one owner at a
+//! time ([`Disks::take_over`]), unless it is of something that never changes ([`Disks::share`]), and
+//! the store is swept by all of them together ([`Disks::list_garbage`]).
 
 mod bucket;
 mod capture;
@@ -35,6 +39,7 @@ mod location;
 mod log;
 mod server;
 mod store;
+mod tenure;
 mod waits;
 
 pub use capture::{Capture, TakenCapture};
@@ -44,6 +49,7 @@ pub use error::Error;
 pub use location::Location;
 pub use server::server_main;
 pub use store::{Contents, Listing, NOTE, Replication, Standing};
+pub use tenure::Tenure;
 
 /// Fetches all that a folder has in its object store alone, so that a copy of the folder is whole.
 /// Its server must not be running.

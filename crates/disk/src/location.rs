@@ -147,6 +147,21 @@ impl Tie {
         Bucket::open(&self.location, &self.marker.identity)
     }
 
+    /// Another store of the same installation.
+    pub fn neighbour(&self, location: &Location) -> Result<Bucket> {
+        let bucket = Bucket::open(location, "")?;
+        match bucket.marker()? {
+            None => Err(Error::unavailable("no host has used this object store, or it is gone")),
+            Some(it) if it.installation != self.marker.installation => {
+                Err(Error::other("it belongs to another installation"))
+            }
+            Some(it) if it.identity == self.marker.identity => {
+                Err(Error::other("it is this host's own object store, or a copy of that"))
+            }
+            Some(it) => Ok(bucket.known_as(it.identity)),
+        }
+    }
+
     fn find_marker(location: &Location) -> Result<Option<Marker>> {
         if location.is_folder() {
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&location.url)?;

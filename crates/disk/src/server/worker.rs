@@ -18,7 +18,8 @@ use crate::log;
 use crate::store::{Epoch, Store};
 use crate::waits::Waiting;
 
-const MAX_REQUEST: u64 = 1 << 20;
+/// Room for a batch of half a million objects to condemn.
+const MAX_REQUEST: u64 = 64 << 20;
 
 /// What a worker that ends on purpose tells its supervisor. It leaves no request unanswered.
 #[derive(Serialize, Deserialize)]
@@ -146,6 +147,21 @@ impl Worker<'_> {
             Request::RollBack { head } => json!(store.roll_back(&head)?),
             Request::RecallDisk { disk } => json!(store.recall_disk(&disk)?),
             Request::Forget { head } => json!(store.forget(&head)?),
+            Request::TakeOver { name, elsewhere } => json!(store.take_over(&name, &elsewhere)?),
+            Request::LetGo { name } => json!(store.let_go(&name)?),
+            Request::ForgetElsewhere { name, elsewhere } => {
+                json!(store.forget_elsewhere(&name, &elsewhere)?)
+            }
+            Request::Share { head, snapshots, folder } => {
+                json!(store.share(&head, &snapshots, folder.as_ref().map(Path::new))?)
+            }
+            Request::RecallShared { head, folder, elsewhere } => {
+                json!(store.recall_shared(&head, folder.as_ref().map(Path::new), &elsewhere)?)
+            }
+            Request::ListGarbage => json!(store.list_garbage()?),
+            Request::Condemn { digests } => json!(store.condemn(&digests)?),
+            Request::DeleteCondemned { digests } => json!(store.delete_condemned(&digests)?),
+            Request::Pardon => json!(store.pardon()?),
         })
     }
 

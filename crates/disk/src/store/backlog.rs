@@ -89,6 +89,12 @@ impl Backlog {
         }
     }
 
+    /// Nothing of this name is to be sent any more.
+    pub fn clear(&self, name: &str) {
+        self.change(name, |it| *it = Entry { is_served: it.is_served, ..Entry::default() });
+        self.state.lock().urgent.remove(name);
+    }
+
     /// Whether the disk has changes that are in no head yet.
     pub fn is_changed(&self, name: &str) -> bool {
         self.state.lock().entries.get(name).is_some_and(|it| it.written.or(it.taken).is_some())

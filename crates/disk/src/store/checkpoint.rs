@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::capture::Instant;
 use super::head::{Head, Part};
+use super::remote::side_by_side;
 use super::trail::Folding;
 use super::{Store, folder};
 use crate::error::{Error, Result};
@@ -81,11 +82,13 @@ impl Store {
         if self.has_disk(name)? {
             return Ok(true);
         }
+        let grip = self.grips.take(name);
         self.find_head(name)?;
         self.storing(|| {
             match self.commons.heads().newest(name)?.and_then(|mut it| it.parts.remove(name)) {
                 Some(Part::Disk(image)) => {
-                    self.create_from(name, &image, || Ok(!self.has_disk(name)?)).map(|()| true)
+                    let is_wanted = || grip.check().and_then(|()| Ok(!self.has_disk(name)?));
+                    self.create_from(name, &image, is_wanted).map(|()| true)
                 }
                 _ => Ok(false),
             }
@@ -96,14 +99,8 @@ impl Store {
     pub fn recall_files(&self, name: &str, dir: &Path) -> Result<bool> {
         self.find_head(name)?;
         // Its head keeps what is fetched, so the collector need not wait for that.
-        let Some(Head { parts, .. }) = self.commons.heads().newest(name)? else { return Ok(false) };
-        // The small ones first, since they are of use even if the rest is damaged.
-        let inline = parts.iter().filter(|(_, part)| matches!(part, Part::Inline(_)));
-        for (file, part) in inline.chain(parts.iter().filter(|(_, it)| matches!(it, Part::File(_))))
-        {
-            self.write_file(dir, file, part)?;
-        }
-        Ok(!parts.is_empty())
+        let Some(head) = self.commons.heads().newest(name)? else { return Ok(false) };
+        self.write_files(dir, &head).map(|()| !head.parts.is_empty())
     }
 
     /// Puts a head's disks back as they were, durably. It stops if the head is replaced or removed,
@@ -113,15 +110,26 @@ impl Store {
         let ticket = heads.ticket(name);
         let head = heads.newest(name)?.ok_or_else(|| Error::overtaken(name))?;
         let still_holds = || heads.check(&heads.tickets.lock(), name, &ticket).map(|()| true);
-        for (disk, part) in &head.parts {
+        let grips = Vec::from_iter(head.parts.keys().map(|disk| self.grips.take(disk)));
+        for ((disk, part), grip) in head.parts.iter().zip(grips) {
             if let Part::Disk(image) = part {
-                self.storing(|| self.create_from(disk, image, still_holds))?;
+                self.storing(|| self.create_from(disk, image, || grip.check().and(still_holds())))?;
             }
         }
         Ok(())
     }
 
-    fn store_folder(
+    pub(super) fn write_files(&self, dir: &Path, head: &Head) -> Result<()> {
+        let write_all = |is_wanted: fn(&Part) -> bool| {
+            let files = Vec::from_iter(head.parts.iter().filter(|(_, part)| is_wanted(part)));
+            side_by_side(&files, |(file, part)| self.write_file(dir, file, part))
+        };
+        // The small ones first, since they are of use even if the rest is damaged.
+        write_all(|part| matches!(part, Part::Inline(_)))?;
+        write_all(|part| matches!(part, Part::File(_)))
+    }
+
+    pub(super) fn store_folder(
         &self,
         dir: &Path,
         prefix: &str,
@@ -154,7 +162,7 @@ impl Store {
             Part::Inline(text) => {
                 file.write_all(&BASE64_STANDARD.decode(text).map_err(|_| malformed())?)?;
             }
-            Part::File(image) | Part::Disk(image) => {
+            Part::File(image) | Part::Disk(image) | Part::Snapshot(image) => {
                 image.write_to(&file, &self.commons.objects)?
             }
         }

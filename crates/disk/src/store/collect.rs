@@ -1,8 +1,8 @@
 //! Mark and sweep, on this host.
 //!
 //! Imports and captures wait meanwhile, so no manifest gains its first reference. References still
-//! move: from a snapshot to a new disk, and from a head's folder to the next. They are read in that
-//! order, so one that has left a place by then has already arrived in a later one.
+//! move: from a snapshot to a new disk, and from a head's folder to the next or to a pin. They are
+//! read in that order, so one that has left a place by then has already arrived in a later one.
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -112,6 +112,7 @@ impl Store {
                     .context(format_args!("cannot collect until {name} is mended or removed"))?;
             }
         }
+        self.pins.heads().iter().try_for_each(|head| marks.keep_head(head, objects))?;
         Ok(marks)
     }
 

@@ -196,6 +196,13 @@ impl Disk {
         outcome
     }
 
+    pub(super) fn ensure_present(&self) -> Result<()> {
+        match *self.state.read() {
+            State::Removed => Err(Error::not_found("disk", &self.name)),
+            State::Closed | State::Open(_) => Ok(()),
+        }
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         matches!(*self.state.read(), State::Closed)
     }

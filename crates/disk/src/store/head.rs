@@ -28,7 +28,14 @@ pub struct Head {
     version: u32,
     /// It says that an earlier one no longer holds. So it is sent before any other that follows it.
     pub is_urgent: bool,
-    /// With none, it stands for the removal of the name.
+    /// It is of something that never changes, which any host may [share](super::share).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_ownerless: bool,
+    /// Of one that has been taken over: the number of the version that it was first stored as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored_at: Option<u64>,
+    /// With none, it stands for the removal of the name. The object store has such a head only of a
+    /// name that was taken over without one.
     pub parts: BTreeMap<String, Part>,
 }
 
@@ -37,22 +44,31 @@ pub struct Head {
 pub enum Part {
     Disk(Image),
     File(Image),
+    Snapshot(Image),
     /// A small file, in base 64.
     Inline(String),
 }
 
 impl Head {
     pub fn new(parts: BTreeMap<String, Part>) -> Self {
-        Self { version: VERSION, is_urgent: false, parts }
+        Self { version: VERSION, is_urgent: false, is_ownerless: false, stored_at: None, parts }
     }
 
     pub fn urgent(self) -> Self {
         Self { is_urgent: true, ..self }
     }
 
+    pub fn ownerless(self) -> Self {
+        Self { is_ownerless: true, ..self }
+    }
+
+    pub fn first_stored_at(self, number: u64) -> Self {
+        Self { stored_at: self.stored_at.or(Some(number)), ..self }
+    }
+
     pub fn images(&self) -> impl Iterator<Item = &Image> {
         self.parts.values().filter_map(|part| match part {
-            Part::Disk(image) | Part::File(image) => Some(image),
+            Part::Disk(image) | Part::File(image) | Part::Snapshot(image) => Some(image),
             Part::Inline(_) => None,
         })
     }
@@ -118,7 +134,12 @@ impl Heads<'_> {
     pub fn publish(&self, name: &str, head: &Head, ticket: Option<&Ticket>) -> Result<()> {
         let path = self.folder.outbox.join(folder::checked(name)?);
         let mut tickets = self.tickets.lock();
-        if self.newest(name).ok().flatten().as_ref() == Some(head) {
+        if self
+            .newest(name)
+            .ok()
+            .flatten()
+            .is_some_and(|it| Head { stored_at: None, ..it } == *head)
+        {
             tickets.remove(name);
             return Ok(());
         }
@@ -157,9 +178,19 @@ impl Heads<'_> {
         Head::read(&sending)
     }
 
+    /// Fails if the name has been removed from this host since its sending began. Nothing is left to
+    /// send then, as the next attempt finds.
+    pub fn ensure_sending(&self, name: &str) -> Result<()> {
+        let is_sending = fs_err::exists(self.folder.sending.join(name))?;
+        is_sending
+            .then_some(())
+            .ok_or_else(|| Error::unavailable(format!("{name} has been let go")))
+    }
+
     pub fn end_sending(&self, name: &str, head: &Head) -> Result<()> {
         let [unsent, sending, sent] = self.folder.of_heads().map(|dir| dir.join(name));
         let _moving = self.tickets.lock();
+        self.ensure_sending(name)?;
         let is_newest = fs_err::metadata(&unsent)?.ino() == fs_err::metadata(&sending)?.ino();
         fs_err::rename(&sending, &sent)?;
         // A rename does nothing if both names are of one file.

@@ -18,6 +18,7 @@ use super::layer::Layer;
 use super::manifest::Manifest;
 use super::objects::Objects;
 use super::patch::{self, Outline};
+use super::remote::side_by_side;
 use super::trail::{Folding, Trail};
 use super::{BLOCK, CHUNK, Disk, MAX_SIZE, Store, ZEROS, folder};
 use crate::error::{Context, Error, Result};
@@ -73,20 +74,22 @@ impl Image {
         Ok(trail)
     }
 
-    /// Fills an empty file, which is left with the image's holes.
+    /// Fills an empty file, which is left with holes for the blocks of zeros in its chunks.
     pub(super) fn write_to(&self, file: &File, objects: &Objects) -> Result<()> {
         file.set_len(self.size)?;
         let write = |offset, data: &[u8]| Ok(file.file().write_all_at(data, offset)?);
         let entries =
             objects.fetching(|| objects.manifest(self.manifest)?.within(objects, 0..u64::MAX))?;
-        for entries in entries.chunks(64) {
-            objects.fetch(&Vec::from_iter(entries.iter().map(|(_, digest)| *digest)))?;
-            for &(number, digest) in entries {
-                let chunk = objects.fetching(|| objects.chunk(digest))?;
-                let room = self.size.saturating_sub(number * CHUNK).min(CHUNK);
-                write(number * CHUNK, &chunk[..room as usize])?;
-            }
-        }
+        side_by_side(&entries, |&(number, digest)| {
+            let chunk = objects.fetching(|| objects.chunk(digest))?;
+            let room = self.size.saturating_sub(number * CHUNK).min(CHUNK);
+            let blocks = chunk.chunks(BLOCK as usize).enumerate();
+            let used = blocks.filter(|(_, block)| **block != ZEROS[..BLOCK as usize]);
+            Blocks(used.fold(0, |bits, (at, _)| bits | 1 << at)).runs(0).try_for_each(|run| {
+                let data = &chunk[run.start.min(room) as usize..run.end.min(room) as usize];
+                write(number * CHUNK + run.start, data)
+            })
+        })?;
         self.replay(objects, write).map(drop)
     }
 }
@@ -99,13 +102,21 @@ impl Store {
 
     /// Makes a disk that holds what another does at this instant, and is not replicated.
     pub fn copy(&self, from: &str, to: &str) -> Result<()> {
-        let from = self.disk(from)?;
+        let create = |image: &Image| {
+            let (inherited, replication) = (image.bytes / CHUNK, Replication::None);
+            self.create_from(to, &Image { inherited, replication, ..image.clone() }, || Ok(true))
+        };
+        let from = match self.disk(from) {
+            Err(error) if error.is_not_found() && self.is_shared()? => {
+                return self.borrow_disk(from, create);
+            }
+            from => from?,
+        };
         self.storing(|| {
             let turn = from.turn.lock();
             let image = Instant::take(&from, Folding::WhereItPays)?.store()?;
             drop(turn);
-            let (inherited, replication) = (image.bytes / CHUNK, Replication::None);
-            self.create_from(to, &Image { inherited, replication, ..image }, || Ok(true))
+            create(&image)
         })
     }
 

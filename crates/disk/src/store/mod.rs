@@ -8,6 +8,7 @@
 //!            └──────── base ─────── cache ─────── fetch ───────────┘
 //! ```
 
+mod adopt;
 mod backlog;
 mod block_map;
 mod blocks;
@@ -16,12 +17,16 @@ mod capture;
 mod checkpoint;
 mod chores;
 mod collect;
+mod condemned;
 mod digest;
 mod disk;
+mod fence;
 mod folder;
+mod handover;
 mod head;
 mod header;
 mod image;
+mod joint_sweep;
 mod layer;
 mod manifest;
 mod objects;
@@ -29,6 +34,7 @@ mod patch;
 mod remote;
 mod replicate;
 mod seals;
+mod share;
 mod snapshot;
 mod streak;
 mod sweep;
@@ -46,6 +52,7 @@ use fs_err::File;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
+use self::adopt::Pins;
 use self::backlog::Backlog;
 pub use self::checkpoint::{Contents, NOTE};
 use self::chores::Chores;
@@ -53,11 +60,13 @@ pub(crate) use self::digest::Digest;
 pub(crate) use self::disk::Disk;
 use self::folder::Folder;
 pub(crate) use self::folder::{if_present, random, remove_if_present};
+use self::handover::Grips;
 use self::head::{Heads, Tickets};
 pub(crate) use self::header::Epoch;
 use self::header::Header;
 pub use self::header::Replication;
 use self::image::{FileVersion, Image};
+use self::joint_sweep::Lead;
 use self::objects::Objects;
 use self::remote::Remote;
 use self::replicate::Line;
@@ -92,7 +101,8 @@ pub(crate) struct Usage {
     pub layer: u64,
 }
 
-/// Locks are taken in this order: a line, `unreferenced`, a disk's own, `names`, `index`.
+/// Locks are taken in this order: `lead`, `sentencing`, a line, `unreferenced`, a disk's own,
+/// `names`, `index`.
 pub(crate) struct Store {
     dir: PathBuf,
     commons: Commons,
@@ -106,6 +116,12 @@ pub(crate) struct Store {
     in_doubt: Mutex<HashSet<String>>,
     /// Read-only files that have been stored.
     files: Mutex<HashMap<FileVersion, Image>>,
+    pins: Pins,
+    grips: Grips,
+    /// The joint sweep whose garbage this host has listed.
+    lead: Mutex<Option<Lead>>,
+    /// Held to change what is condemned.
+    sentencing: Mutex<()>,
 }
 
 /// What all the disks of a store have in common.
@@ -163,6 +179,7 @@ impl Store {
 
     pub fn open(dir: &Path, epoch: Epoch) -> Result<Self> {
         let objects = Arc::new(Objects::new(Folder::at(dir)?, Remote::default()));
+        objects.remote.condemned.load(dir)?;
         let (backlog, tickets, chores) = Default::default();
         let commons = Commons { objects, backlog, tickets, chores, epoch };
         let mut index = Index::default();
@@ -178,8 +195,22 @@ impl Store {
             }
         }
         let (unreferenced, names, lines, in_doubt, files) = Default::default();
+        let (pins, grips, lead, sentencing) = Default::default();
         let (dir, index) = (dir.into(), index.into());
-        let store = Self { dir, commons, unreferenced, names, index, lines, in_doubt, files };
+        let store = Self {
+            dir,
+            commons,
+            unreferenced,
+            names,
+            index,
+            lines,
+            in_doubt,
+            files,
+            pins,
+            grips,
+            lead,
+            sentencing,
+        };
         match Tie::read(&store.dir)? {
             Some(tie) => store.use_bucket(tie.bucket()?)?,
             None => cache::disown_store(store.folder())?,

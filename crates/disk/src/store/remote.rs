@@ -8,6 +8,7 @@ use std::thread;
 use parking_lot::{Condvar, Mutex, RwLock};
 
 use super::chores::Bell;
+use super::condemned::{Condemned, Watch};
 use super::digest::Digest;
 use super::folder;
 use super::objects::Objects;
@@ -27,6 +28,7 @@ pub struct Remote {
     pub cache_limit: AtomicU64,
     /// Rung when that may be too much.
     pub crowded: Bell,
+    pub condemned: Condemned,
 }
 
 #[derive(Default)]
@@ -121,12 +123,33 @@ impl Objects {
             if !is_absent(&digest) {
                 return Ok(());
             }
-            let bytes = bucket.get_object(digest)?;
-            self.remote.note_cached(bytes.len());
-            self.write(&self.cached_path(digest), &bytes).map_err(|error| {
-                self.remote.crowded.ring();
-                if error.is_disk_full() { Error::unavailable(error.to_string()) } else { error }
-            })
+            let watch = self.remote.condemned.watch();
+            self.keep(digest, &bucket.get_object(digest)?, &watch)
+        })
+    }
+
+    /// Copies a chunk or a patch from another object store into this host's, unless it is here.
+    pub fn relay(&self, from: &Bucket, to: &Bucket, digest: Digest) -> Result<()> {
+        let _alone = self.remote.claim(digest);
+        if self.is_unsent(digest) || self.cached_path(digest).exists() {
+            return Ok(());
+        }
+        let (bytes, watch) = (from.get_object(digest)?, self.remote.condemned.watch());
+        self.remote.condemned.check_upload(digest)?;
+        to.put_object(digest, &bytes)?;
+        self.keep(digest, &bytes, &watch)
+    }
+
+    /// Caches what the object store has. If a sweep may be taking it from there, it counts as unsent.
+    fn keep(&self, digest: Digest, bytes: &[u8], watch: &Watch) -> Result<()> {
+        self.remote.note_cached(bytes.len());
+        let written = match watch.assure(digest, bytes) {
+            Some(_assurance) => self.write(&self.cached_path(digest), bytes),
+            None => self.write(&self.path(digest), bytes),
+        };
+        written.map_err(|error| {
+            self.remote.crowded.ring();
+            if error.is_disk_full() { Error::unavailable(error.to_string()) } else { error }
         })
     }
 
@@ -148,6 +171,7 @@ impl Objects {
                 return Ok(());
             }
             go_on()?;
+            self.remote.condemned.check_upload(digest)?;
             let (bytes, cached) = (self.load(digest)?, self.cached_path(digest));
             bucket.put_object(digest, &bytes)?;
             cached.parent().map(fs_err::create_dir_all).transpose()?;

@@ -1,22 +1,23 @@
 //! Sending heads to the object store, and keeping replicated disks' heads up to date.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::capture::{Instant, shed_discarded};
 use super::checkpoint::note_in;
+use super::fence::{newest_in, outranked};
 use super::head::Head;
 use super::header::Replication;
 use super::trail::Folding;
 use super::{CHUNK, Disk, Store};
-use crate::bucket::Bucket;
+use crate::bucket::{Bucket, Version};
 use crate::error::{Error, Result};
 
-/// Held to send or pull a name's head. It keeps the number that the object store has it under.
-pub(super) type Line = Arc<Mutex<Option<u64>>>;
+/// Held to send or pull a name's head. It keeps the version that the object store has it under.
+pub(super) type Line = Arc<Mutex<Option<Version>>>;
 
 /// How a disk or a checkpoint stands with the object store.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +49,9 @@ impl Store {
         if self.commons.backlog.is_changed(&disk.name) {
             self.storing(|| Instant::take(disk, Folding::WhereItPays)?.store())?;
         }
-        self.send(&disk.name)
+        self.send(&disk.name)?;
+        // One that has been let go meanwhile has nothing left to send, and yet was not sent.
+        disk.ensure_present()
     }
 
     /// Makes one attempt to bring the object store up to date with a disk or a head.
@@ -82,11 +85,25 @@ impl Store {
 
     pub fn standing(&self, name: &str) -> Result<Standing> {
         let (heads, disk) = (self.commons.heads(), self.disk(name).ok());
-        let newest = if disk.is_some() { None } else { self.find_head(name)? };
-        let note = newest.as_ref().and_then(note_in);
-        let fault = disk.as_ref().and_then(|disk| disk.fault.lock().clone());
         let bytes_in =
             |head: Option<&Head>| head.iter().flat_map(|it| it.images()).map(|it| it.bytes).sum();
+        let newest = match (&disk, self.bucket()) {
+            (Some(_), _) => None,
+            // It may be another host's, and a copy of its head would go stale here.
+            (None, Some(bucket)) if self.is_shared()? && heads.newest(name)?.is_none() => {
+                let head = newest_in(&bucket, name)?.map(|found| found.head);
+                let (bytes, note) = (bytes_in(head.as_ref()), head.as_ref().and_then(note_in));
+                return Ok(Standing {
+                    bytes,
+                    stored_note: note.clone(),
+                    note,
+                    ..Standing::default()
+                });
+            }
+            (None, _) => self.find_head(name)?,
+        };
+        let note = newest.as_ref().and_then(note_in);
+        let fault = disk.as_ref().and_then(|disk| disk.fault.lock().clone());
         if self.bucket().is_none() {
             let bytes = match disk {
                 Some(_) => Self::usage(&self.dir, name)?.all,
@@ -106,21 +123,20 @@ impl Store {
         Ok(Standing { behind, bytes, error: error.or(fault), note, stored_note })
     }
 
-    /// The newest head of this name, here or else in the object store.
+    /// The newest head of this name, here or else in the object store. It is kept here from then on,
+    /// so in a shared store the name must be this host's, or have no owner.
     pub(super) fn find_head(&self, name: &str) -> Result<Option<Head>> {
         let heads = self.commons.heads();
         let (None, Some(bucket)) = (heads.newest(name)?, self.bucket()) else {
             return heads.newest(name);
         };
+        let grip = self.grips.take(name);
         self.on_line(name, |_| {
-            if let Some(number) = bucket.versions(name)?.last()
-                && heads.newest(name)?.is_none()
-                && let Some(bytes) = bucket.get_head(name, *number)?
+            if heads.newest(name)?.is_none()
+                && let Some((_, head)) = self.adopt(&bucket, name)?
+                && !head.parts.is_empty()
             {
-                Head::decode(&bytes, format_args!("the head {name} in the object store"))?;
-                self.storing(|| {
-                    self.folder().durable_draft(&bytes)?.place(&self.folder().heads.join(name))
-                })?;
+                self.keep_as_sent(name, &head, &grip)?;
             }
             heads.newest(name)
         })
@@ -153,9 +169,9 @@ impl Store {
         };
         let urgent = Some(backlog.urgent()).filter(|urgent| !urgent.contains(name));
         for name in urgent.iter().flatten().map(String::as_str).chain([name]) {
-            self.on_line(name, |number| {
+            self.on_line(name, |line| {
                 if let Some(head) = self.commons.heads().begin_sending(name)? {
-                    self.send_head(&bucket, name, &head, number)?;
+                    self.send_head(&bucket, name, &self.pins.pin(head), line)?;
                 }
                 backlog.note_sent(name);
                 Ok(())
@@ -169,22 +185,32 @@ impl Store {
         bucket: &Bucket,
         name: &str,
         head: &Head,
-        number: &mut Option<u64>,
+        line: &mut Option<Version>,
     ) -> Result<()> {
         let heads = self.commons.heads();
+        // In this order, since a name is let go before a new epoch is granted.
+        let epoch = || self.tenure().and_then(|epoch| heads.ensure_sending(name).map(|()| epoch));
         if head.parts.is_empty() {
-            *number = None;
-            bucket.delete_heads(name, &bucket.versions(name)?)?;
+            *line = None;
+            // If it was this host's, what outranks it is its next owner's, and is to stay.
+            if !self.delete_heads(bucket, name, epoch()?)? && heads.sent(name)?.is_none() {
+                return Err(outranked(name));
+            }
         } else {
-            self.send_objects(bucket, name, head)?;
-            // Each goes under a new number, so a request that arrives late can overwrite nothing.
-            let old = number.take().map_or_else(|| bucket.versions(name), |it| Ok(vec![it]))?;
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-            let new = old.last().map_or(now, |last| now.max(last + 1));
-            let put = bucket.put_head(name, new, head.encode()?);
-            put.inspect_err(|_| _ = self.in_doubt.lock().insert(name.into()))?;
-            *number = Some(new);
-            bucket.retire_heads(name, &old);
+            epoch()?;
+            self.send_objects(bucket, head, &|| match !head.is_urgent
+                && self.commons.backlog.is_urgent(name)
+            {
+                true => Err(Error::overtaken(name)),
+                false => heads.ensure_sending(name),
+            })?;
+            let old = line.take().map_or_else(|| bucket.versions(name), |it| Ok(vec![it]))?;
+            let version = Version::after(old.last().copied(), epoch()?);
+            if old.last() > Some(&version) && !head.is_ownerless {
+                return Err(outranked(name));
+            }
+            self.put_head(bucket, name, head, version, &old)?;
+            *line = Some(version);
         }
         self.in_doubt.lock().remove(name);
         let bytes = |head: &Head| head.images().map(|image| image.bytes).sum::<u64>();
@@ -201,7 +227,12 @@ impl Store {
     }
 
     /// Chunks and patches, then pages, then roots. So one that has been sent needs no looking into.
-    fn send_objects(&self, bucket: &Bucket, name: &str, head: &Head) -> Result<()> {
+    pub(super) fn send_objects(
+        &self,
+        bucket: &Bucket,
+        head: &Head,
+        go_on: &(impl Fn() -> Result<()> + Sync),
+    ) -> Result<()> {
         let objects = &self.commons.objects;
         let (mut leaves, mut pages, mut roots) = (Vec::new(), Vec::new(), Vec::new());
         for image in head.images() {
@@ -217,17 +248,21 @@ impl Store {
             }
         }
         leaves.retain(|digest| objects.is_unsent(*digest));
-        let go_on = || match !head.is_urgent && self.commons.backlog.is_urgent(name) {
-            true => Err(Error::overtaken(name)),
-            false => Ok(()),
-        };
-        [leaves, pages, roots].iter().try_for_each(|level| objects.send(bucket, level, &go_on))
+        [leaves, pages, roots].iter().try_for_each(|level| objects.send(bucket, level, go_on))
     }
 
-    fn on_line<T>(
+    /// Forgets the version that a name was last stored as, unless its line is in use.
+    pub(super) fn drop_line(&self, name: &str) {
+        let mut lines = self.lines.lock();
+        if lines.get(name).is_some_and(|line| Arc::strong_count(line) == 1) {
+            lines.remove(name);
+        }
+    }
+
+    pub(super) fn on_line<T>(
         &self,
         name: &str,
-        action: impl FnOnce(&mut Option<u64>) -> Result<T>,
+        action: impl FnOnce(&mut Option<Version>) -> Result<T>,
     ) -> Result<T> {
         let line = self.lines.lock().entry(name.into()).or_default().clone();
         let outcome = action(&mut line.lock());

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::capture::Instant;
 use super::digest::Digest;
+use super::header::Replication;
 use super::image::Image;
 use super::trail::Folding;
 use super::{CHUNK, MAX_SIZE, Store, folder};
@@ -20,6 +21,14 @@ pub(super) struct Record {
     pub manifest: Digest,
     pub size: u64,
     pub chunks: u64,
+}
+
+impl Record {
+    pub fn image(&self) -> Image {
+        let Self { manifest, size, chunks, .. } = *self;
+        let (patches, replication) = (Vec::new(), Replication::None);
+        Image { size, manifest, patches, bytes: chunks * CHUNK, inherited: chunks, replication }
+    }
 }
 
 impl Store {
@@ -63,7 +72,7 @@ impl Store {
     }
 
     /// Names an image that has no patches, once `confirm` has agreed.
-    fn name_snapshot(
+    pub(super) fn name_snapshot(
         &self,
         path: &Path,
         &Image { manifest, size, bytes, .. }: &Image,

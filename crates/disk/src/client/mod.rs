@@ -1,5 +1,7 @@
 //! [`Disks`]: finds, starts, upgrades and calls the disk server of a folder.
 
+mod cluster;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -77,7 +79,8 @@ impl Disks {
         self.call(Request::CreateFromFile { disk: disk.into(), file }).await
     }
 
-    /// The same with what a disk holds at this instant. The copy is not replicated.
+    /// The same with what a disk holds at this instant. The copy is not replicated. In a shared
+    /// store, a disk that is not on this host is taken as its newest head has it.
     pub async fn copy(&self, from: &str, to: &str) -> Result<(), Error> {
         self.call(Request::Copy { from: from.into(), to: to.into() }).await
     }
@@ -182,7 +185,7 @@ impl Disks {
         self.call(Request::CatchUp { name: name.into() }).await
     }
 
-    /// Of a disk or a head.
+    /// Of a disk or a head. In a shared store, it may be another host's.
     pub async fn standing(&self, name: &str) -> Result<Standing, Error> {
         self.call(Request::Standing { name: name.into() }).await
     }

@@ -17,9 +17,8 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::forwarding::Forwarding;
-use crate::ranges::Opening;
 use crate::uplink::Uplink;
-use crate::{nft, rules};
+use crate::{Settings, nft, rules};
 
 /// The older iptables announces no changes.
 const CHECK_EVERY: Duration = Duration::from_secs(30);
@@ -39,8 +38,8 @@ pub struct Firewall {
 }
 
 impl Firewall {
-    pub fn new(uplink: &Uplink, openings: &[Opening]) -> anyhow::Result<Self> {
-        let table = table(uplink, openings, Forwarding::lock()?.once_closed()?);
+    pub fn new(uplink: &Uplink, settings: &Settings) -> anyhow::Result<Self> {
+        let table = table(uplink, settings, Forwarding::lock()?.once_closed()?);
         Ok(Self { tag: uplink.tag(), device: uplink.name(), table })
     }
 
@@ -157,11 +156,21 @@ fn directions(chain: &Value) -> Option<&'static [&'static str]> {
 
 /// Ports that Docker publishes are translated at priority -100, so the guard comes before that.
 /// Guests take every link to carry 1,500 bytes, so they are told where the machine's carries less.
-fn table(uplink: &Uplink, openings: &[Opening], [ipv4, ipv6]: [Vec<String>; 2]) -> String {
+/// A guest whose packets left from the overlay's port would get what other hosts send there.
+fn table(uplink: &Uplink, settings: &Settings, [ipv4, ipv6]: [Vec<String>; 2]) -> String {
     let apart = keep_apart("ipv4", &ipv4) + &keep_apart("ipv6", &ipv6);
     let (tag, device, [_, fabric]) = (uplink.tag(), uplink.name(), uplink.ipv4());
-    let services = openings.iter().filter(|opening| opening.port.is_some());
+    let services = settings.openings.iter().filter(|opening| opening.port.is_some());
     let services: String = services.map(|it| rules::to(it.range, it.port) + " accept\n").collect();
+    let reserve = |port| {
+        format!(
+            r#"chain reserve {{
+                type filter hook postrouting priority srcnat + 1
+                iifname "{device}" udp sport {port} drop
+            }}"#
+        )
+    };
+    let reserve = settings.overlay_port.map(reserve).unwrap_or_default();
     format!(
         r#"table inet {tag}
         delete table inet {tag}
@@ -186,6 +195,7 @@ fn table(uplink: &Uplink, openings: &[Opening], [ipv4, ipv6]: [Vec<String>; 2]) 
                 ip saddr {fabric} masquerade
                 iifname "{device}" ip6 saddr fc00::/7 masquerade
             }}
+            {reserve}
         }}
         "#,
         refuse = rules::REFUSE,

@@ -14,7 +14,7 @@ use crate::record::if_present;
 use crate::uplink::is_uplink;
 
 const NOTES: &str = "/run/glac";
-const IPV4: &str = "/proc/sys/net/ipv4/conf";
+pub const IPV4: &str = "/proc/sys/net/ipv4/conf";
 const IPV6: &str = "/proc/sys/net/ipv6/conf";
 
 /// Their makers turn forwarding on as they start, and would not notice it being turned off.
@@ -110,7 +110,7 @@ fn read(path: &str) -> Option<String> {
 }
 
 /// `all` comes first, since setting it overwrites the rest.
-fn devices(family: &str) -> io::Result<Vec<String>> {
+pub fn devices(family: &str) -> io::Result<Vec<String>> {
     let entries = if_present(fs_err::read_dir(family))?.into_iter().flatten();
     let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
     let mut names = names.collect::<io::Result<Vec<_>>>()?;

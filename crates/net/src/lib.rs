@@ -3,7 +3,8 @@
 //! ```text
 //!  guest ─────── TAP ─┐   the fabric: a network namespace of this host's own
 //!  guest ─────── TAP ─┼── routes, rules, the resolver ── uplink ══ glacN ── the machine's network
-//!  server ─ sleepers ─┘
+//!  server ─ sleepers ─┤
+//!  other hosts ═ overlay
 //! ```
 //!
 //! The kernel forwards every packet, so traffic does not depend on the server. Each instance has a
@@ -11,10 +12,14 @@
 //! is asleep, the server stands in for it ([`sleep`]). A cube has a place too, whose address stays
 //! while its instances come and go.
 //!
+//! In a cluster, the members that are on other hosts are [`neighbours`], which the [`overlay`] leads
+//! to, and packets pass only while the host has been granted [`passage`].
+//!
 //! ```text
 //! DIR/network.json    what [`uplink`] records
 //! DIR/namespace       keeps the fabric alive, as a mount
 //! DIR/places/ID       what [`place`] records
+//! DIR/neighbours/ID   a [`Neighbour`]
 //! ```
 
 mod cubes;
@@ -22,7 +27,10 @@ mod dns;
 mod firewall;
 mod forwarding;
 mod namespace;
+mod neighbours;
 mod nft;
+mod overlay;
+mod passage;
 mod place;
 mod policy;
 mod ranges;
@@ -30,16 +38,18 @@ mod record;
 mod rules;
 mod sleep;
 mod tap;
+#[cfg(test)]
+mod tests;
 mod uplink;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use glac_netlink::Sets;
 pub use glac_protocol::network::Addresses;
 use glac_types::ProjectId;
@@ -52,10 +62,14 @@ pub use crate::cubes::Visit;
 use crate::dns::Upstream;
 use crate::firewall::Firewall;
 use crate::namespace::Namespace;
+pub use crate::neighbours::Neighbour;
+use crate::neighbours::Roll;
 pub use crate::nft::check_nft;
+use crate::overlay::Overlay;
+pub use crate::passage::grant_passage;
 pub use crate::place::Place;
 pub use crate::policy::{Forward, Member, Policy};
-pub use crate::ranges::{Opening, is_inside, parse_prefix};
+pub use crate::ranges::{MEMBERS, Opening, is_inside, parse_prefix};
 use crate::sleep::Wire;
 pub use crate::sleep::{Flow, Porter};
 use crate::uplink::Uplink;
@@ -69,6 +83,8 @@ pub struct Settings {
     pub openings: Vec<Opening>,
     /// Empty: those of `/etc/resolv.conf`.
     pub resolvers: Vec<SocketAddr>,
+    /// The UDP port of the tunnel to other hosts. With one, no packet passes until [`grant_passage`].
+    pub overlay_port: Option<u16>,
 }
 
 /// What all places draw on.
@@ -89,6 +105,14 @@ pub struct Network {
     fabric: Arc<Fabric>,
     places: Mutex<Places>,
     router: TcpListener,
+    overlay: Option<Overlay>,
+    /// The folder of their records.
+    neighbours: PathBuf,
+    /// Whoever needs both locks this before `places`.
+    roll: Mutex<Roll>,
+    /// Held to change which neighbours are in effect.
+    settling: tokio::sync::Mutex<()>,
+    this: Weak<Self>,
 }
 
 #[derive(Debug, Default)]
@@ -102,11 +126,13 @@ struct Places {
 impl Network {
     /// Makes the network of the folder `dir`, or takes over the one that is there, and tends it.
     pub async fn open(dir: &Path, settings: Settings) -> anyhow::Result<Arc<Self>> {
-        let records = dir.join("places");
-        fs_err::create_dir_all(&records)?;
+        let Settings { overlay_port, .. } = settings;
+        ensure!(overlay_port != Some(0), "the overlay's port cannot be 0");
+        let [records, neighbours] = ["places", "neighbours"].map(|name| dir.join(name));
+        [&records, &neighbours].into_iter().try_for_each(fs_err::create_dir_all)?;
         let namespace = Namespace::open_or_create(dir).context("making a network namespace")?;
         let uplink = Uplink::connect(dir, &namespace, settings.ipv6_prefix)?;
-        let upstream = Upstream(settings.resolvers);
+        let upstream = Upstream(settings.resolvers.clone());
         let prefix = uplink.prefix();
         let ranges = [ranges::GUESTS.into()].into_iter().chain(prefix.map(Into::into));
         let stand_in = namespace.enter(|| Ok((sleep::open(ranges)?, Wire::open()?)));
@@ -121,11 +147,29 @@ impl Network {
             script += &place.rules();
             places.insert(place);
         }
+        let (roll, of_neighbours) = neighbours::load(&neighbours, overlay_port, &places)?;
+        if let Some(port) = overlay_port {
+            script.extend([overlay::rules(port), of_neighbours, passage::table()]);
+        }
+        // A tunnel is never without its rules.
+        Overlay::disconnect(&fabric.namespace, overlay_port)?;
         nft::run(Some(&fabric.namespace), &script).await?;
-        Firewall::new(&uplink, &settings.openings)?.start().await?;
+        Firewall::new(&uplink, &settings)?.start().await?;
+        let overlay = overlay_port.map(|it| Overlay::connect(&fabric.namespace, it)).transpose()?;
 
-        places.latest = places.by_id.values().map(|place| place.addresses().ipv4).max();
-        let network = Arc::new(Self { fabric, places: Mutex::new(places), router });
+        let addresses = places.by_id.values().map(|place| place.addresses().ipv4);
+        places.latest = addresses.filter(|it| !MEMBERS.contains(it)).max();
+        let network = Arc::new_cyclic(|this| Self {
+            fabric,
+            places: places.into(),
+            router,
+            overlay,
+            neighbours,
+            roll: roll.into(),
+            settling: ().into(),
+            this: this.clone(),
+        });
+        network.settle().await?;
         dns::start(&network).context("starting the resolver")?;
         tokio::spawn(network.clone().tend());
         tokio::spawn(sleep::serve(network.clone()));
@@ -135,8 +179,10 @@ impl Network {
     /// Takes the network of the folder `dir` off the machine. Its places are kept for next time.
     pub async fn close(dir: &Path) -> anyhow::Result<()> {
         let Some(uplink) = Uplink::recorded(dir)? else { return Namespace::remove(dir) };
-        uplink.disconnect(Namespace::open(dir)?.as_ref())?;
-        Firewall::new(&uplink, &[])?.remove().await?;
+        let fabric = Namespace::open(dir)?;
+        fabric.iter().try_for_each(|fabric| Overlay::disconnect(fabric, None))?;
+        uplink.disconnect(fabric.as_ref())?;
+        Firewall::new(&uplink, &Settings::default())?.remove().await?;
         Namespace::remove(dir)
     }
 
@@ -153,16 +199,9 @@ impl Network {
         places.insert(Place::new(&self.fabric, id, address))
     }
 
-    /// Removes a place, if there is one. Its VM must have ended.
+    /// Removes a place, if there is one. Its VM must have ended. A neighbour that it hid takes effect.
     pub async fn release(&self, id: &str) -> anyhow::Result<()> {
-        let Some(place) = self.places.lock().by_id.get(id).cloned() else { return Ok(()) };
-        place.vacate().await?;
-        let mut places = self.places.lock();
-        places.by_id.remove(id);
-        for address in place.addresses().iter() {
-            places.by_address.remove(&address);
-        }
-        Ok(())
+        if self.remove_place(id).await? { self.settle().await } else { Ok(()) }
     }
 
     /// The ids that have places.
@@ -184,6 +223,7 @@ impl Network {
                 nft::run(Some(&self.fabric.namespace), &rules::machine(&own_addresses()?)).await
             };
             follow.await.unwrap_or_else(warn);
+            self.settle().await.unwrap_or_else(warn);
             let places = Vec::from_iter(self.places.lock().by_id.values().cloned());
             for place in places {
                 if place.is_behind() {
@@ -192,6 +232,18 @@ impl Network {
                 dns::refresh(&self, &place).await;
             }
         }
+    }
+
+    /// Says whether it hid a neighbour.
+    async fn remove_place(&self, id: &str) -> anyhow::Result<bool> {
+        let Some(place) = self.places.lock().by_id.get(id).cloned() else { return Ok(false) };
+        place.vacate().await?;
+        self.places.lock().remove(&place);
+        Ok(self.roll.lock().review(id, place.addresses().ipv4))
+    }
+
+    fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a network is only ever in an Arc")
     }
 
     fn at(&self, address: IpAddr) -> Option<Arc<Place>> {
@@ -217,5 +269,15 @@ impl Places {
         self.by_id.insert(place.id().into(), place.clone());
         self.by_address.extend(place.addresses().iter().map(|address| (address, place.clone())));
         place
+    }
+
+    /// Unless another has taken its id since.
+    fn remove(&mut self, place: &Arc<Place>) {
+        if self.by_id.get(place.id()).is_some_and(|it| Arc::ptr_eq(it, place)) {
+            self.by_id.remove(place.id());
+            for address in place.addresses().iter() {
+                self.by_address.remove(&address);
+            }
+        }
     }
 }

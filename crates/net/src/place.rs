@@ -207,9 +207,13 @@ impl Place {
 
     pub(crate) async fn vacate(&self) -> anyhow::Result<()> {
         let mut standing = self.standing.lock().await;
-        self.replace(Guard::default()).await?;
-        *standing = Standing::Vacated;
-        Ok(record::remove(&self.record())?)
+        // By now the record may be that of a new place with this id.
+        if *standing != Standing::Vacated {
+            self.replace(Guard::default()).await?;
+            record::remove(&self.record())?;
+            *standing = Standing::Vacated;
+        }
+        Ok(())
     }
 
     async fn replace(&self, guard: Guard) -> anyhow::Result<()> {

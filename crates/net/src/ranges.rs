@@ -10,6 +10,10 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 /// It begins with the gateway.
 pub const GUESTS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 184, 0, 0), 14);
 
+/// The upper half of [`GUESTS`]. The control plane gives these to the members of projects' networks,
+/// which keep them on whichever host they are. Each host gives out the lower half by itself.
+pub const MEMBERS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 186, 0, 0), 15);
+
 /// No guest reaches these: this machine, link-local and multicast ranges, IPv4 addresses in IPv6
 /// form, and the metadata services that clouds have outside the link-local range.
 const NEVER: &str = "0.0.0.0/8 127.0.0.0/8 169.254.0.0/16 224.0.0.0/3 100.100.100.200/32 \
@@ -40,10 +44,10 @@ pub fn is_inside(address: IpAddr) -> bool {
     IpNet::from(GUESTS).contains(&address)
 }
 
-/// Every guest address, beginning after `latest`.
+/// Every address that a host gives out, beginning after `latest`.
 pub fn guests_after(latest: Option<Ipv4Addr>) -> impl Iterator<Item = Ipv4Addr> {
-    let (first, end) = (GATEWAY.to_bits() + 1, GUESTS.broadcast().to_bits());
-    let next = latest.map_or(first, |latest| latest.to_bits() + 1);
+    let (first, end) = (GATEWAY.to_bits() + 1, MEMBERS.network().to_bits());
+    let next = latest.map_or(first, |latest| end.min(latest.to_bits() + 1));
     (next..end).chain(first..next).map(Ipv4Addr::from_bits)
 }
 
@@ -101,7 +105,9 @@ mod tests {
         let after = |latest: &str| guests_after(latest.parse().ok()).next().unwrap().to_string();
         assert_eq!(after("none"), "10.184.0.2");
         assert_eq!(after("10.184.0.255"), "10.184.1.0");
-        assert_eq!(after("10.187.255.254"), "10.184.0.2");
+        assert_eq!(after("10.185.255.255"), "10.184.0.2");
+        assert_eq!(after("10.187.0.9"), "10.184.0.2");
+        assert!(!guests_after("10.187.0.9".parse().ok()).any(|it| MEMBERS.contains(&it)));
     }
 
     #[test]

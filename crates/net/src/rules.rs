@@ -17,7 +17,7 @@ use ipnet::{IpNet, Ipv6Net};
 
 use crate::cubes::{ROUTER_PORT, SERVED_FOR};
 use crate::policy::{Forward, Guard};
-use crate::ranges::{self, GUESTS, Opening};
+use crate::ranges::{self, GUESTS, MEMBERS, Opening};
 use crate::sleep::DEVICE;
 use crate::uplink::INNER;
 
@@ -31,6 +31,9 @@ const DNS: &str = "meta l4proto { tcp, udp } th dport 53";
 ///
 /// `output` drops the multicast with which the kernel announces itself as a router on each new TAP.
 /// A guest that has woken for a timer would take that for traffic, and stay awake.
+///
+/// `across` is for the [overlay](crate::overlay::rules), and so is `members`: the guests here that
+/// other hosts may know of.
 pub fn table(openings: &[Opening]) -> String {
     let never = each(ranges::never(), None, "goto refuse");
     let [services, opened] = [true, false].map(|has_port| {
@@ -50,6 +53,7 @@ pub fn table(openings: &[Opening]) -> String {
             set machine_ip6 {{ type ipv6_addr; }}
             set starting_ip {{ type ipv4_addr; }}
             set starting_ip6 {{ type ipv6_addr; }}
+            set members {{ type ipv4_addr; }}
             set named {{ type ipv4_addr; }}
             map forwarded {{ type ipv4_addr : verdict; }}
             set vacant {{ type ipv4_addr; }}
@@ -91,6 +95,8 @@ pub fn table(openings: &[Opening]) -> String {
                 ct state related accept
                 goto refuse
             }}
+            chain across {{
+            }}
             chain forward {{
                 type filter hook forward priority filter
                 ct state established tcp flags & (syn | psh) != 0 ct reply ip saddr {GUESTS} update @served {{ ct reply ip saddr }}
@@ -98,6 +104,7 @@ pub fn table(openings: &[Opening]) -> String {
                 ip daddr @starting_ip drop
                 ip6 daddr @starting_ip6 drop
                 iifname "{INNER}" goto inbound
+                jump across
                 ct state invalid drop
                 ip saddr vmap @guarded_ip
                 ip6 saddr vmap @guarded_ip6
@@ -179,6 +186,9 @@ fn elements(addresses: Addresses, guard: &Guard) -> BTreeSet<(String, String, St
         for port in &policy.public_ports {
             add("public", format!("{address} . {port}"), "");
         }
+    }
+    if policy.member.is_some() && policy.forward.is_none() && MEMBERS.contains(&addresses.ipv4) {
+        add("members", addresses.ipv4.to_string(), "");
     }
     let project = policy.member.as_ref().map(|member| member.project.as_str());
     for set in project.into_iter().chain(policy.has_names().then_some("named")) {

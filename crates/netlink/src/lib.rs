@@ -7,6 +7,7 @@ mod message;
 mod processes;
 mod sets;
 mod sockets;
+mod tunnel;
 
 use std::io;
 use std::net::IpAddr;
@@ -141,8 +142,12 @@ impl Netlink {
 
     /// Undoes [`Self::route_to`], if there is such a route.
     pub fn remove_route(&self, address: IpAddr) -> io::Result<()> {
+        self.remove_route_of(libc::RT_SCOPE_LINK, address)
+    }
+
+    fn remove_route_of(&self, scope: u8, address: IpAddr) -> io::Result<()> {
         let (message, bits) = (Message::new(libc::RTM_DELROUTE, 0), all_bits(address));
-        match self.0.request(about_route(message, address, bits, libc::RT_SCOPE_LINK, 0)) {
+        match self.0.request(about_route(message, address, bits, scope, 0)) {
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(()),
             done => done,
         }

@@ -10,6 +10,7 @@ use std::io;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::io::Errno;
 use rustix::net::{AddressFamily, Protocol, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 const HEADER: usize = 16;
@@ -19,7 +20,12 @@ pub struct Message(Vec<u8>);
 
 impl Message {
     pub fn new(kind: u16, flags: i32) -> Self {
-        let flags = (flags | libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16;
+        Self::quiet(kind, flags | libc::NLM_F_ACK)
+    }
+
+    /// One that is answered only if it fails.
+    pub fn quiet(kind: u16, flags: i32) -> Self {
+        let flags = (flags | libc::NLM_F_REQUEST) as u16;
         Self([&[0; 4][..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8]].concat())
     }
 
@@ -40,6 +46,13 @@ impl Message {
         bytes.resize(bytes.len().next_multiple_of(4), 0);
         Self(bytes)
     }
+
+    fn finish(self) -> Vec<u8> {
+        let Self(mut bytes) = self;
+        let length = bytes.len() as u32;
+        bytes[..4].copy_from_slice(&length.to_ne_bytes());
+        bytes
+    }
 }
 
 #[derive(Debug)]
@@ -52,10 +65,22 @@ impl Socket {
         Ok(Self(rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, protocol)?))
     }
 
-    pub fn send(&self, Message(mut bytes): Message) -> io::Result<()> {
-        let length = bytes.len() as u32;
-        bytes[..4].copy_from_slice(&length.to_ne_bytes());
-        Ok(rustix::net::send(&self.0, &bytes, SendFlags::empty()).map(drop)?)
+    pub fn send(&self, message: Message) -> io::Result<()> {
+        Ok(rustix::net::send(&self.0, &message.finish(), SendFlags::empty()).map(drop)?)
+    }
+
+    /// Sends quiet messages as one. The kernel has answered by the time that it has taken them.
+    pub fn batch(&self, messages: impl IntoIterator<Item = Message>) -> io::Result<()> {
+        let bytes = Vec::from_iter(messages.into_iter().flat_map(Message::finish));
+        rustix::net::send(&self.0, &bytes, SendFlags::empty())?;
+        let (mut buffer, mut all) = ([0; 512], Ok(()));
+        loop {
+            match rustix::net::recv(&self.0, &mut buffer, RecvFlags::DONTWAIT) {
+                Ok(_) => all = all.and(outcome(&buffer)),
+                Err(Errno::AGAIN) => return all,
+                Err(error) => return Err(error.into()),
+            }
+        }
     }
 
     pub fn request(&self, message: Message) -> io::Result<()> {
@@ -72,11 +97,15 @@ impl Socket {
                 body = buffer[HEADER..length].into();
                 continue;
             }
-            return match i32::from_ne_bytes(std::array::from_fn(|at| buffer[HEADER + at])) {
-                0 => Ok(body),
-                error => Err(io::Error::from_raw_os_error(-error)),
-            };
+            return outcome(&buffer).map(|()| body);
         }
+    }
+}
+
+fn outcome(answer: &[u8]) -> io::Result<()> {
+    match i32::from_ne_bytes(std::array::from_fn(|at| answer[HEADER + at])) {
+        0 => Ok(()),
+        error => Err(io::Error::from_raw_os_error(-error)),
     }
 }
 

@@ -102,6 +102,7 @@ pub(super) fn of_guests(given: &Options, file: &Options) -> anyhow::Result<glac_
             .transpose()?,
         openings: list(|it| &it.allow_private).map(opening).collect::<Result<_, _>>()?,
         resolvers: list(|it| &it.resolver).map(resolver).collect::<Result<_, _>>()?,
+        overlay_port: None,
     })
 }
 

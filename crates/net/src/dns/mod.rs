@@ -13,7 +13,7 @@ use hickory_proto::rr::{Name, RData, Record, RecordType};
 pub use self::listen::start;
 pub use self::upstream::Upstream;
 use self::upstream::{addresses, sightings};
-use crate::policy::{Forward, Sighting, Verdict};
+use crate::policy::{Forward, Member, Sighting, Verdict};
 use crate::{Network, Place};
 
 /// A name may go to another member at any time.
@@ -40,13 +40,9 @@ async fn resolve(network: &Network, place: &Arc<Place>, query: Query) -> Message
     if !short.contains('.')
         && let Some(member) = &guard.policy.member
         // Compose's services may have underscores, which a name cannot.
-        && let Some(found) = network.member(&member.project, &short.replace('_', "-"))
+        && let Some(address) = find(network, place, member, &short.replace('_', "-"))
     {
-        // The kernel cannot turn an instance's connection back to that instance.
-        let policy = found.policy();
-        let is_its_own = matches!(policy.forward, Some(Forward::To(_)))
-            && policy.member.as_ref().is_some_and(|it| it.cube == member.cube);
-        return member_at(query, if is_its_own { place } else { &found }.addresses().ipv4);
+        return member_at(query, address);
     }
     match guard.policy.judge(&name) {
         Verdict::Answer => {}
@@ -61,6 +57,18 @@ async fn resolve(network: &Network, place: &Arc<Place>, query: Query) -> Message
     let is_an_alias_of_a_denied_name = sightings.iter().any(|(name, _)| guard.policy.denies(name));
     note(place, sightings).await;
     if is_an_alias_of_a_denied_name { bare(ResponseCode::NXDomain) } else { answer }
+}
+
+/// The address at which `place`, which is `member`, finds the member with this name or id.
+fn find(network: &Network, place: &Place, member: &Member, name: &str) -> Option<Ipv4Addr> {
+    let Some(found) = network.member(&member.project, name) else {
+        return network.roll.lock().find(&member.project, name);
+    };
+    // The kernel cannot turn an instance's connection back to that instance.
+    let policy = found.policy();
+    let is_its_own = matches!(policy.forward, Some(Forward::To(_)))
+        && policy.member.as_ref().is_some_and(|it| it.cube == member.cube);
+    Some(if is_its_own { place } else { &found }.addresses().ipv4)
 }
 
 async fn note(place: &Arc<Place>, mut sightings: Vec<Sighting>) {

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::flow::{self, Ends, Flow, Verdict};
 use super::packet::{Content, Packet};
 use super::{LARGEST_PACKET, Wire};
-use crate::{Fabric, tap};
+use crate::{Fabric, passage, tap};
 
 /// More than a sender puts on the wire after a silence.
 const MOST_HELD: usize = 128;
@@ -153,7 +153,7 @@ impl Porter {
         let mut state = self.state.lock();
         let State { held, kept, .. } = std::mem::take(&mut *state);
         state.mode = Mode::Awake(link);
-        kept.values().chain(&held).for_each(|packet| self.fabric.wire.send(link, packet));
+        kept.values().chain(&held).for_each(|packet| self.deliver(link, packet));
         Ok(())
     }
 
@@ -172,7 +172,7 @@ impl Porter {
         let is_served = self.is_served.load(Ordering::Relaxed);
         let judge = if is_served { flow::judge_served } else { flow::judge };
         let verdict = match (&state.mode, &packet.content) {
-            (Mode::Awake(link), _) => return self.fabric.wire.send(*link, packet.bytes),
+            (Mode::Awake(link), _) => return self.deliver(*link, packet.bytes),
             (Mode::Unknown, _) | (_, Content::Control) => Verdict::Drop,
             (_, Content::Datagram) if is_served => Verdict::Drop,
             (Mode::Diverted, _) | (_, Content::Datagram) => Verdict::Wake,
@@ -192,6 +192,15 @@ impl Porter {
                 let _ = answer.encode().map(|it| rustix::io::write(&self.fabric.sleepers, &it));
             }
             _ => {}
+        }
+    }
+
+    /// The wire goes past the fence, which may have closed since the packet came in.
+    fn deliver(&self, link: Link, packet: &[u8]) {
+        match passage::is_open(&mut self.fabric.sets.lock()) {
+            Ok(true) => self.fabric.wire.send(link, packet),
+            Ok(false) => {}
+            Err(error) => tracing::error!("asking whether packets may pass: {error}"),
         }
     }
 

@@ -196,7 +196,14 @@ impl Network {
         let address = free.find(|address| !places.by_address.contains_key(&(*address).into()));
         places.latest = address;
         let address = address.expect("a host has far more addresses than it can have instances");
-        places.insert(Place::new(&self.fabric, id, address))
+        let place = places.insert(Place::new(&self.fabric, id, address));
+        drop(places);
+        if self.roll.lock().review(id, address) {
+            let network = self.shared();
+            // What fails is tried again when the network is tended.
+            tokio::spawn(async move { network.settle().await });
+        }
+        place
     }
 
     /// Removes a place, if there is one. Its VM must have ended. A neighbour that it hid takes effect.

@@ -8,7 +8,7 @@ use glac_types::ProjectId;
 use rustix::net::sockopt;
 
 use super::rig::*;
-use crate::{Forward, Member, Neighbour, Policy};
+use crate::{Forward, MEMBERS, Member, Neighbour, Policy};
 
 /// Prints how many packets a namespace has taken in.
 const RECEIVED: &str = "awk '/^Ip: [0-9]/ { print $4 }' /proc/net/snmp";
@@ -202,6 +202,12 @@ fn a_bad_address_or_neighbour_is_named_and_holds_up_no_other() {
         assert!(words(host.run(network.set_neighbours(vec![bad, good.clone()]))).contains(why));
         assert_eq!(network.roll.lock().find(&good.member.project, "db"), Some(good.address));
     }
+
+    let is_in_effect = || network.roll.lock().find(&good.member.project, "db").is_some();
+    assert!(!MEMBERS.contains(&host.run(async { network.place(&good.id) }).addresses().ipv4));
+    until("the place hides the neighbour", || !is_in_effect());
+    host.run(network.release(&good.id)).unwrap();
+    assert!(is_in_effect());
 
     drop(network);
     let is_free = |host: &Host, port| {

@@ -78,10 +78,18 @@ impl Host {
     /// In place of any server that it has.
     pub fn start(&mut self, overlay_port: Option<u16>) {
         self.stop();
-        let runtime = self.runtime();
-        let settings = Settings { overlay_port, ..Settings::default() };
-        let open = || Ok(runtime.block_on(Network::open(self.dir.path(), settings)));
-        self.server = Some((self.machine.enter(open).unwrap().unwrap(), runtime));
+        // Another test's child process may hold the last server's sockets, until it runs its program.
+        let is_taken = |it: &io::Error| it.kind() == io::ErrorKind::AddrInUse;
+        until("the server's ports are free", || {
+            let runtime = self.runtime();
+            let settings = Settings { overlay_port, ..Settings::default() };
+            let open = || Ok(runtime.block_on(Network::open(self.dir.path(), settings)));
+            match self.machine.enter(open).unwrap() {
+                Err(error) if error.downcast_ref().is_some_and(is_taken) => {}
+                opened => self.server = Some((opened.unwrap(), runtime)),
+            }
+            self.server.is_some()
+        });
     }
 
     pub fn stop(&mut self) {

@@ -8,6 +8,7 @@
 //! heads/NAME         the last that was
 //! snapshots/NAME     points at a manifest
 //! layers/NAME        a disk: points at a manifest, and holds the blocks written since
+//! condemned.json     the objects that a joint sweep may be deleting from the object store
 //! drafts/…           files being written, which are renamed into place when whole
 //! ```
 

@@ -100,17 +100,16 @@ impl Store {
     /// send that is under way is not waited for: it puts no head that it has not begun to.
     pub fn let_go(&self, name: &str) -> Result<()> {
         self.grips.loosen(name);
+        let (dirs, name) = (self.folder(), folder::checked(name)?);
+        let places = || [&dirs.layers].into_iter().chain(dirs.of_heads());
+        let was_here = places().any(|dir| dir.join(name).exists());
         // The disk goes first, since it could publish another head.
         self.remove_disk(name)?;
         self.commons.heads().remove(name)?;
         self.commons.backlog.clear(name);
         self.drop_line(name);
-        let dirs = self.folder();
-        for dir in [&dirs.layers].into_iter().chain(dirs.of_heads()) {
-            folder::sync_directory(dir)?;
-        }
-        self.commons.chores.garbage.ring();
-        Ok(())
+        was_here.then(|| self.commons.chores.garbage.ring());
+        Ok(places().try_for_each(|dir| folder::sync_directory(dir))?)
     }
 
     /// Deletes a name's heads in other regions' stores, but for those of a later epoch. It does

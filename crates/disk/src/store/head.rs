@@ -1,8 +1,9 @@
 //! A head: a name for some disks and files as they were at one instant.
 //!
 //! A replicated disk has one of its own name, and a checkpoint is one with several disks and a
-//! guest's memory. Heads are the only things that change in the object store, and one is sent there
-//! only after all that it refers to. The form is JSON, compressed with a checksum.
+//! guest's memory. A shared one has snapshots and files. Heads are the only things that change in
+//! the object store, and one is sent there only after all that it refers to, as [`super::fence`]
+//! allows. The form is JSON, compressed with a checksum.
 //!
 //! On this host, a head moves from `outbox/` by way of `sending/` to `heads/`. The last two are
 //! links, which keep its objects from being collected when a later one takes its place.

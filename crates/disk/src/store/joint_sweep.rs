@@ -38,8 +38,8 @@ pub(super) struct Lead {
     sweep: u64,
     /// These reach nothing that was listed.
     heads: HashSet<(String, Version)>,
-    /// No host had been asked about the current batch at this time.
-    pub opened_at: Duration,
+    /// For beginning a delete of the current batch, on the clock of [`Tenure::now`].
+    pub deadline: Duration,
 }
 
 impl Store {
@@ -54,7 +54,7 @@ impl Store {
         self.commons.chores.garbage.ring();
 
         let (sweep, heads) = (random()?, heads.into_keys().collect());
-        *self.lead.lock() = Some(Lead { sweep, heads, opened_at: Tenure::now() });
+        *self.lead.lock() = Some(Lead { sweep, heads, deadline: Tenure::now() + WINDOW });
         Ok(encode(sweep, &garbage))
     }
 
@@ -96,7 +96,7 @@ impl Store {
         digests.retain(|digest| own.contains(digest) && !kept.contains(digest));
         for digests in digests.chunks(BATCH) {
             self.tenure()?;
-            if Tenure::now() >= lead.opened_at + WINDOW {
+            if Tenure::now() >= lead.deadline {
                 return Err(too_late());
             }
             bucket.delete_objects(digests)?;
@@ -110,7 +110,7 @@ impl Store {
         let (mut lead, _turn) = (self.lead.lock(), self.sentencing.lock());
         let condemned = &self.commons.objects.remote.condemned;
         condemned.record(condemned.in_force().pardoned(), &self.dir, self.folder())?;
-        lead.iter_mut().for_each(|lead| lead.opened_at = Tenure::now());
+        lead.iter_mut().for_each(|lead| lead.deadline = Tenure::now() + WINDOW);
         Ok(())
     }
 }

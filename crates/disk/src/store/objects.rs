@@ -3,6 +3,9 @@
 //! An object is in `objects/` for as long as this host may have the only copy, and in `cache/` once
 //! the object store has it too. One that is in neither is in the object store alone. Reading it is
 //! then an error that names it, so that the caller can let go of its locks and fetch it.
+//!
+//! One that is fetched while a [joint sweep](super::joint_sweep) may be deleting it, or something
+//! that it refers to, goes to `objects/`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Read, Write};

@@ -7,6 +7,7 @@
 // Clippy recognises test code by `#[test]`, which only the standard harness has.
 #![allow(clippy::unwrap_used)]
 
+mod cluster;
 mod files;
 mod fixture;
 mod recovery;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         return glac_disk::server_main(Path::new(dir));
     }
     let tests = tests![
+        cluster::a_drive_and_its_image_move_to_another_region_and_are_swept_from_the_first,
         files::disks_from_one_snapshot_are_independent_and_outlive_it,
         files::a_removed_or_replaced_disk_is_cut_off_from_its_old_user,
         files::another_user_can_use_an_open_disk_but_not_open_one,

@@ -1,5 +1,6 @@
 //! The store on its own, on a small tmpfs that each test mounts.
 
+mod cluster;
 mod model;
 mod replication;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -48,8 +48,13 @@ pub struct Bucket {
 impl Bucket {
     /// Its proxy listens where this thread is.
     pub fn empty() -> Self {
+        Self::at(Ipv4Addr::LOCALHOST)
+    }
+
+    /// The same, on another of the addresses there.
+    pub fn at(ip: Ipv4Addr) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let (s3, listener) = (S3::shared(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let (s3, listener) = (S3::shared(), TcpListener::bind((ip, 0)).unwrap());
         let bucket = Self {
             prefix: format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed)),
             endpoint: format!("http://{}", listener.local_addr().unwrap()),

@@ -70,6 +70,11 @@ impl<'a> Cube<'a> {
         all
     }
 
+    /// The same one, called at another entry point. Dropping that does not delete it.
+    pub fn through<'b>(&self, server: &'b Server) -> ManuallyDrop<Cube<'b>> {
+        ManuallyDrop::new(Cube { server, name: self.name.clone() })
+    }
+
     /// `/v1/apps/NAME` and then `rest`.
     pub fn path(&self, rest: &str) -> String {
         format!("/v1/apps/{}{rest}", self.name)

@@ -6,12 +6,14 @@
 #![allow(clippy::unwrap_used, reason = "test support fails by panicking")]
 
 mod bucket;
+mod cluster;
 pub mod cramped;
 mod cube;
 mod http;
 mod image;
 pub mod leaks;
 mod loss;
+mod machine;
 mod namespace;
 pub mod outside;
 mod postgres;
@@ -31,6 +33,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use bucket::{Bucket, Weather};
+pub use cluster::{Cluster, Node, Peer, Standby};
 pub use cube::{Cube, Greeting};
 pub use http::{Reply, SendRequest, all_pages, assert_has};
 pub use image::TestImage;

@@ -47,6 +47,11 @@ impl Process {
             || self.field("status", "Threads").is_some_and(|threads| threads != "1")
     }
 
+    /// By a signal.
+    pub fn is_stopped(self) -> bool {
+        self.field("status", "State").is_some_and(|state| state.starts_with('T'))
+    }
+
     /// Does nothing if it has gone.
     pub fn signal(self, signal: i32) {
         // SAFETY: no memory is involved.

@@ -1,6 +1,7 @@
 //! A sandbox and its commands.
 
 use std::io::{BufRead, BufReader};
+use std::mem::ManuallyDrop;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
@@ -18,6 +19,11 @@ pub struct Sandbox<'a> {
 }
 
 impl Sandbox<'_> {
+    /// The same one, called at another entry point. Dropping that does not delete it.
+    pub fn through<'a>(&self, server: &'a Server) -> ManuallyDrop<Sandbox<'a>> {
+        ManuallyDrop::new(Sandbox { server, id: self.id.clone() })
+    }
+
     /// A request to `/v1/sandboxes/ID` and then `rest`.
     pub fn request(&self, method: Method, rest: &str) -> RequestBuilder {
         self.server.request(method, &format!("/v1/sandboxes/{}{rest}", self.id))

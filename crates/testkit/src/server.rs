@@ -21,6 +21,15 @@ const CLEAN_UP: &str = r#"read -r _
 mountpoint -q "$2" && umount "$2"
 rm -rf --one-file-system "$1""#;
 
+/// The same for one on a machine of its own, whose end takes all but its control groups and files.
+const CLEAN_UP_ELSEWHERE: &str = r#"read -r _
+flock "$1/power" sh -c "$3" sh "$2"
+rm -rf --one-file-system "$1""#;
+
+/// Each VMM's folder has a list of them, in JSON.
+const REMOVE_CGROUPS: &str = r#"find "$1" -name cgroups -type f -exec grep -ho '/sys/[^"]*' {} + |
+while read -r group; do [ ! -d "$group" ] || rmdir "$group"; done"#;
+
 /// Dropping it ends all that it started and removes its folder.
 #[derive(Debug)]
 pub struct Server {
@@ -31,6 +40,7 @@ pub struct Server {
     pub address: String,
     /// The same, for SSH.
     pub ssh_address: String,
+    key_file: PathBuf,
     http: Client,
     variables: Mutex<Vec<(String, String)>>,
     process: Mutex<Option<Child>>,
@@ -65,7 +75,15 @@ impl Server {
         let count = COUNT.fetch_add(1, Ordering::Relaxed);
         let [address, ssh_address] =
             [7100, 8100].map(|first| format!("{}:{}", Ipv4Addr::new(127, 1, a, b), first + count));
+        Self::prepare(data_dir, [address, ssh_address], CLEAN_UP)
+    }
 
+    /// One for a machine with this address. Its client stays in this thread's network.
+    pub(crate) fn elsewhere(data_dir: &str, ip: Ipv4Addr) -> Self {
+        Self::prepare(data_dir, [7070, 2222].map(|port| format!("{ip}:{port}")), CLEAN_UP_ELSEWHERE)
+    }
+
+    fn prepare(data_dir: &str, [address, ssh_address]: [String; 2], clean_up: &str) -> Self {
         let root = tempfile::Builder::new().prefix("glac-test-").tempdir().unwrap().keep();
         let data_dir = root.join(data_dir);
         std::fs::create_dir_all(&data_dir).unwrap();
@@ -74,14 +92,15 @@ impl Server {
         let built = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("glac");
         crate::output_of(Command::new("cp").arg(built).arg(&root));
         let mut cleaner = Command::new("sh");
-        cleaner.args(["-c", CLEAN_UP, "sh"]).arg(&root).arg(&data_dir).process_group(0);
-        let cleaner = Mutex::new(cleaner.stdin(Stdio::piped()).spawn().unwrap());
+        cleaner.args(["-c", clean_up, "sh"]).arg(&root).arg(&data_dir).arg(REMOVE_CGROUPS);
+        let cleaner = Mutex::new(cleaner.process_group(0).stdin(Stdio::piped()).spawn().unwrap());
 
         // Without kept connections, none is ever a killed server's.
         let http = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
         let http = http.timeout(patience()).build().unwrap();
         let (variables, process) = Default::default();
-        Self { root, data_dir, address, ssh_address, http, variables, process, cleaner }
+        let key_file = data_dir.join("admin.key");
+        Self { root, data_dir, address, ssh_address, key_file, http, variables, process, cleaner }
     }
 
     /// Runs `glac serve` with these further arguments, and waits until it listens.
@@ -125,7 +144,11 @@ impl Server {
     }
 
     pub fn key(&self) -> String {
-        std::fs::read_to_string(self.data_dir.join("admin.key")).unwrap().trim().into()
+        std::fs::read_to_string(&self.key_file).unwrap().trim().into()
+    }
+
+    pub(crate) fn use_key_of(&mut self, other: &Self) {
+        self.key_file.clone_from(&other.key_file);
     }
 
     /// Makes a project, with a name of its own, and gives a key to it.
@@ -210,11 +233,26 @@ impl Server {
         self.root.join("log")
     }
 
-    /// What dropping it does, for one that is never dropped.
-    pub fn clean_up(&self) {
+    /// For its machine to hold while anything runs there.
+    pub(crate) fn power_lock(&self) -> PathBuf {
+        self.root.join("power")
+    }
+
+    /// Those of VMMs that have been killed.
+    pub(crate) fn remove_cgroups(&self) {
+        crate::output_of(Command::new("sh").args(["-c", REMOVE_CGROUPS, "sh"]).arg(&self.data_dir));
+    }
+
+    /// Kills the server's process, if it has one, and waits for it.
+    pub(crate) fn reap(&self) {
         if let Some(mut child) = self.process.lock().ok().and_then(|mut child| child.take()) {
             let _ = (child.kill(), child.wait());
         }
+    }
+
+    /// What dropping it does, for one that is never dropped.
+    pub fn clean_up(&self) {
+        self.reap();
         // Waiting closes its input.
         let _ = self.cleaner.lock().map(|mut cleaner| cleaner.wait());
     }
@@ -225,7 +263,11 @@ impl Drop for Server {
         if std::thread::panicking() {
             let log = self.log();
             let lines = Vec::from_iter(log.lines().filter(|line| !line.contains("status=200")));
-            eprintln!("The server's log:\n{}", lines.join("\n"));
+            eprintln!(
+                "The log of the server in {}:\n{}",
+                self.data_dir.display(),
+                lines.join("\n")
+            );
         }
         self.clean_up();
     }

@@ -4,6 +4,8 @@
 //   .../slow    the same after a tenth of a second
 //   .../wait    the same once the file /go is there, having written "waiting"
 //   .../exit    exits with 3
+//   /tally/N    adds the number N to a list in its memory, and gives that list's length
+//   /tally      the list
 //   an upgrade  a WebSocket room: each message is added to its history, which all are then sent
 //
 // With $PEER it first connects to that host's port 80, and keeps the connection.
@@ -26,6 +28,9 @@ static _Atomic unsigned requests;
 static pthread_mutex_t room = PTHREAD_MUTEX_INITIALIZER;
 static char history[126];
 static char is_in_room[1024];
+
+static pthread_mutex_t tallying = PTHREAD_MUTEX_INITIALIZER;
+static unsigned tallied[1 << 18], tallies;
 
 static void note(const char *what) {
     FILE *diary = getenv("DIARY") ? fopen(getenv("DIARY"), "a") : NULL;
@@ -69,6 +74,20 @@ static void chat(int client, FILE *input, const char *key) {
     is_in_room[client] = 0;
 }
 
+static void tally(int client, const char *path) {
+    char *body;
+    size_t length;
+    FILE *output = open_memstream(&body, &length);
+    pthread_mutex_lock(&tallying);
+    if (tallies == sizeof tallied / sizeof *tallied) exit(1);
+    if (sscanf(path, " /tally/%u", &tallied[tallies]) == 1) fprintf(output, "%u", ++tallies);
+    else for (unsigned at = 0; at < tallies; at++) fprintf(output, "%u\n", tallied[at]);
+    pthread_mutex_unlock(&tallying);
+    fclose(output);
+    dprintf(client, "HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n%s", length, body);
+    free(body);
+}
+
 static void *serve(void *descriptor) {
     int client = (long)descriptor;
     FILE *input = fdopen(client, "r");
@@ -79,6 +98,10 @@ static void *serve(void *descriptor) {
         if (*key) {
             chat(client, input, key);
             break;
+        }
+        if (strstr(first, " /tally")) {
+            tally(client, strchr(first, ' '));
+            continue;
         }
         if (strstr(first, "/exit")) exit(3);
         if (strstr(first, "/slow")) usleep(100000);

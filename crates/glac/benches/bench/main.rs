@@ -9,6 +9,7 @@ mod api;
 mod bare;
 mod calls;
 mod clients;
+mod cluster;
 mod container;
 mod copies;
 mod cubes;
@@ -36,7 +37,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 28] = [
+const PARTS: [(&str, Part, &[&str]); 30] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -61,6 +62,8 @@ const PARTS: [(&str, Part, &[&str]); 28] = [
     ("checkpoint", storage::checkpoint, NO_POOLS),
     ("cube", cubes::requests, NO_POOLS),
     ("keys", cubes::keys, NO_POOLS),
+    ("takeover", cluster::takeover, NO_POOLS),
+    ("forwarding", cluster::forwarding, NO_POOLS),
     ("sdks", clients::sdks, NO_POOLS),
     ("code", clients::code, POOLS),
     ("records", records::records, NO_POOLS),

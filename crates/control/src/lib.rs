@@ -4,6 +4,7 @@
 //! hands them all over again, which is the whole of recovery. It never touches a host's files.
 
 mod accounts;
+mod cluster;
 mod code;
 mod commands;
 mod creation;
@@ -40,6 +41,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use cluster::{Leadership, Transferred, transfer};
 pub use code::CodeRun;
 pub use commands::Attended;
 pub use cubes::{Answered, Cube, Lease};

@@ -1,9 +1,9 @@
 //! The keys that make a request safe to send again, and what each one made.
 
 use glac_types::{ProjectId, Timestamp};
-use sqlx::{Any, Transaction, query};
+use sqlx::query;
 
-use super::{Result, Statement, Store, now};
+use super::{Result, Statement, Store, Transaction, now};
 
 #[derive(Debug, Clone)]
 pub struct Idempotency {
@@ -26,7 +26,7 @@ impl Store {
         project: &ProjectId,
         idempotency: Option<&Idempotency>,
         made: &[&str],
-    ) -> Result<Option<Transaction<'static, Any>>> {
+    ) -> Result<Option<Transaction>> {
         let mut transaction = self.writer.begin().await?;
         let Some(Idempotency { key, request_hash }) = idempotency else {
             return Ok(Some(transaction));

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use glac_types::{Event, GroupBy, ProjectId, SandboxId, Timestamp};
 use sqlx::any::AnyRow;
-use sqlx::{Any, AssertSqlSafe, Row, Transaction, query, query_as, query_scalar};
+use sqlx::{AssertSqlSafe, Row, query, query_as, query_scalar};
 
-use super::{Result, Statement, Store, json, parsed, time};
+use super::{Result, Statement, Store, Transaction, json, parsed, time};
 use crate::ledger::{Amounts, Batch, DAY, Meter, Micros, day_of, dimension_of, event_id};
 
 /// How many rows one statement inserts. SQLite takes time quadratic in its parameters.
@@ -44,7 +44,7 @@ pub struct UsageScope {
 
 /// A view of usage that later writes do not change, once it is pinned.
 #[derive(Debug)]
-pub struct Report(Transaction<'static, Any>);
+pub struct Report(Transaction);
 
 impl Store {
     pub async fn meters(&self) -> Result<HashMap<SandboxId, Meter>> {
@@ -183,7 +183,7 @@ impl Report {
 
 /// Inserts rows, several to a statement, of which `bind` gives one's values.
 async fn insert<T>(
-    transaction: &mut Transaction<'static, Any>,
+    transaction: &mut Transaction,
     (table, columns, on_conflict): (&str, usize, &str),
     rows: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
     bind: impl Fn(Statement, T) -> Statement,

@@ -2,9 +2,9 @@
 
 use glac_types::{DriveId, Durability, SandboxId, VolumeId};
 use serde::{Deserialize, Serialize};
-use sqlx::{Any, Row, Transaction, query};
+use sqlx::{Row, query};
 
-use super::{Result, SandboxRow, Store, parsed};
+use super::{Result, SandboxRow, Store, Transaction, parsed};
 
 /// A drive or a volume of a sandbox's.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,10 +44,7 @@ impl Attachment {
 }
 
 /// Says whether it could have all of them: none has another writer, or has been deleted.
-pub(super) async fn insert_mounts(
-    transaction: &mut Transaction<'static, Any>,
-    row: &SandboxRow,
-) -> Result<bool> {
+pub(super) async fn insert_mounts(transaction: &mut Transaction, row: &SandboxRow) -> Result<bool> {
     for (disk, writes) in row.mounts.iter().filter_map(Attachment::held) {
         let insert = query(
             "INSERT INTO mounts SELECT id, $2, NULLIF($3, '') FROM originals WHERE id = $1

@@ -99,7 +99,6 @@ impl Store {
     /// Does nothing if it has been deleted. One task at a time changes one, so it has no generation.
     pub async fn update_original<K: Kind>(&self, row: &OriginalRow<K>, log: &str) -> Result<()> {
         let update = query("UPDATE originals SET details = $1, log = $2 WHERE id = $3");
-        // PostgreSQL's text cannot hold a NUL.
         let update = update.bind(json(&row.details)).bind(log.replace('\0', "\u{fffd}"));
         update.bind(row.id.to_string()).execute(&self.writer).await?;
         Ok(())
@@ -153,7 +152,7 @@ mod tests {
     use glac_types::{SnapshotId, TemplateId};
 
     use super::super::now;
-    use super::super::tests::open;
+    use super::super::tests::on_both;
     use super::*;
 
     impl Kind for u32 {
@@ -176,9 +175,15 @@ mod tests {
         OriginalRow { id, project, name, details, created_at: now() }
     }
 
-    #[tokio::test]
-    async fn a_name_is_unique_to_its_project_and_kind_and_neither_sees_the_others() {
-        let (_dir, store, project) = open().await;
+    on_both!(
+        a_name_is_unique_to_its_project_and_kind_and_neither_sees_the_others,
+        an_update_keeps_any_log_and_cannot_undo_a_deletion,
+    );
+
+    async fn a_name_is_unique_to_its_project_and_kind_and_neither_sees_the_others(
+        store: Store,
+        project: ProjectId,
+    ) {
         let other = store.ensure_project("other").await.unwrap();
         let insert = async |project, name, number: u32| {
             store
@@ -208,9 +213,7 @@ mod tests {
         assert_eq!(store.all_originals::<u32>().await.unwrap().len(), 4);
     }
 
-    #[tokio::test]
-    async fn an_update_keeps_any_log_and_cannot_undo_a_deletion() {
-        let (_dir, store, project) = open().await;
+    async fn an_update_keeps_any_log_and_cannot_undo_a_deletion(store: Store, project: ProjectId) {
         let mut row = row(TemplateId::random(), &project, Some("a"), 1);
         store.insert_original(&row, None).await.unwrap();
         let details =

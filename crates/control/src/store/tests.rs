@@ -1,6 +1,87 @@
+//! One suite, which runs every statement of the store on both databases.
+
+mod ledger;
+mod postgres;
+mod records;
+mod relay;
+mod tenants;
+
+use glac_testkit::Postgres;
 use glac_types::{CreateSandbox, ProjectId, SandboxId};
+pub use relay::Relay;
 
 use super::*;
+
+/// Makes two tests of each function, which is given a store and the project `default`.
+macro_rules! on_both {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn on_sqlite() {
+                let (_dir, store, project) = $crate::store::tests::open().await;
+                super::$test(store, project).await;
+            }
+
+            #[tokio::test]
+            async fn on_postgres() {
+                let (store, project) = $crate::store::tests::open_postgres().await;
+                super::$test(store, project).await;
+            }
+        }
+    )+};
+}
+pub(crate) use on_both;
+
+/// Waits for a condition.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = std::time::Instant::now() + glac_testkit::patience();
+    while !holds().await {
+        assert!(std::time::Instant::now() < deadline, "it never happened that {what}");
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+}
+
+#[track_caller]
+pub fn assert_standby<T: std::fmt::Debug>(outcome: Result<T>) {
+    let error = outcome.unwrap_err();
+    let cause = format!("{error:?}");
+    assert_eq!(Error::from(error).code, ErrorCode::Standby, "{cause}");
+}
+
+pub async fn open_postgres() -> (Store, ProjectId) {
+    let store = Store::open_postgres(&Postgres::shared().fresh_url()).await.unwrap();
+    let project = store.ensure_project("default").await.unwrap();
+    (store, project)
+}
+
+/// Every row of a table, in a form that is the same on both databases.
+pub async fn dump(store: &Store, table: &str) -> Vec<String> {
+    let rows = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}")));
+    let rows = rows.fetch_all(&store.readers).await.unwrap();
+    let show = |row: &AnyRow| {
+        let values = row.values.iter().map(|value| match &value.kind {
+            sqlx_core::any::AnyValueKind::Null(_) => "NULL".into(),
+            value => format!("{value:?}"),
+        });
+        Vec::from_iter(values).join(" ")
+    };
+    let mut rows = Vec::from_iter(rows.iter().map(show));
+    rows.sort();
+    rows
+}
+
+pub async fn execute(store: &Store, sql: &'static str) {
+    store.writer.execute(sql).await.unwrap();
+}
+
+/// A SQLite database as an earlier Glac made it.
+pub async fn open_at_version(path: &Path, version: usize) -> Store {
+    sqlx::any::install_default_drivers();
+    let pool = sqlx::AnyPool::connect(&sqlite_url(path, "rwc")).await.unwrap();
+    migrate(&mut pool.acquire().await.unwrap(), &MIGRATIONS[..version]).await.unwrap();
+    let pool = Pool::Sqlite(pool);
+    Store { readers: pool.clone(), writer: pool.clone(), reporters: pool }
+}
 
 pub async fn open() -> (tempfile::TempDir, Store, ProjectId) {
     let dir = tempfile::Builder::new().prefix("odd ?name#%41 ").tempdir().unwrap();
@@ -10,7 +91,7 @@ pub async fn open() -> (tempfile::TempDir, Store, ProjectId) {
     (dir, store, project)
 }
 
-fn row(project: &ProjectId, name: Option<&str>) -> SandboxRow {
+pub fn row(project: &ProjectId, name: Option<&str>) -> SandboxRow {
     let settings = CreateSandbox { name: name.map(Into::into), ..CreateSandbox::default() };
     let (id, project) = (SandboxId::random(), project.clone());
     SandboxRow {
@@ -24,13 +105,22 @@ fn row(project: &ProjectId, name: Option<&str>) -> SandboxRow {
     }
 }
 
-async fn insert(store: &Store, row: &SandboxRow) -> Inserted {
+pub async fn insert(store: &Store, row: &SandboxRow) -> Inserted {
     store.insert_sandboxes(std::slice::from_ref(row), Life::Kept, None).await.unwrap().unwrap()
 }
 
-#[tokio::test]
-async fn a_name_is_unique_in_its_project_until_its_sandbox_is_deleted() {
-    let (_dir, store, project) = open().await;
+on_both!(
+    a_name_is_unique_in_its_project_until_its_sandbox_is_deleted,
+    one_project_sees_nothing_of_another,
+    an_update_of_an_old_generation_changes_nothing_and_cannot_undo_a_deletion,
+    a_refused_create_does_not_use_up_its_idempotency_key,
+    a_new_operator_key_replaces_the_old,
+);
+
+async fn a_name_is_unique_in_its_project_until_its_sandbox_is_deleted(
+    store: Store,
+    project: ProjectId,
+) {
     let other = store.ensure_project("other").await.unwrap();
     let first = row(&project, Some("web"));
     assert_eq!(insert(&store, &first).await, Inserted::Yes);
@@ -40,9 +130,7 @@ async fn a_name_is_unique_in_its_project_until_its_sandbox_is_deleted() {
     assert_eq!(insert(&store, &row(&project, Some("web"))).await, Inserted::Yes);
 }
 
-#[tokio::test]
-async fn one_project_sees_nothing_of_another() {
-    let (_dir, store, project) = open().await;
+async fn one_project_sees_nothing_of_another(store: Store, project: ProjectId) {
     let other = store.ensure_project("other").await.unwrap();
     let theirs = row(&other, Some("web"));
     insert(&store, &theirs).await;
@@ -56,9 +144,10 @@ async fn one_project_sees_nothing_of_another() {
     assert!(!store.delete_secret(&project, "token").await.unwrap());
 }
 
-#[tokio::test]
-async fn an_update_of_an_old_generation_changes_nothing_and_cannot_undo_a_deletion() {
-    let (_dir, store, project) = open().await;
+async fn an_update_of_an_old_generation_changes_nothing_and_cannot_undo_a_deletion(
+    store: Store,
+    project: ProjectId,
+) {
     let mut sandbox = row(&project, None);
     insert(&store, &sandbox).await;
     sandbox.settings.name = Some("web".into());
@@ -71,9 +160,7 @@ async fn an_update_of_an_old_generation_changes_nothing_and_cannot_undo_a_deleti
     assert_eq!(store.sandbox(&project, "web").await.unwrap(), None);
 }
 
-#[tokio::test]
-async fn a_refused_create_does_not_use_up_its_idempotency_key() {
-    let (_dir, store, project) = open().await;
+async fn a_refused_create_does_not_use_up_its_idempotency_key(store: Store, project: ProjectId) {
     let key = Idempotency { key: "k".into(), request_hash: "h".into() };
     let with_key = async |row: SandboxRow| {
         store.insert_sandboxes(&[row], Life::Kept, Some(&key)).await.unwrap()
@@ -84,9 +171,7 @@ async fn a_refused_create_does_not_use_up_its_idempotency_key() {
     assert_eq!(with_key(row(&project, None)).await.unwrap(), Inserted::KeyTaken);
 }
 
-#[tokio::test]
-async fn a_new_operator_key_replaces_the_old() {
-    let (_dir, store, project) = open().await;
+async fn a_new_operator_key_replaces_the_old(store: Store, project: ProjectId) {
     for hash in ["old", "new", "new"] {
         store.set_operator_key(&project, hash).await.unwrap();
     }
@@ -98,15 +183,12 @@ async fn a_new_operator_key_replaces_the_old() {
 async fn a_database_from_before_plans_had_limits_keeps_its_projects_and_keys() {
     let (dir, project, hash) = (tempfile::tempdir().unwrap(), ProjectId::random(), "0a".repeat(32));
     let path = dir.path().join("glac.db");
-    sqlx::any::install_default_drivers();
-    let old = AnyPool::connect(&format!("sqlite:{}?mode=rwc", path.display())).await.unwrap();
-    migrate(&old, &MIGRATIONS[..3]).await.unwrap();
+    let old = open_at_version(&path, 3).await;
     let rows = format!(
         "INSERT INTO projects VALUES ('{project}', 'default', 'default', 5, 30);
          INSERT INTO api_keys VALUES ('{hash}', '{project}', 'operator', 5)"
     );
-    old.execute(sqlx::AssertSqlSafe(rows)).await.unwrap();
-    old.close().await;
+    old.writer.execute(AssertSqlSafe(rows)).await.unwrap();
 
     let store = Store::open_sqlite(&path).await.unwrap();
     let (projects, keys) = (store.all_projects().await.unwrap(), store.all_keys().await.unwrap());

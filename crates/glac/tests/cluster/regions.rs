@@ -5,8 +5,8 @@ use glac_testkit::{Cube, assert_has, json};
 use crate::shared::shared;
 use crate::support::*;
 
-/// Where the first process has its stack, which the kernel draws anew at each boot.
-const BOOT: &str = "cut -d ' ' -f 28 /proc/1/stat";
+/// When its kernel booted. A copy of a template has the template's time, but a boot id of its own.
+const BOOT: &str = "stat -c %z /dev/zero";
 
 #[test]
 fn a_template_is_fetched_and_not_built_again() {
@@ -16,7 +16,7 @@ fn a_template_is_fetched_and_not_built_again() {
         assert_eq!(sandbox.get()["host"], host.name);
         sandbox.sh(BOOT)
     });
-    assert!(boots[0] == boots[1] && boots[0] != "0", "{boots:?}");
+    assert_eq!(boots[0], boots[1]);
 }
 
 #[test]

@@ -93,7 +93,7 @@ impl Drives {
         match self {
             Self::Create { new: New { named, name, durability, format }, size } => {
                 let (name, durability) = (named.or(name), durability.unwrap_or_default());
-                let request = CreateDrive { name, size_bytes: size, durability };
+                let request = CreateDrive { region: None, name, size_bytes: size, durability };
                 format.print(&client.create_drive(&request).await?, id)?;
             }
             Self::Fork { drive, new: New { named, name, durability, format } } => {

@@ -1,7 +1,6 @@
 //! Commands and flags whose features do not exist yet, so that they are not taken for typing errors.
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use glac_types::UNSUPPORTED_FIELDS;
 
 const COMMANDS: &str = "e2b drain readmit";
 
@@ -16,12 +15,6 @@ pub(crate) fn refusal(error: &clap::Error) -> Option<String> {
             let command = word(ContextKind::InvalidSubcommand)?;
             let known = COMMANDS.split(' ').any(|later| later == command);
             known.then(|| format!("the command `{command}` is not supported yet"))
-        }
-        ErrorKind::UnknownArgument => {
-            let flag = word(ContextKind::InvalidArg)?;
-            let field = flag.strip_prefix("--")?.replace('-', "_");
-            let known = UNSUPPORTED_FIELDS.contains(&field.as_str());
-            known.then(|| format!("{flag} is not supported yet; leave it out"))
         }
         _ => None,
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt};
-use glac_host::{Claim, Command, CommandSpec, Files, Instance};
+use glac_cluster::{Claim, Command, Files, Instance};
+use glac_host::{CommandSpec, MoveReason};
 use glac_types::{
-    CommandRequest, CreateSandbox, Error, ExecId, ExecList, OutputLine, PageQuery, ProjectId,
-    RunOnce, RunResult, SERVICE_ALIAS, SandboxStatus,
+    CommandRequest, CreateSandbox, Error, ExecId, ExecList, ExecStatus, OutputLine, PageQuery,
+    ProjectId, RunOnce, RunResult, SERVICE_ALIAS, SandboxStatus,
 };
 use tokio::sync::oneshot;
 
@@ -99,7 +100,8 @@ impl Control {
         sandbox: &str,
         id: &str,
     ) -> Result<Arc<Command>, Error> {
-        find_command(&self.with_commands(caller, sandbox).await?.1, id)
+        let (row, instance) = self.with_commands(caller, sandbox).await?;
+        find_command(&row, &instance, id).await.map(Arc::new)
     }
 
     /// A command to feed, signal or wait for: if it has not ended, its guest is running.
@@ -110,7 +112,7 @@ impl Control {
         id: &str,
     ) -> Result<Attended, Error> {
         let (row, instance) = self.with_commands(caller, sandbox).await?;
-        self.attend(&row, &instance, find_command(&instance, id)?).await
+        self.attend(&row, &instance, find_command(&row, &instance, id).await?).await
     }
 
     pub async fn list_commands(
@@ -120,13 +122,10 @@ impl Control {
         page: PageQuery,
     ) -> Result<ExecList, Error> {
         let after: u64 = page::position(page.cursor.as_deref(), |cursor| cursor.parse().ok())?;
-        let mut commands = self.with_commands(caller, sandbox).await?.1.commands();
-        commands.retain(|command| command.number() > after);
-        let next_cursor = page::cut(&mut commands, page.size(), |last| last.number().to_string());
-        Ok(ExecList {
-            execs: commands.iter().map(|command| command.describe()).collect(),
-            next_cursor,
-        })
+        let mut commands = self.with_commands(caller, sandbox).await?.1.commands().await?;
+        commands.retain(|(number, _)| *number > after);
+        let next_cursor = page::cut(&mut commands, page.size(), |(number, _)| number.to_string());
+        Ok(ExecList { execs: commands.into_iter().map(|(_, exec)| exec).collect(), next_cursor })
     }
 
     /// A sandbox's files, once it runs, with the rights of `user`.
@@ -175,7 +174,7 @@ impl Control {
         let inherits = row.settings.has_service() || row.settings.snapshot.is_some();
         if inherits
             && instance.status().status == SandboxStatus::Starting
-            && instance.commands().is_empty()
+            && instance.commands().await?.is_empty()
         {
             instance.wait_for(|now| now.status != SandboxStatus::Starting).await;
         }
@@ -186,13 +185,13 @@ impl Control {
         &self,
         row: &SandboxRow,
         instance: &Instance,
-        command: Arc<Command>,
+        command: Command,
     ) -> Result<Attended, Error> {
-        let claim = match command.is_running() {
+        let claim = match command.as_found().status == ExecStatus::Running {
             true => Some(self.running(row, instance).await?.into_claim()),
             false => None,
         };
-        Ok(Attended { command, _claim: claim })
+        Ok(Attended { command: command.into(), _claim: claim })
     }
 
     async fn start_in(
@@ -207,12 +206,14 @@ impl Control {
             ExecId::from_digest(blake3::hash(format!("{} {key}", row.id).as_bytes()).as_bytes())
         });
         let request_hash = idempotency_key.map(|_| hash_of(&request));
-        let earlier = match instance.command(&id) {
+        let earlier =
+            if idempotency_key.is_some() { instance.command(Some(&id)).await? } else { None };
+        let earlier = match earlier {
             Some(command) => Some(self.attend(row, instance, command).await?),
             None => None,
         };
         let command = match earlier {
-            Some(command) if !command.was_never_sent().await => command,
+            Some(command) if !command.was_never_sent().await? => command,
             _ => {
                 // Secrets are read only now, since the wait may be as long as a pull.
                 let running = self.running(row, instance).await?;
@@ -221,7 +222,7 @@ impl Control {
                 request.env = env;
                 let request_hash = request_hash.clone();
                 let spec = CommandSpec { id, request, request_hash, is_service: false };
-                let command = running.start_command(spec).await?;
+                let command = running.start_command(spec).await?.into();
                 Attended { command, _claim: Some(running.into_claim()) }
             }
         };
@@ -233,9 +234,9 @@ impl Control {
     }
 }
 
-fn find_command(instance: &Instance, id: &str) -> Result<Arc<Command>, Error> {
+async fn find_command(row: &SandboxRow, instance: &Instance, id: &str) -> Result<Command, Error> {
     if id == SERVICE_ALIAS {
-        return instance.service().ok_or_else(|| match instance.status().failure {
+        return instance.command(None).await?.ok_or_else(|| match instance.status().failure {
             Some(failure) => Error::not_found(format!(
                 "no service has run in this sandbox, which failed to start: {}",
                 failure.message
@@ -245,9 +246,15 @@ fn find_command(instance: &Instance, id: &str) -> Result<Arc<Command>, Error> {
             ),
         });
     }
-    id.parse().ok().and_then(|id| instance.command(&id)).ok_or_else(|| {
+    let missing = || {
         Error::not_found(format!(
             "there is no command {id:?}; only the last 256 ended ones are kept"
         ))
-    })
+    };
+    let id = id.parse().map_err(|_| missing())?;
+    let may_be_lost = row.moved.as_ref().is_some_and(|moved| moved.reason != MoveReason::Drain);
+    instance
+        .command(Some(&id))
+        .await?
+        .ok_or_else(|| if may_be_lost { Command::lost(&id) } else { missing() })
 }

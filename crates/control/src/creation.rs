@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use glac_host::{Backing, ImageSource as Source, Instance, Origin, Reservation};
+use glac_cluster::{Instance, Launch};
+use glac_host::{ImageSource as Source, Origin};
 use glac_types::{
     CreateSandbox, Error, ImageSource, LimitsRequest, Plan, ROOT_DISK_BYTES, Sandbox, SandboxId,
 };
 
+use crate::hosts::Hosts;
 use crate::mounts::Claim;
-use crate::origins::usable;
 use crate::retries::{idempotency, key_raced};
 use crate::sandboxes::name_taken;
+use crate::sponsor::Leave;
 use crate::store::{Idempotency, Inserted, Life, SandboxRow, now};
 use crate::view::{describe, image, limits};
 use crate::{BaseSize, Caller, Control, to_the_end};
@@ -29,7 +31,7 @@ impl Control {
         let idempotency = idempotency(idempotency_key, "create", &request);
         let create = self.clone().create(caller.clone(), request, Life::Kept, idempotency);
         let (row, instance) = to_the_end(create).await?;
-        Ok(describe(row, instance.status()))
+        Ok(describe(row, &instance.node(), instance.status()))
     }
 
     pub(crate) async fn create(
@@ -65,13 +67,15 @@ impl Control {
                 created_at: now(),
                 forked_from: None,
                 mounts: claim.mounts.clone(),
+                host: String::new(),
+                moved: None,
             };
-            let origin = usable(self.origin_of(&row).await)?;
-            let is_booted = row.settings.init.is_some() && !row.mounts.is_empty();
-            let spare = (!is_booted).then(|| self.host.reserve(&origin)).flatten();
-            spare.iter().for_each(|spare| row.id = spare.id().clone());
-            let admitted = self.admit(vec![row])?;
-            self.record_and_launch(caller, admitted, life, idempotency, origin, spare).await
+            let origin = self.origin_of(&row).await.usable()?;
+            // A plan's refusal comes before a host's, which is the one that may pass.
+            let booked = self.book(&mut row, &origin).await;
+            let leave = self.admit(&row)?;
+            let admitted = vec![(row, Leave { ticket: Some(booked?), ..leave })];
+            self.record_and_launch(caller, admitted, life, idempotency, origin).await
         };
         let launched = launched.await;
         self.settle_claim(claim, launched.is_ok()).await;
@@ -88,21 +92,22 @@ impl Control {
         let plan = self.tenants.lock().plan_of(&caller.project)?.clone();
         settings.limits = fill_in(settings.limits, self.base_size, &plan);
         self.tenants.lock().check_size(&caller.project, limits(&settings))?;
-        settings.image.get_or_insert_with(|| self.host.default_image(settings.init).into());
+        if settings.image.is_none() {
+            settings.image = Some(self.hosts.catalogue().await?.default_name(settings.init).into());
+        }
         self.secret_values(&caller.project, &settings.secret_env).await?;
         Ok(settings)
     }
 
-    /// `spare` is for the first of them.
     pub(crate) async fn record_and_launch(
         self: &Arc<Self>,
         caller: &Caller,
-        (rows, backings): (Vec<SandboxRow>, Vec<Backing>),
+        admitted: Vec<(SandboxRow, Leave)>,
         life: Life,
         idempotency: Option<Idempotency>,
         origin: Origin,
-        mut spare: Option<Reservation>,
     ) -> Result<Vec<Launched>, Error> {
+        let (rows, leaves): (Vec<_>, Vec<_>) = admitted.into_iter().unzip();
         let launching = self.launching.read().await;
         match self.store.insert_sandboxes(&rows, life, idempotency.as_ref()).await? {
             None => return Err(self.mount_refusal(&rows[0]).await),
@@ -111,7 +116,7 @@ impl Control {
                 return Err(name_taken("sandbox", rows[0].settings.name.as_deref()));
             }
             Some(Inserted::KeyTaken) => {
-                drop((launching, backings));
+                drop((launching, leaves));
                 return self
                     .created_earlier(caller, idempotency.as_ref())
                     .await?
@@ -122,25 +127,40 @@ impl Control {
             self.expiry_changed.notify_one();
         }
         let mut launched = Vec::new();
-        for (row, backing) in rows.into_iter().zip(backings) {
-            let instance = self.launch(&row, origin.clone(), spare.take(), backing).await;
+        for (row, leave) in rows.into_iter().zip(leaves) {
+            let instance = self.launch(&row, Some(origin.clone()), leave).await;
             launched.push((row, instance));
         }
         Ok(launched)
     }
 
-    /// Hands a recorded sandbox to the host.
+    /// Hands a recorded sandbox to its host. Only a new one comes with its origin.
     pub(crate) async fn launch(
         self: &Arc<Self>,
         row: &SandboxRow,
-        origin: Origin,
-        spare: Option<Reservation>,
-        backing: Backing,
+        mut origin: Option<Origin>,
+        leave: Leave,
     ) -> Instance {
-        let may_pull = matches!(&origin, Origin::Template(recipe)
+        if origin.is_none() && self.hosts.here().is_some() {
+            origin = Some(self.origin_of(row).await);
+        }
+        let may_pull = matches!(&origin, Some(Origin::Template(recipe))
             if matches!(recipe.image, Source::Registry { .. } | Source::Unavailable(_)));
         self.ledger.enter(row);
-        let instance = self.host.launch(self.spec(row).await, origin, spare, backing);
+        let instance = match (&self.hosts, origin) {
+            (Hosts::Many(cluster), origin) => self.launch_afar(cluster, row, origin, leave),
+            (Hosts::One(node, station), origin) => {
+                let launch = Launch {
+                    spec: self.spec(row).await,
+                    origin: origin.expect("it has just been given one"),
+                    ticket: leave.ticket.as_ref().map(|ticket| ticket.first.0),
+                    is_to_carry_on: leave.is_to_carry_on,
+                    moved: None,
+                    address: None,
+                };
+                Instance::here(node.clone(), station.launch_for(launch, leave.sponsor.clone()))
+            }
+        };
         let (project, is_a_cubes) = (row.project.clone(), row.settings.cube.is_some());
         tokio::spawn(self.clone().delete_when_overslept(project, instance.clone(), is_a_cubes));
         if may_pull {
@@ -151,7 +171,8 @@ impl Control {
 
     /// Adds the image to the project's own if, and when, the instance pulls it.
     async fn note_pull(self: Arc<Self>, row: SandboxRow, instance: Instance) {
-        let Some(pulled) = instance.pulled().await else {
+        let fetched = instance.wait_for(|status| status.image.is_some()).await;
+        let Some(pulled) = fetched.and_then(|status| status.pulled()) else {
             return self.trim_layers(&row.project).await;
         };
         let name = image(&row.settings);

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use glac_types::{Error, Timestamp};
+use glac_types::{Error, ErrorCode, Timestamp};
 use rustix::fs::FallocateFlags;
 
+use crate::hosts::Hosts;
 use crate::store::{self, SandboxRow, now};
 use crate::{Caller, Control, to_the_end};
 
@@ -21,7 +22,7 @@ const DEPLOYMENTS_LAST: Duration = Duration::from_secs(7 * 24 * 3600);
 const EVENTS_LAST: Duration = Duration::from_secs(30 * 24 * 3600);
 
 impl Control {
-    /// Answers once nothing is left of it.
+    /// Answers once nothing is left of it, unless its host cannot be reached.
     pub async fn delete_sandbox(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<(), Error> {
         let (row, _) = self.find(caller, id).await?;
         to_the_end(self.clone().delete(row)).await
@@ -29,13 +30,19 @@ impl Control {
 
     pub(crate) async fn delete(self: Arc<Self>, row: SandboxRow) -> Result<(), Error> {
         self.reserve.with(|| self.store.mark_deleted(&row.id)).await?;
-        self.remove(row).await
+        // The reaper finishes it, when the host is back or has been declared lost.
+        self.remove(row)
+            .await
+            .or_else(|error| (error.code == ErrorCode::NodeUnavailable).then_some(()).ok_or(error))
     }
 
     pub(crate) async fn remove(self: Arc<Self>, row: SandboxRow) -> Result<(), Error> {
         self.discharge(&row);
         if self.instance(&row.id).await.is_some() {
-            self.host.remove(&row.id, row.settings.stop).await?;
+            match &self.hosts {
+                Hosts::One(node, _) => node.remove(row.id.clone(), row.settings.stop).await?,
+                Hosts::Many(cluster) => self.remove_afar(cluster, &row).await?,
+            }
         }
         self.ledger.close(&row.project, &row.id).await?;
         self.reserve.adjust();

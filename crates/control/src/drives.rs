@@ -6,12 +6,18 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use glac_cluster::Node;
+use glac_host::Standing;
 use glac_types::{
     CreateDrive, DEFAULT_DRIVE_BYTES, Drive, DriveId, DriveList, Durability, Error, ForkDrive,
-    PageQuery, UpdateDrive,
+    PageQuery, Region, UpdateDrive,
 };
 use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedRwLockReadGuard;
 
+use crate::booking::no_room;
+use crate::cluster::Need;
+use crate::hosts::Hosts;
 use crate::retries::{idempotency, key_raced};
 use crate::sandboxes::name_taken;
 use crate::store::{Idempotency, Inserted, Kind, OriginalRow, now};
@@ -42,10 +48,11 @@ impl Control {
         idempotency_key: Option<String>,
     ) -> Result<Drive, Error> {
         let idempotency = idempotency(idempotency_key, "drive", &request);
-        let (CreateDrive { name, size_bytes, durability }, forked_from) = (request, None);
+        let (CreateDrive { name, size_bytes, durability, region }, forked_from) = (request, None);
         let size_bytes = size_bytes.unwrap_or(DEFAULT_DRIVE_BYTES);
         let details = DriveDetails { size_bytes, durability, forked_from };
-        to_the_end(self.clone().make_drive(caller.clone(), name, details, idempotency)).await
+        to_the_end(self.clone().make_drive(caller.clone(), name, details, region, idempotency))
+            .await
     }
 
     /// The copy holds what the drive's writer has written up to the call, whether or not it has synced.
@@ -63,8 +70,14 @@ impl Control {
             forked_from: Some(source.id),
             ..source.details
         };
-        to_the_end(self.clone().make_drive(caller.clone(), request.name, details, idempotency))
-            .await
+        to_the_end(self.clone().make_drive(
+            caller.clone(),
+            request.name,
+            details,
+            None,
+            idempotency,
+        ))
+        .await
     }
 
     pub async fn get_drive(&self, caller: &Caller, id: &str) -> Result<Drive, Error> {
@@ -96,7 +109,9 @@ impl Control {
                 return Err(Error::invalid_field("size_bytes", why));
             }
             // First, so that no drive is ever said to have room that it lacks.
-            control.host.grow_drive(&row.id, size_bytes).await?;
+            let (node, held) = control.keeper_of(&row.id).await?;
+            node.grow_drive(row.id.clone(), size_bytes).await?;
+            drop(held);
             row.details.size_bytes = size_bytes;
             control.store.update_original(&row, "").await?;
             drop(alone);
@@ -112,8 +127,9 @@ impl Control {
         let (control, row): (_, DriveRow) =
             (self.clone(), self.original(&caller.project, id).await?);
         to_the_end(async move {
+            let (node, _held) = control.keeper_of(&row.id).await?;
             control.delete_unmounted(&row).await?;
-            control.host.remove_drive(&row.id).await
+            control.remove_disk(row.id.as_str(), &node, node.remove_drive(row.id.clone())).await
         })
         .await
     }
@@ -123,6 +139,7 @@ impl Control {
         caller: Caller,
         name: Option<String>,
         details: DriveDetails,
+        region: Option<Region>,
         idempotency: Option<Idempotency>,
     ) -> Result<Drive, Error> {
         let find = |ids: Vec<String>| {
@@ -135,13 +152,22 @@ impl Control {
         }
         let (id, project) = (DriveId::random(), caller.project.clone());
         let row = DriveRow { id, project, name, details, created_at: now() };
+        let (node, _held) = match &row.details.forked_from {
+            Some(source) => {
+                self.flush_writer(source.as_str()).await?;
+                self.keeper_of(source).await?
+            }
+            None => (self.host_for_a_drive(region).await?, None),
+        };
         let inserted = async {
+            if let Some(cluster) = self.hosts.cluster() {
+                cluster.settle(row.id.as_str(), &node).await?;
+            }
             let DriveDetails { size_bytes, durability, forked_from } = &row.details;
             match forked_from {
-                None => self.host.create_drive(&row.id, *size_bytes, *durability).await?,
+                None => node.create_drive(row.id.clone(), *size_bytes, *durability).await?,
                 Some(source) => {
-                    self.flush_writer(source.as_str()).await?;
-                    self.host.fork_drive(source, &row.id, *durability).await?;
+                    node.fork_drive(source.clone(), row.id.clone(), *durability).await?
                 }
             }
             Ok::<_, Error>(self.store.insert_original(&row, idempotency.as_ref()).await?)
@@ -149,7 +175,8 @@ impl Control {
         let inserted = inserted.await;
         if inserted != Ok(Inserted::Yes) {
             // What stays is removed at the next start.
-            let _ = self.host.remove_drive(&row.id).await;
+            let _ =
+                self.remove_disk(row.id.as_str(), &node, node.remove_drive(row.id.clone())).await;
         }
         match inserted? {
             Inserted::Yes => self.describe_drive(row).await,
@@ -158,9 +185,67 @@ impl Control {
         }
     }
 
+    /// The host that has a drive, and keeps it while the guard is held.
+    pub(crate) async fn keeper_of(
+        &self,
+        id: &DriveId,
+    ) -> Result<(Arc<Node>, Option<OwnedRwLockReadGuard<()>>), Error> {
+        match &self.hosts {
+            Hosts::One(node, _) => Ok((node.clone(), None)),
+            Hosts::Many(cluster) => {
+                let has_a_writer =
+                    self.store.holders(id.as_str()).await?.iter().any(|it| it.writes);
+                cluster.keeper_of(id, has_a_writer).await.map(|(node, held)| (node, Some(held)))
+            }
+        }
+    }
+
+    /// Of a drive or a volume. In a cluster, a volume has none until it is first mounted.
+    pub(crate) async fn home_of_disk(&self, disk: &str) -> Result<Option<Arc<Node>>, Error> {
+        match &self.hosts {
+            Hosts::One(node, _) => Ok(Some(node.clone())),
+            Hosts::Many(cluster) => Ok(cluster.home_of(disk).await?.map(|(node, _)| node)),
+        }
+    }
+
+    /// Of one whose row is gone. A host that cannot be told finds out when it connects.
+    pub(crate) async fn remove_disk(
+        &self,
+        disk: &str,
+        node: &Node,
+        remove: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
+        let removed = if node.is_connected() { remove.await } else { Ok(()) };
+        if let Some(cluster) = self.hosts.cluster() {
+            self.store.delete_home(disk).await?;
+            cluster.garbage.notify_one();
+        }
+        removed
+    }
+
+    async fn host_for_a_drive(&self, region: Option<Region>) -> Result<Arc<Node>, Error> {
+        let cluster = match &self.hosts {
+            Hosts::One(node, _) => return self.check_region(region).map(|()| node.clone()),
+            Hosts::Many(cluster) => cluster,
+        };
+        let mut need =
+            Need { regions: self.regions_for(region), needs_a_store: true, ..Need::default() };
+        let mut nodes = cluster.place_soon(&need).await;
+        if nodes.is_empty() {
+            need.needs_a_store = false;
+            nodes = cluster.place_soon(&need).await;
+        }
+        nodes.into_iter().next().ok_or_else(|| no_room(&need.regions))
+    }
+
     async fn describe_drive(&self, row: DriveRow) -> Result<Drive, Error> {
         let DriveRow { id, name, details, created_at, .. } = row;
-        let standing = self.host.standing(&id).await;
+        let node = self.home_of_disk(id.as_str()).await?;
+        let unknown = |error: Error| Standing { error: Some(error.message), ..Standing::default() };
+        let standing = match node.as_ref().filter(|node| node.is_connected()) {
+            Some(node) => node.drive_standing(id.clone()).await.unwrap_or_else(unknown),
+            None => node.as_ref().map(|node| unknown(node.unavailable())).unwrap_or_default(),
+        };
         Ok(Drive {
             sandbox: self.writer_of(id.as_str()).await?.map(|writer| writer.id()),
             id,
@@ -168,7 +253,7 @@ impl Control {
             created_at,
             size_bytes: details.size_bytes,
             durability: details.durability,
-            region: None,
+            region: node.map_or(self.region, |node| node.region),
             forked_from: details.forked_from,
             behind_seconds: standing.behind.map_or(0.0, crate::view::seconds),
             stored_bytes: standing.bytes,

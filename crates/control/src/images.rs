@@ -4,12 +4,13 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::Stream;
+use futures_util::{Stream, StreamExt};
+use glac_cluster::talk::Order;
 use glac_host::{
     ImageSource as Source, OnProgress, Reference, RootImage, describe_config, is_platform_name,
 };
 use glac_types::{
-    Error, ErrorCode, Image, ImageList, ImageSource, PageQuery, ProjectId, PullImage,
+    Error, ErrorCode, Image, ImageList, ImageSource, PageQuery, Progress, ProjectId, PullImage,
 };
 
 use crate::store::{ImageRow, now};
@@ -18,7 +19,7 @@ use crate::{Caller, Control, page, to_the_end};
 
 impl Control {
     pub async fn list_images(&self, caller: &Caller, page: PageQuery) -> Result<ImageList, Error> {
-        let mut images = self.host.platform_images()?;
+        let mut images = self.hosts.catalogue().await?.describe()?;
         images.extend(self.store.images(&caller.project).await?.iter().map(describe));
         images.retain(|image| page.cursor.as_ref().is_none_or(|after| image.name > *after));
         images.sort_by(|a, b| a.name.cmp(&b.name));
@@ -27,7 +28,12 @@ impl Control {
     }
 
     pub async fn get_image(&self, caller: &Caller, name: &str) -> Result<Image, Error> {
-        match self.host.platform_images()?.into_iter().find(|image| image.name == name) {
+        let platform = if is_platform_name(name) {
+            self.hosts.catalogue().await?.describe()?
+        } else {
+            Vec::new()
+        };
+        match platform.into_iter().find(|image| image.name == name) {
             Some(image) => Ok(image),
             None => self.find_image(&caller.project, name).await.map(|row| describe(&row)),
         }
@@ -48,7 +54,7 @@ impl Control {
             if let Source::Registry { reference, credentials, .. } = source {
                 // Without the cached copy to fall back on: whoever pulls wants the registry's word.
                 let source = Source::Registry { reference, credentials, cached: None };
-                let image = control.host.fetch_image(project, &source, &on_progress).await;
+                let image = control.fetch_image(project, source, &*on_progress).await;
                 // After any other failure, the next attempt has use for what has come so far.
                 if image.as_ref().is_err_and(|error| error.code == ErrorCode::InvalidImage) {
                     control.trim_layers(project).await;
@@ -63,14 +69,15 @@ impl Control {
         self: &Arc<Self>,
         caller: &Caller,
         name: &str,
-        archive: impl Stream<Item = io::Result<Bytes>> + Send + Unpin,
+        archive: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
     ) -> Result<Image, Error> {
         if is_platform_name(name) {
             return Err(Error::invalid_field("name", "names under glac/ are the platform's own"));
         }
         name.parse::<Reference>()
             .map_err(|error| Error::invalid_field("name", error.to_string()))?;
-        let image = self.host.import_image(&caller.project, archive).await;
+        let node = self.hosts.workshop(&caller.project).await?;
+        let image = node.import_image(caller.project.clone(), archive.boxed()).await;
         if image.is_err() {
             self.trim_layers(&caller.project).await;
         }
@@ -112,7 +119,7 @@ impl Control {
             }
         };
         if is_platform_name(name) {
-            return self.host.platform_source(name);
+            return self.hosts.catalogue().await?.source(name);
         }
         let reference = parse(name)?;
         Ok(match self.store.image(project, &reference.to_string()).await? {
@@ -121,6 +128,17 @@ impl Control {
             }
             row => Source::Registry { reference, credentials, cached: row.map(|row| row.image) },
         })
+    }
+
+    /// Makes an image ready to start instances from.
+    pub(crate) async fn fetch_image(
+        &self,
+        project: &ProjectId,
+        source: Source,
+        on_progress: impl FnMut(Progress),
+    ) -> Result<RootImage, Error> {
+        let node = self.hosts.workshop(project).await?;
+        node.fetch_image(project.clone(), source).await?.follow(on_progress).await
     }
 
     /// Makes a name mean this image, and clears away what it meant before.
@@ -163,13 +181,15 @@ impl Control {
         if remaining.iter().any(|image| image.digest == old.digest) {
             return Ok(());
         }
-        self.host.remove_image(project, old, &remaining).await
+        self.hosts.order(Order::RemoveImage(project.clone(), old.clone().into(), remaining)).await
     }
 
     /// For whoever holds `naming_images`, and is about to keep an image that it fetched before.
     pub(crate) async fn check_image(&self, image: &RootImage) -> Result<(), Error> {
         let message = "the same image was deleted meanwhile under another name; try again";
-        let is_there = self.host.has_image(image).await?;
+        // In a cluster it may be on any host, or on its way to the object store.
+        let Some(host) = self.hosts.here() else { return Ok(()) };
+        let is_there = host.has_image(image).await?;
         is_there.then_some(()).ok_or_else(|| Error::new(ErrorCode::NoCapacity, message))
     }
 
@@ -184,7 +204,9 @@ impl Control {
     pub(crate) async fn trim_layers(&self, project: &ProjectId) {
         let trimmed = async {
             let _naming = self.naming_images.lock().await;
-            self.host.trim_layers(project, self.kept_images(project).await?.iter())
+            self.hosts
+                .order(Order::TrimLayers(project.clone(), self.kept_images(project).await?))
+                .await
         };
         if let Err(error) = trimmed.await {
             tracing::warn!("clearing away unused layers: {error}");

@@ -1,9 +1,10 @@
 //! Glac's control plane: who may do what, and what should exist.
 //!
-//! It records each wish in the database first and then hands it to the host. After a crash it
+//! It records each wish in the database first and then hands it to a host. After a crash it
 //! hands them all over again, which is the whole of recovery. It never touches a host's files.
 
 mod accounts;
+mod booking;
 mod cluster;
 mod code;
 mod commands;
@@ -12,12 +13,14 @@ mod cubes;
 mod deletion;
 mod drives;
 mod events;
+mod hosts;
 mod images;
 mod keys;
 mod ledger;
 mod links;
 mod metrics;
 mod mounts;
+mod opening;
 mod origins;
 mod page;
 mod projects;
@@ -37,40 +40,37 @@ mod usage;
 mod view;
 mod volumes;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use cluster::{Leadership, Transferred, transfer};
+pub use cluster::{Leadership, Passed, Settings as ClusterSettings, Transferred, transfer};
 pub use code::CodeRun;
 pub use commands::Attended;
 pub use cubes::{Answered, Cube, Lease};
-use futures_util::future::join_all;
-use glac_host::{Backing, Host, Wanted, internal};
-pub use glac_host::{
-    Claim, Command, Download, Files, Login, LoginOutput, LoginProgram, LoginSpec, Ports, Tunnel,
-    Visit,
+pub use glac_cluster::{
+    Claim, Command, Download, Duplex, Files, Login, PortOf, Ports, Site, Tunnel,
 };
-use glac_types::{Error, TemplateId};
+use glac_host::internal;
+pub use glac_host::{LoginProgram, LoginSpec, Visit};
+use glac_types::{Error, ProjectId, Region, TemplateId};
 pub use keys::{Caller, Operator};
-pub use links::{Link, Site};
-pub use sleep::timing_wakes;
+pub use opening::Hosting;
+pub use sleep::{note_wake, timing_wakes};
 pub use ssh::ssh_host_seed;
 use tokio::sync::{Mutex, Notify, RwLock, watch};
 use tracing::Instrument;
 
-use crate::cubes::{AppRow, Cubes};
+use crate::cubes::Cubes;
 use crate::deletion::Reserve;
-use crate::drives::DriveRow;
+use crate::hosts::Hosts;
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::secrets::Vault;
-use crate::snapshots::SnapshotDetails;
 use crate::store::Store;
-use crate::templates::{Builder, TemplateRow};
+use crate::templates::Builder;
 use crate::tenants::Tenants;
 use crate::tokens::Mint;
-use crate::volumes::VolumeRow;
 
 #[derive(Debug)]
 pub struct Config {
@@ -80,6 +80,10 @@ pub struct Config {
     pub operator_key_file: PathBuf,
     pub base_size: BaseSize,
     pub site: Site,
+    /// Where what names no region is made.
+    pub region: Region,
+    /// The address of that region's object store, if it is given one.
+    pub object_store: Option<String>,
 }
 
 /// The size of a sandbox that asks for none.
@@ -92,10 +96,14 @@ pub struct BaseSize {
 #[derive(Debug)]
 pub struct Control {
     store: Store,
-    host: Host,
+    hosts: Hosts,
+    /// The id of its first project, which is as old as the database and cannot be deleted.
+    installation: ProjectId,
+    region: Region,
+    object_store: Option<String>,
     vault: Vault,
     mint: Mint,
-    site: Site,
+    site: Arc<Site>,
     base_size: BaseSize,
     reserve: Reserve,
     /// Locked before the ledger's books, where both are.
@@ -119,90 +127,8 @@ pub struct Control {
 }
 
 impl Control {
-    /// Returns once every sandbox's status is known again. Some may still be starting.
-    pub async fn open(config: Config, host: glac_host::Config) -> anyhow::Result<Arc<Self>> {
-        let reserve = Reserve::new(config.dir.join("reserve"));
-        reserve.adjust();
-        let store = Store::open_sqlite(&config.dir.join("glac.db")).await?;
-        keys::install_operator_key(&store, &config.operator_key_file).await?;
-        let key_file = config.dir.join("secrets.key");
-        let vault = Vault::open(&key_file, store.has_secrets().await?)?;
-        store.mark_requests_ended().await?;
-
-        let metrics = Arc::<Metrics>::default();
-        let ledger = Arc::new(Ledger::open(store.clone(), metrics.clone()).await?);
-        let tenants = Arc::new(Tenants::load(&store).await?.into());
-
-        let sandboxes = store.all_sandboxes().await?;
-        let templates: Vec<TemplateRow> = store.all_originals().await?;
-        let snapshots = store.all_originals::<SnapshotDetails>().await?;
-        let named = store.all_images().await?.into_iter().map(|row| (row.project, row.image));
-        let pinned = |row: &TemplateRow| Some((row.project.clone(), row.details.image.clone()?));
-        let drives: Vec<DriveRow> = store.all_originals().await?;
-        let volumes: Vec<VolumeRow> = store.all_originals().await?;
-        let volumes = volumes.iter().map(|row| row.id.to_string());
-        let apps: Vec<AppRow> = store.all_originals().await?;
-        let wanted = Wanted {
-            cubes: apps.iter().map(|row| row.id.clone()).collect(),
-            drives: drives.iter().map(|row| row.id.to_string()).chain(volumes).collect(),
-            // That project is as old as the database, and cannot be deleted.
-            installation: store.ensure_project(tenants::FIRST).await?.to_string(),
-            images: named.chain(templates.iter().filter_map(pinned)).collect(),
-            sandboxes: sandboxes.iter().map(|row| row.id.clone()).collect(),
-            snapshots: snapshots.into_iter().map(|row| row.id).collect(),
-        };
-        let control = Arc::new(Self {
-            host: Host::open(host, wanted).await?,
-            base_size: config.base_size,
-            expiry_changed: Notify::new(),
-            naming_images: Mutex::new(()),
-            launching: RwLock::new(()),
-            resizing: Mutex::new(()),
-            builds: Default::default(),
-            cubes: Cubes::default(),
-            store,
-            vault,
-            mint: Mint::new(&fs_err::read(key_file)?),
-            site: config.site,
-            reserve,
-            tenants,
-            changing_tenants: Mutex::new(()),
-            ledger,
-            metrics,
-            idle_limit_changed: watch::Sender::new(()),
-        });
-
-        // Before any sandbox carries on from a shutdown.
-        control.review_caps();
-        let serving = apps.iter().filter_map(|row| Some(&row.details.serving()?.template));
-        let serving = HashSet::<_>::from_iter(serving);
-        for row in templates.into_iter().filter(|row| row.details.failure.is_none()) {
-            if row.details.settings.cube.is_none() || serving.contains(&row.id) {
-                control.build(row);
-            }
-        }
-        let deleted = control.store.deleted_sandboxes().await?.into_iter().map(|row| row.id);
-        let (deleted, mut instances) = (HashSet::<_>::from_iter(deleted), Vec::new());
-        let mut of_cubes = Vec::new();
-        for row in sandboxes {
-            let origin = control.origin_of(&row).await;
-            let is_to_carry_on = !deleted.contains(&row.id);
-            let backing = Backing { is_to_carry_on, ..control.backing(&row) };
-            let instance = control.launch(&row, origin, None, backing).await;
-            if is_to_carry_on && row.settings.cube.is_some() {
-                of_cubes.push((row, instance.clone()));
-            }
-            instances.push(instance);
-        }
-        control.host.collect_garbage();
-        tokio::spawn(control.clone().reap());
-        join_all(instances.iter().map(|instance| instance.recovered())).await;
-        // Only now do they count what sleepers have come to since the ledger was written.
-        control.enforce_caps();
-        control.host.carry_on();
-        control.resume_cubes(apps, of_cubes).await?;
-        control.begin_rounds();
-        Ok(control)
+    pub fn region(&self) -> Region {
+        self.region
     }
 
     /// Makes one change to plans, accounts, projects, keys or prices at a time, and to its end.

@@ -1,6 +1,8 @@
-//! Port links: what they are called, and who may use them.
+//! Port links: who may use them.
 
-use glac_host::{Claim, Ports};
+use std::sync::Arc;
+
+use glac_cluster::{Claim, PortOf, Ports, Site};
 use glac_types::{CreateToken, Error, PortLink, SandboxId, Scope, Token};
 
 use crate::sandboxes::no_such_sandbox;
@@ -11,50 +13,8 @@ use crate::{Caller, Control};
 /// How long a browser stays let in, after it has been given a project's key.
 const VISIT_SECONDS: u32 = 12 * 3600;
 
-/// Where links are, as their users see them.
-#[derive(Debug, Clone)]
-pub struct Site {
-    pub is_https: bool,
-    /// In lower case.
-    pub domain: String,
-    /// Absent: the scheme's own.
-    pub port: Option<u16>,
-}
-
-/// One port of one sandbox.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Link {
-    pub sandbox: SandboxId,
-    pub port: u16,
-}
-
-impl Site {
-    /// The link that `HOST` or `HOST:PORT` names, if it names one.
-    pub fn link(&self, authority: &str) -> Option<Link> {
-        let (port, id) = self.label(authority)?.split_once('-')?;
-        let port = port.parse().ok().filter(|_| !port.starts_with(['0', '+']))?;
-        Some(Link { sandbox: id.to_ascii_lowercase().parse().ok()?, port })
-    }
-
-    pub fn scheme(&self) -> &'static str {
-        if self.is_https { "https" } else { "http" }
-    }
-
-    /// What `HOST` or `HOST:PORT` has in front of the domain.
-    pub(crate) fn label<'a>(&self, authority: &'a str) -> Option<&'a str> {
-        let host = authority.split(':').next()?;
-        let (label, domain) = host.strip_suffix('.').unwrap_or(host).split_once('.')?;
-        domain.eq_ignore_ascii_case(&self.domain).then_some(label)
-    }
-
-    pub(crate) fn url(&self, label: &str) -> String {
-        let at = self.port.map(|port| format!(":{port}")).unwrap_or_default();
-        format!("{}://{label}.{}{at}", self.scheme(), self.domain)
-    }
-}
-
 impl Control {
-    pub fn site(&self) -> &Site {
+    pub fn site(&self) -> &Arc<Site> {
         &self.site
     }
 
@@ -71,9 +31,9 @@ impl Control {
         Ok(PortLink { url: self.site.url(&format!("{port}-{}", row.id)), public })
     }
 
-    pub fn is_public(&self, Link { sandbox, port }: &Link) -> Result<bool, Error> {
+    pub fn is_public(&self, PortOf { sandbox, port }: &PortOf) -> Result<bool, Error> {
         let instance =
-            self.host.instance(sandbox).ok_or_else(|| no_such_sandbox(sandbox.as_str()))?;
+            self.hosts.instance(sandbox).ok_or_else(|| no_such_sandbox(sandbox.as_str()))?;
         Ok(instance.is_public(*port))
     }
 
@@ -97,34 +57,12 @@ impl Control {
     /// A sandbox's ports once it runs, for someone who has been let in.
     pub async fn ports(&self, id: &SandboxId) -> Result<(Ports, Claim), Error> {
         let missing = || no_such_sandbox(id.as_str());
-        let instance = self.host.instance(id).ok_or_else(missing)?;
+        let instance = self.hosts.instance(id).ok_or_else(missing)?;
         // This is on the path of every request, so the row is read only if a boot may need it.
         if instance.has_memory() {
-            return Ok(rouse(&instance).await?.ports());
+            return rouse(&instance).await?.ports();
         }
         let row = self.store.sandbox_in_any_project(id).await?.ok_or_else(missing)?;
-        Ok(self.running(&row, &instance).await?.ports())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_link_is_known_by_its_whole_host_name() {
-        let site = Site { is_https: true, domain: "glac.example".into(), port: Some(8443) };
-        let link = Link { sandbox: SandboxId::random(), port: 80 };
-        let (id, url) = (&link.sandbox, site.url(&format!("80-{}", link.sandbox)));
-        assert_eq!(url, format!("https://80-{id}.glac.example:8443"));
-        for host in [&url["https://".len()..], &format!("80-{id}.glac.example.").to_uppercase()] {
-            assert_eq!(site.link(host).as_ref(), Some(&link));
-        }
-        for label in
-            [format!("0-{id}"), format!("080-{id}"), format!("65536-{id}"), "80-web".into()]
-        {
-            assert_eq!(site.link(&format!("{label}.glac.example")), None);
-        }
-        assert_eq!(site.link(&format!("80-{id}.glac.example.org")), None);
+        self.running(&row, &instance).await?.ports()
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use glac_host::State;
-use glac_types::{EventData, HostList, PageQuery};
+use glac_types::{EventData, Host};
 use prometheus::core::Collector;
 use prometheus::{
     Counter, Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry,
@@ -84,14 +84,11 @@ impl Control {
             .observe(took.as_secs_f64());
     }
 
-    pub fn list_hosts(&self, _: &Operator, page: PageQuery) -> HostList {
-        let host = Some(self.host.describe()).filter(|it| page.cursor.as_ref() < Some(&it.name));
-        HostList { hosts: host.into_iter().collect(), next_cursor: None }
-    }
-
     /// In Prometheus's text format.
     pub fn metrics_text(&self, _: &Operator) -> String {
-        let (now, census, host) = (Registry::new(), self.ledger.census(), self.host.describe());
+        let (now, census, (hosts, spares)) =
+            (Registry::new(), self.ledger.census(), self.hosts.figures());
+        let sum = |figure: fn(&Host) -> u64| hosts.iter().map(figure).sum();
         let sandboxes = Opts::new("glac_sandboxes", "Sandboxes, by status or sleep tier.");
         let sandboxes = register(&now, IntGaugeVec::new(sandboxes, &["state"]));
         use State::*;
@@ -101,25 +98,30 @@ impl Control {
                 .set(census.get(&state).copied().unwrap_or(0));
         }
         for (name, help, value) in [
-            ("pool_spares", "Spares in all pools.", self.host.spares() as u64),
-            ("host_memory_total_bytes", "The host's memory.", host.memory_total_bytes),
+            ("pool_spares", "Spares in all pools.", spares as u64),
+            ("hosts_connected", "The hosts that the rest are summed over.", hosts.len() as u64),
+            ("host_memory_total_bytes", "The host's memory.", sum(|it| it.memory_total_bytes)),
             (
                 "host_memory_available_bytes",
                 "What is available of it.",
-                host.memory_available_bytes,
+                sum(|it| it.memory_available_bytes),
             ),
             (
                 "host_memory_reserved_bytes",
                 "The sizes of running sandboxes.",
-                host.memory_reserved_bytes,
+                sum(|it| it.memory_reserved_bytes),
             ),
             (
                 "host_memory_capacity_bytes",
                 "The most that they may come to.",
-                host.memory_capacity_bytes,
+                sum(|it| it.memory_capacity_bytes),
             ),
-            ("host_disk_total_bytes", "The data folder's file system.", host.disk_total_bytes),
-            ("host_disk_available_bytes", "What is free of it.", host.disk_available_bytes),
+            (
+                "host_disk_total_bytes",
+                "The data folder's file system.",
+                sum(|it| it.disk_total_bytes),
+            ),
+            ("host_disk_available_bytes", "What is free of it.", sum(|it| it.disk_available_bytes)),
         ] {
             register(&now, Gauge::new(format!("glac_{name}"), help)).set(value as f64);
         }
@@ -138,6 +140,6 @@ fn register<M: Collector + Clone + 'static>(
 }
 
 /// As the API spells it.
-fn word(value: impl serde::Serialize) -> String {
+pub fn word(value: impl serde::Serialize) -> String {
     serde_json::to_value(value).ok().and_then(|it| it.as_str().map(Into::into)).unwrap_or_default()
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use glac_host::{Instance, Mount, MountSource};
+use glac_cluster::Instance;
+use glac_host::{Mount, MountSource};
 use glac_types::{CreateSandbox, Error, ErrorCode, MountedDrive, MountedVolume, ProjectId};
 
 use crate::Control;
@@ -47,6 +48,10 @@ impl Control {
                 (details, mount.read_only);
             if read_only {
                 self.flush_writer(id.as_str()).await?;
+                if self.hosts.cluster().is_some() {
+                    // Its reader may be on another host.
+                    self.keeper_of(&id).await?.0.send_drive(id.clone()).await?;
+                }
             }
             let name = name.unwrap_or_else(|| id.to_string());
             claim.add(
@@ -145,7 +150,7 @@ impl Control {
     /// So that a copy of the drive has all that has been written so far.
     pub(crate) async fn flush_writer(&self, disk: &str) -> Result<(), Error> {
         if let Some(writer) = self.writer_of(disk).await? {
-            writer.flush().await;
+            writer.flush().await?;
         }
         Ok(())
     }

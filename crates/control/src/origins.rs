@@ -43,15 +43,14 @@ impl Control {
         Ok(request)
     }
 
-    /// It may be [unusable](usable), which a sandbox that has its disk already does not mind.
+    /// It may be [unusable](Origin::usable), which a sandbox that has its disk already does not mind.
     pub(crate) async fn origin(&self, project: &ProjectId, settings: &CreateSandbox) -> Origin {
         let origin = async {
             if let Some(id) = &settings.snapshot {
-                let snapshot = id.parse().ok().map(|id| self.host.snapshot(&id)).transpose()?;
-                return snapshot
-                    .flatten()
+                return id
+                    .parse()
                     .map(Origin::Snapshot)
-                    .ok_or_else(|| no_such::<SnapshotDetails>(id));
+                    .map_err(|_| no_such::<SnapshotDetails>(id));
             }
             Ok(Origin::Template(Box::new(match &settings.template {
                 Some(id) => self.recipe_of(&self.original(project, id).await?).await,
@@ -109,6 +108,8 @@ impl Control {
             mounts: self.mounts_for_host(row).await,
             checkpoint_every: settings.checkpoint.value().map(CheckpointRequest::every),
             generation: *generation as u64,
+            is_exclusive: !row.mounts.is_empty()
+                || settings.cube.as_ref().is_some_and(|it| it.key.is_some()),
         }
     }
 
@@ -180,17 +181,6 @@ pub fn policy(project: &ProjectId, settings: &CreateSandbox) -> Policy {
 /// Nobody can reach a template, by port or by name.
 pub fn policy_of_build(project: &ProjectId, settings: &CreateSandbox) -> Policy {
     policy(project, &CreateSandbox { name: None, public_ports: None, ..settings.clone() })
-}
-
-/// Refuses an origin that nothing can start from.
-pub fn usable(origin: Origin) -> Result<Origin, Error> {
-    match &origin {
-        Origin::Missing(error) => Err(error.clone()),
-        Origin::Template(recipe) if let Source::Unavailable(error) = &recipe.image => {
-            Err(error.clone())
-        }
-        _ => Ok(origin),
-    }
 }
 
 fn no_such<K: Kind>(id: &str) -> Error {

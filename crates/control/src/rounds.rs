@@ -38,7 +38,7 @@ impl Control {
     /// Of one project, or of all.
     pub(crate) fn read_meters(&self, project: Option<&ProjectId>) {
         let live = self.ledger.live(project);
-        live.iter().filter_map(|id| self.host.instance(id)).for_each(|it| it.take_reading());
+        live.iter().filter_map(|id| self.hosts.instance(id)).for_each(|it| it.take_reading());
     }
 
     /// Finds out which projects are at their caps, and gives those that were not before.
@@ -69,10 +69,12 @@ impl Control {
     }
 
     pub(crate) fn put_down(&self, id: &SandboxId, bar: Bar) {
-        let Some(instance) = self.host.instance(id) else { return };
+        let Some(instance) = self.hosts.instance(id) else { return };
         let (tier, cause) = match bar {
             // A save that fails would leave it running.
-            Bar::SpendCap if self.host.check_room().is_ok() => (SleepTier::Saved, Cause::SpendCap),
+            Bar::SpendCap if self.hosts.here().is_none_or(|host| host.check_room().is_ok()) => {
+                (SleepTier::Saved, Cause::SpendCap)
+            }
             Bar::SpendCap => (SleepTier::Paused, Cause::SpendCap),
             _ => (SleepTier::Paused, Cause::Plan),
         };

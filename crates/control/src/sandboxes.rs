@@ -1,19 +1,21 @@
 //! Reading and changing sandboxes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use glac_host::Instance;
+use glac_cluster::Instance;
 use glac_types::{
-    CheckpointRequest, Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery,
-    SandboxStatus, UpdateSandbox,
+    Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus, UpdateSandbox,
 };
+use tokio::time::timeout;
 
 use crate::mounts::{check_checkpoints, is_volume};
-use crate::origins::policy;
 use crate::store::{SandboxRow, Updated};
 use crate::tokens::for_another_sandbox;
 use crate::view::{describe, labels, limits};
 use crate::{Caller, Control, page, to_the_end};
+
+const LOOK_EVERY: Duration = Duration::from_secs(5);
 
 impl Control {
     /// With `wait`, answers once it is no longer starting.
@@ -24,8 +26,16 @@ impl Control {
         wait: bool,
     ) -> Result<Sandbox, Error> {
         let (row, instance) = self.find(caller, id).await?;
-        let status = instance.wait_for(|now| !wait || now.status != SandboxStatus::Starting).await;
-        Ok(describe(row, status.ok_or_else(|| no_such_sandbox(id))?))
+        let mut status = instance.look().await?;
+        while wait && status.status == SandboxStatus::Starting {
+            // It is asked again now and then, since a host that is lost says nothing.
+            let started = instance.wait_for(|now| now.status != SandboxStatus::Starting);
+            status = match timeout(LOOK_EVERY, started).await {
+                Ok(status) => status.ok_or_else(|| no_such_sandbox(id))?,
+                Err(_) => instance.look().await?,
+            };
+        }
+        Ok(describe(row, &instance.node(), status))
     }
 
     pub async fn list_sandboxes(
@@ -41,8 +51,11 @@ impl Control {
             let Some(last) = rows.last() else { break };
             after = (last.created_at.as_microsecond(), last.id.to_string());
             let found = rows.into_iter().filter_map(|row| {
-                let status = self.host.instance(&row.id)?.status();
-                query.matches(status.status, &labels(&row.settings)).then(|| describe(row, status))
+                let instance = self.hosts.instance(&row.id)?;
+                let status = instance.status();
+                query
+                    .matches(status.status, &labels(&row.settings))
+                    .then(|| describe(row, &instance.node(), status))
             });
             sandboxes.extend(found);
         }
@@ -71,6 +84,8 @@ impl Control {
             self.secret_values(&caller.project, secret_env).await?;
         }
         let (mut row, instance) = self.find(caller, id).await?;
+        // So that nothing is recorded that its host could not be told.
+        instance.look().await?;
         let wished = update.clone().applied_to(&row.settings)?;
         check_checkpoints(&wished, row.mounts.iter().any(is_volume))?;
         // First, so that no sandbox is ever said to have room that it lacks.
@@ -90,7 +105,7 @@ impl Control {
             }
         }
         self.follow_update(&mut row, &instance).await?;
-        Ok(describe(row, instance.status()))
+        Ok(describe(row, &instance.node(), instance.status()))
     }
 
     /// Puts in force the settings of a row that has just been stored.
@@ -103,11 +118,13 @@ impl Control {
         row.generation += 1;
         instance.take_reading();
         self.ledger.relabel(row);
-        self.refresh_service(row, instance).await;
-        instance.set_sleep_rules(row.generation as u64, row.settings.sleep_rules());
-        let every = row.settings.checkpoint.value().map(CheckpointRequest::every);
-        instance.set_checkpoints(row.generation as u64, every).await?;
-        instance.enforce(row.generation as u64, policy(&row.project, &row.settings)).await
+        self.refresh_service(row, instance).await?;
+        instance.enforce(self.spec(row).await).await?;
+        if let Some(cluster) = self.hosts.cluster() {
+            row.host.clone_from(&instance.node().name);
+            cluster.publish(row).await?;
+        }
+        Ok(())
     }
 
     /// Answers once it has booted again. A cube's keyed instance does so in the serving version.
@@ -121,19 +138,18 @@ impl Control {
             return self.get_sandbox(caller, id.as_str(), false).await;
         }
         self.restart(&row, &instance).await?;
-        Ok(describe(row, instance.status()))
+        Ok(describe(row, &instance.node(), instance.status()))
     }
 
     pub(crate) async fn restart_as_it_is(&self, id: &SandboxId) -> Result<(), Error> {
         let row = self.store.sandbox_in_any_project(id).await?;
         let (row, instance) =
-            row.zip(self.host.instance(id)).ok_or_else(|| no_such_sandbox(id.as_str()))?;
+            row.zip(self.hosts.instance(id)).ok_or_else(|| no_such_sandbox(id.as_str()))?;
         self.restart(&row, &instance).await
     }
 
     pub(crate) async fn restart(&self, row: &SandboxRow, instance: &Instance) -> Result<(), Error> {
-        instance.revise(self.spec(row).await);
-        instance.restart(self.origin_of(row).await).await
+        instance.restart(self.spec(row).await, self.origin_of(row).await).await
     }
 
     pub(crate) async fn find(
@@ -154,11 +170,11 @@ impl Control {
 
     /// The instance of a sandbox whose row has been read. `None` if it has been removed since.
     pub(crate) async fn instance(&self, id: &SandboxId) -> Option<Instance> {
-        if self.host.instance(id).is_none() {
+        if self.hosts.instance(id).is_none() {
             // Its row may be so new that its creator has not launched it yet.
             drop(self.launching.write().await);
         }
-        self.host.instance(id)
+        self.hosts.instance(id)
     }
 }
 

@@ -75,13 +75,13 @@ impl Vault {
         Ok(Self(key.with_context(|| format!("{path} is not a key of 32 bytes"))?))
     }
 
-    fn seal(&self, project: &ProjectId, name: &str, value: &str) -> anyhow::Result<String> {
+    pub fn seal(&self, project: &ProjectId, name: &str, value: &str) -> anyhow::Result<String> {
         let mut bytes = value.as_bytes().to_vec();
         let nonce = self.0.seal_in_place_append_tag(place(project, name), &mut bytes)?;
         Ok(format!("{FORMAT}{}{}", hex::encode(nonce.as_ref()), hex::encode(bytes)))
     }
 
-    fn unseal(&self, project: &ProjectId, name: &str, sealed: &str) -> anyhow::Result<String> {
+    pub fn unseal(&self, project: &ProjectId, name: &str, sealed: &str) -> anyhow::Result<String> {
         let open = || {
             let mut bytes = hex::decode(sealed.strip_prefix(FORMAT)?).ok()?;
             let (nonce, bytes) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use glac_host::{Instance, Running};
+use glac_cluster::{Instance, Running};
 use glac_types::{Cause, Error, ProjectId, Sandbox, SandboxId, SleepRequest, SleepTier};
 
 use crate::store::SandboxRow;
@@ -31,11 +31,12 @@ pub(crate) fn of_this_request<F: Future>(work: F) -> impl Future<Output = F::Out
 /// Waits until its guest runs, starting or waking it if need be.
 pub(crate) async fn rouse(instance: &Instance) -> Result<Running, Error> {
     let running = instance.running().await?;
-    running.waking.into_iter().for_each(note_wake);
+    running.waking().into_iter().for_each(note_wake);
     Ok(running)
 }
 
-pub(crate) fn note_wake(waking: Duration) {
+/// Notes that this task's request has waited for a wake.
+pub fn note_wake(waking: Duration) {
     let _ = WAKING.try_with(|noted| noted.set(waking));
 }
 
@@ -53,10 +54,8 @@ impl Control {
         request: SleepRequest,
     ) -> Result<Sandbox, Error> {
         let (row, instance) = self.find(caller, id).await?;
-        Ok(describe(
-            row,
-            instance.sleep(request.tier.unwrap_or(SleepTier::Paused), Cause::Call).await?,
-        ))
+        let status = instance.sleep(request.tier.unwrap_or(SleepTier::Paused), Cause::Call).await?;
+        Ok(describe(row, &instance.node(), status))
     }
 
     /// Like [`rouse`], for a caller that has read the sandbox's row.
@@ -65,16 +64,21 @@ impl Control {
         row: &SandboxRow,
         instance: &Instance,
     ) -> Result<Running, Error> {
-        self.refresh_service(row, instance).await;
+        self.refresh_service(row, instance).await?;
         rouse(instance).await
     }
 
     /// If it is booted next, the service gets its variables and secrets as they are now. The status
     /// cannot tell whether it will be, since the guest may have died this instant.
-    pub(crate) async fn refresh_service(&self, row: &SandboxRow, instance: &Instance) {
+    pub(crate) async fn refresh_service(
+        &self,
+        row: &SandboxRow,
+        instance: &Instance,
+    ) -> Result<(), Error> {
         if row.settings.has_service() {
-            instance.revise(self.spec(row).await);
+            instance.revise(self.spec(row).await).await?;
         }
+        Ok(())
     }
 
     /// Lasts as long as the sandbox does. A cube's instances go by their own limits alone.

@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use glac_host::{Origin, Taken};
+use futures_util::future::try_join_all;
+use glac_cluster::Taken;
+use glac_cluster::talk::Order;
+use glac_host::Origin;
 use glac_types::{
     CreateSandbox, CreateSnapshot, Error, Fork, Forks, PageQuery, SandboxId, Snapshot, SnapshotId,
     SnapshotList,
@@ -31,6 +34,9 @@ pub struct SnapshotDetails {
     image_digest: String,
     saved_memory_bytes: u64,
     pause_us: u64,
+    /// That of its host, in a cluster. Only a host with the same can load its memory.
+    #[serde(default)]
+    pub vmm: Option<String>,
 }
 
 impl Kind for SnapshotDetails {
@@ -71,8 +77,7 @@ impl Control {
             (self.clone(), self.original(&caller.project, id).await?);
         to_the_end(async move {
             control.reserve.with(|| control.store.delete_original(row.id.as_str())).await?;
-            control.host.release_snapshot(&row.id);
-            Ok(())
+            control.hosts.order(Order::ReleaseSnapshot(row.id)).await
         })
         .await
     }
@@ -92,7 +97,8 @@ impl Control {
                 return Ok(earlier);
             }
             let (source, instance) = control.find(&caller, &sandbox).await?;
-            let _running = control.running(&source, &instance).await?;
+            let running = control.running(&source, &instance).await?;
+            let node = instance.node();
             let settings = CreateSandbox {
                 expires_at: source.settings.expires_at,
                 delete_after_idle_ms: source.settings.delete_after_idle_ms,
@@ -103,23 +109,37 @@ impl Control {
                 generation: 1,
                 mounts: copies(&source.mounts),
                 forked_from: Some(source.id.clone()),
+                host: if control.hosts.cluster().is_some() {
+                    node.name.clone()
+                } else {
+                    String::new()
+                },
+                moved: None,
                 ..source
             };
-            let another = |_| SandboxRow { id: SandboxId::random(), ..fork.clone() };
+            let another = |_| {
+                let row = SandboxRow { id: SandboxId::random(), ..fork.clone() };
+                control.admit(&row).map(|leave| (row, leave))
+            };
             // First, so that a refusal costs the source no pause.
             let mut admitted =
-                control.admit((0..request.count.unwrap_or(1)).map(another).collect())?;
-            let Taken { snapshot, .. } = control.host.take_snapshot(&instance).await?;
-            for row in &mut admitted.0 {
-                (row.settings.snapshot, row.created_at) = (Some(snapshot.id.to_string()), now());
+                (0..request.count.unwrap_or(1)).map(another).collect::<Result<Vec<_>, _>>()?;
+            let memory_bytes = view::limits(&fork.settings).memory_bytes;
+            let tickets =
+                try_join_all((0..admitted.len()).map(|_| node.book(memory_bytes, None, false)))
+                    .await?;
+            let taken = Arc::new(running.take_snapshot(false).await?);
+            for ((row, leave), ticket) in admitted.iter_mut().zip(tickets) {
+                (row.settings.snapshot, row.created_at) = (Some(taken.first.id.to_string()), now());
+                (leave.ticket, leave.source) = (Some(ticket), Some(taken.clone()));
             }
-            let origin = Origin::Snapshot(snapshot);
-            control
-                .record_and_launch(&caller, admitted, Life::Kept, idempotency, origin, None)
-                .await
+            let origin = Origin::Snapshot(taken.first.id.clone());
+            control.record_and_launch(&caller, admitted, Life::Kept, idempotency, origin).await
         });
-        let forks =
-            forks.await?.into_iter().map(|(row, instance)| view::describe(row, instance.status()));
+        let forks = forks
+            .await?
+            .into_iter()
+            .map(|(row, instance)| view::describe(row, &instance.node(), instance.status()));
         Ok(Forks { sandboxes: forks.collect() })
     }
 
@@ -148,31 +168,23 @@ impl Control {
             return Err(name_taken("snapshot", name.as_deref()));
         }
 
-        // Before the flush, at which a guest with nowhere to write would be paused.
-        self.host.check_room()?;
         let running = self.running(&source, &instance).await?;
-        running.flush().await;
-        let Taken { snapshot, pause, memory_bytes } = self.host.take_snapshot(&instance).await?;
+        // It is kept from before it can be seen, and so deleted.
+        let Taken { id, image_digest, pause, memory_bytes } =
+            running.take_snapshot(true).await?.first;
         let details = SnapshotDetails {
             settings: heritable(&source),
             mounts: copies(&source.mounts),
             sandbox: source.id,
-            image_digest: snapshot.image.digest.clone(),
+            image_digest,
+            vmm: self.hosts.cluster().and_then(|cluster| cluster.vmm_of(&instance.node())),
             saved_memory_bytes: memory_bytes,
             pause_us: pause.as_micros() as u64,
         };
-        let row = SnapshotRow {
-            id: snapshot.id.clone(),
-            project: source.project,
-            name,
-            details,
-            created_at: now(),
-        };
-        // Before it can be seen, and so deleted.
-        self.host.keep_snapshot(snapshot);
+        let row = SnapshotRow { id, project: source.project, name, details, created_at: now() };
         let inserted = self.store.insert_original(&row, idempotency.as_ref()).await;
         if !matches!(inserted, Ok(Inserted::Yes)) {
-            self.host.release_snapshot(&row.id);
+            self.hosts.order(Order::ReleaseSnapshot(row.id.clone())).await?;
         }
         match inserted? {
             Inserted::Yes => Ok(describe(row)),
@@ -192,6 +204,7 @@ fn heritable(row: &SandboxRow) -> CreateSandbox {
         delete_after_idle_ms: None,
         expires_at: None,
         cube: None,
+        region: None,
         ..row.settings.clone()
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use glac_host::{Backing, News, Sponsor};
+use futures_util::future::BoxFuture;
+use glac_cluster::{Flow, Taken, Ticket};
+use glac_host::{News, Sponsor};
 use glac_types::Error;
 use parking_lot::Mutex;
 
@@ -20,9 +22,31 @@ struct Tab {
     ledger: Arc<Ledger>,
 }
 
+/// What a sandbox is launched with.
+pub(crate) struct Leave {
+    pub sponsor: Arc<dyn Sponsor>,
+    /// The room that was found for it, if it is new.
+    pub ticket: Option<Ticket>,
+    /// Keeps the snapshot that it is a fork of.
+    pub source: Option<Arc<Flow<Taken, ()>>>,
+    /// An earlier server had it, and it has not been deleted.
+    pub is_to_carry_on: bool,
+}
+
 impl Control {
     /// For a sandbox that an earlier server recorded, and that may be running or not.
-    pub(crate) fn backing(&self, row: &SandboxRow) -> Backing {
+    pub(crate) fn leave_to_carry_on(&self, row: &SandboxRow, is_to_carry_on: bool) -> Leave {
+        Leave { sponsor: Arc::new(self.tab(row)), ticket: None, source: None, is_to_carry_on }
+    }
+
+    /// Finds a seat for a new sandbox. That is given up if this is dropped.
+    pub(crate) fn admit(&self, row: &SandboxRow) -> Result<Leave, Error> {
+        let tab = self.tab(row);
+        tab.seat()?;
+        Ok(Leave { sponsor: Arc::new(tab), ticket: None, source: None, is_to_carry_on: false })
+    }
+
+    fn tab(&self, row: &SandboxRow) -> Tab {
         static CLAIMANTS: AtomicU64 = AtomicU64::new(0);
         let claimant = Claimant {
             number: CLAIMANTS.fetch_add(1, Ordering::Relaxed),
@@ -30,27 +54,19 @@ impl Control {
             project: row.project.clone(),
             limits: view::limits(&row.settings),
         };
-        let tab = Tab { claimant, tenants: self.tenants.clone(), ledger: self.ledger.clone() };
-        Backing { sponsor: Arc::new(tab), booking: None, is_to_carry_on: false }
+        Tab { claimant, tenants: self.tenants.clone(), ledger: self.ledger.clone() }
     }
+}
 
-    /// Finds seats and room for all of these new sandboxes, or for none.
-    pub(crate) fn admit(
-        &self,
-        rows: Vec<SandboxRow>,
-    ) -> Result<(Vec<SandboxRow>, Vec<Backing>), Error> {
-        let mut backings = Vec::from_iter(rows.iter().map(|row| self.backing(row)));
-        backings.iter().try_for_each(|backing| backing.sponsor.admit())?;
-        for (row, backing) in rows.iter().zip(&mut backings) {
-            backing.booking = Some(self.host.book(view::limits(&row.settings).memory_bytes)?);
-        }
-        Ok((rows, backings))
+impl Tab {
+    fn seat(&self) -> Result<(), Error> {
+        self.tenants.lock().seat(&self.claimant)
     }
 }
 
 impl Sponsor for Tab {
-    fn admit(&self) -> Result<(), Error> {
-        self.tenants.lock().seat(&self.claimant)
+    fn admit(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(std::future::ready(self.seat()))
     }
 
     fn occupy(&self) {

@@ -3,7 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use glac_host::{Claim, Login, LoginSpec, Ports};
+use glac_cluster::{Claim, Login, Ports};
+use glac_host::LoginSpec;
 use glac_types::{
     CreateSshKey, Error, ErrorCode, PageQuery, SandboxId, SshKey, SshKeyId, SshKeyList,
     random_bytes,
@@ -98,7 +99,7 @@ impl Control {
     /// A sandbox's ports, for one who has proved to hold `key`.
     pub async fn forward(&self, key: &PublicKey, sandbox: &str) -> Result<(Ports, Claim), Error> {
         let (row, instance) = self.find(&self.key_owner(key, sandbox).await?, sandbox).await?;
-        Ok(self.running(&row, &instance).await?.ports())
+        self.running(&row, &instance).await?.ports()
     }
 
     /// Anyone can add a public key, and name a sandbox as its holder would. Only an id is then sure

@@ -34,7 +34,7 @@ impl Control {
         caller: &Caller,
         id: &str,
     ) -> Result<SandboxMetrics, Error> {
-        Ok(SandboxMetrics { samples: self.find(caller, id).await?.1.samples() })
+        Ok(SandboxMetrics { samples: self.find(caller, id).await?.1.samples().await? })
     }
 
     pub fn prices(&self) -> Prices {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use glac_cluster::Node;
 use glac_host::{BASE_IMAGE, Status};
 use glac_types::{Checkpoint, CreateSandbox, Limits, OfCube, PRODUCT_LABEL, Sandbox};
 
@@ -34,7 +35,7 @@ pub fn labels(settings: &CreateSandbox) -> BTreeMap<String, String> {
     labels
 }
 
-pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
+pub fn describe(row: SandboxRow, node: &Node, status: Status) -> Sandbox {
     let project_network = row.settings.is_on_project_network();
     let sleep = row.settings.sleep_rules();
     let checkpoint = row.settings.checkpoint.value().map(|it| checkpoint(it.every(), &status));
@@ -89,8 +90,8 @@ pub fn describe(row: SandboxRow, status: Status) -> Sandbox {
         awake_connections: status.awake_connections as u32,
         project_address: project_network.then(|| status.addresses.ipv4.to_string()),
         ipv6_address: status.addresses.ipv6.map(|address| address.to_string()),
-        region: None,
-        host: None,
+        region: node.region,
+        host: node.name.clone(),
     }
 }
 

@@ -44,7 +44,8 @@ impl Control {
             (self.clone(), self.original(&caller.project, id).await?);
         to_the_end(async move {
             control.delete_unmounted(&row).await?;
-            control.host.remove_volume(&row.id).await
+            let Some(node) = control.home_of_disk(row.id.as_str()).await? else { return Ok(()) };
+            control.remove_disk(row.id.as_str(), &node, node.remove_volume(row.id.clone())).await
         })
         .await
     }
@@ -74,8 +75,13 @@ impl Control {
     }
 
     async fn describe_volume(&self, row: VolumeRow) -> Result<Volume, Error> {
+        let stored_bytes =
+            match self.home_of_disk(row.id.as_str()).await?.filter(|it| it.is_connected()) {
+                Some(node) => node.volume_bytes(row.id.clone()).await?,
+                None => 0,
+            };
         Ok(Volume {
-            stored_bytes: self.host.volume_bytes(&row.id),
+            stored_bytes,
             sandbox: self.writer_of(row.id.as_str()).await?.map(|writer| writer.id()),
             id: row.id,
             name: row.name.unwrap_or_default(),

@@ -85,7 +85,8 @@ impl Location {
         known.fold(builder, |builder, (key, value)| builder.with_config(key, value))
     }
 
-    fn address(&self) -> (&str, Vec<&String>) {
+    /// What tells it from any other.
+    pub fn address(&self) -> (&str, Vec<&String>) {
         let endpoints = self.variables.iter().filter(|(name, _)| name.contains("ENDPOINT"));
         (&self.url, endpoints.map(|(_, value)| value).collect())
     }
@@ -107,6 +108,7 @@ impl Tie {
         old: Option<Self>,
         location: Option<Location>,
         owner: &str,
+        is_shared: bool,
     ) -> Result<Option<Self>> {
         let elsewhere = |old: &Self| {
             Error::other(format!(
@@ -128,7 +130,12 @@ impl Tie {
             }
             (Some(marker), _) => marker,
             (None, _) => {
-                let marker = Marker::new(owner, format!("{:016x}", random()?));
+                // Hosts that come to an empty store together must write the same.
+                let of_address =
+                    blake3::hash(format!("{:?}", location.address()).as_bytes()).to_hex();
+                let identity =
+                    if is_shared { of_address[..16].into() } else { format!("{:016x}", random()?) };
+                let marker = Marker::new(owner, identity);
                 Bucket::open(&location, "")?.put_marker(&marker).context(&location.url)?;
                 marker
             }

@@ -9,7 +9,7 @@
 //! | `restoring` | Exists until a restore has finished |
 //! | `server.log` | The log of a detached server |
 //! | `control/` | The database, the key to its secrets and tokens, and the SSH host key |
-//! | `host/` | Disks, templates, instances and their network |
+//! | `host/` | Disks, templates, instances and their network, and its place in a cluster |
 
 use std::fs::TryLockError;
 use std::io::Write;
@@ -87,6 +87,22 @@ impl DataDir {
 
     pub fn control(&self) -> PathBuf {
         self.0.join("control")
+    }
+
+    /// That of a single machine.
+    pub fn database(&self) -> PathBuf {
+        self.control().join("glac.db")
+    }
+
+    /// Tells a control plane that has restarted, and need not wait for its old self, from any other. A copy
+    /// of the folder has another.
+    pub fn identity(&self) -> std::io::Result<String> {
+        let (lock, boot) = (
+            fs_err::metadata(self.0.join("lock"))?,
+            fs_err::read_to_string("/proc/sys/kernel/random/boot_id")?,
+        );
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Ok(format!("{machine} ({} {}:{})", boot.trim(), lock.dev(), lock.ino()))
     }
 
     pub fn host(&self) -> PathBuf {

@@ -4,6 +4,7 @@ mod backup;
 mod data_dir;
 mod detach;
 mod doctor;
+mod migrate;
 mod serve;
 mod settings;
 mod setup;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::settings::{DataOptions, ServeOptions, SetupOptions};
+use crate::settings::{DataOptions, Role, ServeOptions, SetupOptions};
 
 /// Run any OCI image in a microVM of its own.
 #[derive(Debug, Parser)]
@@ -36,7 +37,7 @@ enum Command {
         #[command(flatten)]
         options: SetupOptions,
     },
-    /// Run the whole platform on this machine (needs root)
+    /// Run the whole platform on this machine, or one part of a cluster (needs root)
     Serve(Box<ServeOptions>),
     /// Check this host, and say how to mend what is missing
     Doctor(Box<ServeOptions>),
@@ -60,6 +61,19 @@ enum HostCommand {
         #[command(flatten)]
         options: DataOptions,
     },
+    /// Shut down, and copy the database to PostgreSQL, for this machine to be the first host of a cluster
+    Migrate {
+        /// An empty database
+        #[arg(
+            long,
+            env = "GLAC_DATABASE_URL",
+            value_name = "postgres://…",
+            hide_env_values = true
+        )]
+        database_url: String,
+        #[command(flatten)]
+        options: DataOptions,
+    },
     /// Bring a backup back, into an empty data folder
     Restore {
         file: PathBuf,
@@ -71,6 +85,7 @@ enum HostCommand {
 #[derive(Debug, Subcommand)]
 enum Internal {
     DiskServer { dir: PathBuf },
+    Warden { dir: PathBuf },
     Unpack,
 }
 
@@ -97,6 +112,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Doctor(options) => return Ok(doctor::run(&options.resolve()?)?),
         Command::Internal(Internal::DiskServer { dir }) => return Ok(glac_disk::server_main(&dir)),
+        Command::Internal(Internal::Warden { dir }) => {
+            runtime()?.block_on(glac_host::warden::watch(&dir))?
+        }
         Command::Internal(Internal::Unpack) => return Ok(glac_image::unpack_main()),
         Command::Completions { shell } => glac_cli::completions(shell, &mut Cli::command())?,
         Command::Setup { images, options } => {
@@ -106,7 +124,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Serve(options) => {
             let settings = options.resolve()?;
-            require_root("serve")?;
+            if !matches!(settings.role, Role::Control(_)) {
+                require_root("serve")?;
+            }
             serve::run(settings)?;
         }
         Command::Host(HostCommand::Shutdown(options)) => {
@@ -116,6 +136,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Host(HostCommand::Backup { file, options }) => {
             require_root("host backup")?;
             runtime()?.block_on(backup::back_up(&options.resolve()?, &file))?;
+        }
+        Command::Host(HostCommand::Migrate { database_url, options }) => {
+            require_root("host migrate")?;
+            runtime()?.block_on(migrate::run(&options.resolve()?, &database_url))?;
         }
         Command::Host(HostCommand::Restore { file, options }) => {
             require_root("host restore")?;
@@ -134,8 +158,8 @@ fn require_root(command: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// How the server starts the disk server, which must be found again by the program's own path.
-fn disk_server() -> std::io::Result<glac_disk::Launcher> {
-    let args = ["internal", "disk-server"].map(Into::into).into();
+/// How the server starts a process that outlives it, which must be found again by the program's own path.
+fn internal_command(name: &str) -> std::io::Result<glac_disk::Launcher> {
+    let args = ["internal", name].map(Into::into).into();
     Ok(glac_disk::Launcher { program: std::env::current_exe()?, args })
 }

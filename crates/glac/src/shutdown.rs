@@ -1,12 +1,13 @@
 //! `glac host shutdown`.
 //!
 //! It ends the server first and then does the saving itself, so that it works alike whether or
-//! not a server is running, and no call can wake what it has saved.
+//! not a server is running, and no call can wake what it has saved. A host of a cluster is drained before that.
 
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use glac_cluster::Membership;
 use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::{Signal, kill_process};
 
@@ -15,7 +16,14 @@ use crate::serve::start_logging;
 use crate::settings::LogFormat;
 
 pub async fn run(path: &Path) -> anyhow::Result<()> {
-    let next = match stop(&DataDir::existing(path)?, Signal::TERM).await?.1 {
+    let dir = DataDir::existing(path)?;
+    if let Some(membership) = Membership::read(&dir.host())?.filter(|_| dir.user().is_some()) {
+        eprintln!("Moving its sandboxes to other hosts");
+        if let Err(error) = membership.leave().await {
+            eprintln!("warning: not all have moved, and the rest are saved here: {error:#}");
+        }
+    }
+    let next = match stop(&dir, Signal::TERM).await?.1 {
         0 => String::new(),
         1 => " The next `glac serve` carries on with 1 saved sandbox.".into(),
         n => format!(" The next `glac serve` carries on with {n} saved sandboxes."),
@@ -39,7 +47,9 @@ pub async fn stop(dir: &DataDir, signal: Signal) -> anyhow::Result<(fs_err::File
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     };
-    let saved = glac_host::shut_down(&dir.host(), crate::disk_server()?, on_progress).await;
+    let saved =
+        glac_host::shut_down(&dir.host(), crate::internal_command("disk-server")?, on_progress)
+            .await;
     bar.finish_and_clear();
     Ok((lock, saved?))
 }

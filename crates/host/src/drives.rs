@@ -92,6 +92,8 @@ impl Host {
         let all = disks.chain(marked.iter().map(VolumeId::to_string));
         for name in all.filter(|name| !wanted.contains(name)) {
             match (name.parse(), name.parse()) {
+                // It may be another host's now.
+                (Ok(_), _) if self.shared.shares() => self.shared.disks.let_go(&name).await?,
                 (Ok(drive), _) => self.remove_drive(&drive).await?,
                 (_, Ok(volume)) => self.remove_volume(&volume).await?,
                 _ => {}

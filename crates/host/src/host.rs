@@ -1,6 +1,6 @@
 //! The host as the control plane sees it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,23 +11,25 @@ use bytes::Bytes;
 use futures_util::Stream;
 use glac_disk::Disks;
 use glac_net::Network;
-use glac_platform::{Cache, Kernel, PlatformImage};
+use glac_platform::{Cache, Kernel};
 use glac_types::{
-    AppId, Cause, Error, Image, Init, ProjectId, SandboxId, SleepTier, SnapshotId, StopRequest,
+    AppId, Cause, Error, ProjectId, Region, SandboxId, SleepTier, SnapshotId, StopRequest,
     TemplateId,
 };
 use glac_vmm::{Vm, Vmm};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::catalogue::Catalogue;
 use crate::error::{Failure, internal};
 use crate::guest::Guest;
-use crate::images::{ImageSource, Images, RootImage, describe_config};
+use crate::images::{ImageSource, Images, RootImage};
 use crate::instance::{Backing, Instance, InstanceSpec, Origin};
 use crate::kernel::GuestKernel;
-use crate::layout::Layout;
+use crate::layout::{Layout, ids_in};
 use crate::locks::Locks;
 use crate::memory::HostMemory;
 use crate::pool::{Pool, PoolSettings, Reservation, Spare, Stock};
@@ -52,14 +54,18 @@ pub struct Config {
     pub room: RoomSettings,
     pub network: glac_net::Settings,
     pub object_store: Option<glac_disk::Location>,
+    /// If so it holds a lease, and shares its object store with other hosts.
+    pub is_in_a_cluster: bool,
 }
 
 /// What the control plane has on record, and so what a host must keep.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Wanted {
     pub images: Vec<(ProjectId, RootImage)>,
     pub sandboxes: HashSet<SandboxId>,
     pub snapshots: Vec<SnapshotId>,
+    /// The named ones that are to stay built.
+    pub templates: HashSet<TemplateId>,
     pub cubes: HashSet<AppId>,
     /// The ids of drives and volumes.
     pub drives: HashSet<String>,
@@ -70,7 +76,7 @@ pub struct Wanted {
 #[derive(Debug)]
 pub struct Host {
     pub(crate) shared: Arc<Shared>,
-    instances: Arc<Instances>,
+    pub(crate) instances: Arc<Instances>,
 }
 
 type Instances = Mutex<HashMap<SandboxId, Instance>>;
@@ -83,6 +89,9 @@ pub(crate) struct Shared {
     pub kernel: GuestKernel,
     pub disks: Disks,
     pub has_object_store: bool,
+    pub is_in_a_cluster: bool,
+    /// The object stores of the other regions.
+    pub abroad: Mutex<BTreeMap<Region, glac_disk::Location>>,
     /// Held for writing to remove a drive.
     pub drives: Locks,
     pub network: Arc<Network>,
@@ -138,6 +147,8 @@ impl Host {
             garbage: Arc::default(),
             drives: Locks::default(),
             has_object_store,
+            is_in_a_cluster: config.is_in_a_cluster,
+            abroad: Mutex::default(),
             cores,
             disks_lost: watch::Sender::new(()),
             recovered: CancellationToken::new(),
@@ -153,6 +164,11 @@ impl Host {
             shared.images.sweep(&wanted.images).await.context("clearing away unused images")?;
         Templates::sweep(&shared, &kept).await.context("clearing away unused templates")?;
         Spare::sweep(&shared, &wanted.sandboxes).await.context("clearing away spares")?;
+        for id in ids_in(&shared.layout.instances())? {
+            if shared.is_in_a_cluster && !wanted.sandboxes.contains(&id) {
+                shared.disown(&id).await.context("clearing away what other hosts have now")?;
+            }
+        }
         for id in shared.network.ids() {
             let is_a_cubes = id.parse().is_ok_and(|id| wanted.cubes.contains(&id));
             if !is_a_cubes && !id.parse().is_ok_and(|id| wanted.sandboxes.contains(&id)) {
@@ -161,6 +177,7 @@ impl Host {
         }
         tokio::spawn(watch_disk_server(shared.clone()));
         tokio::spawn(Pool::tend(shared.clone()));
+        tokio::spawn(collect_garbage(shared.clone()));
 
         let host = Self { shared, instances: Arc::default() };
         tokio::spawn(relieve(host.shared.clone(), host.instances.clone()));
@@ -168,21 +185,31 @@ impl Host {
         for id in wanted.snapshots {
             match Snapshots::open(&host.shared, &id).context("opening a snapshot")? {
                 Some(snapshot) => host.keep_snapshot(snapshot),
+                None if host.shared.is_in_a_cluster => {}
                 None => tracing::error!("the snapshot {id} is missing from the host's folder"),
             }
         }
+        *host.shared.templates.names.lock() = wanted.templates;
         Ok(host)
     }
 
-    /// Begins to remove what nothing refers to. By now every named template must be kept, and every
-    /// instance launched, since one that is still starting may be all that refers to its snapshot.
-    pub fn collect_garbage(&self) {
-        tokio::spawn(collect_garbage(self.shared.clone()));
-    }
-
-    /// Lets timers and packets wake sleepers. By now every instance must have been recovered.
+    /// Lets timers and packets wake sleepers, and begins to remove what nothing refers to. By now
+    /// every instance must have been recovered, since one may be all that refers to its snapshot.
     pub fn carry_on(&self) {
         self.shared.recovered.cancel();
+    }
+
+    /// Keeps what an origin needs from being removed meanwhile.
+    pub fn hold(&self, origin: Origin) -> Origin {
+        let Origin::Snapshot(id) = &origin else { return origin };
+        match Snapshots::open(&self.shared, id) {
+            Ok(Some(snapshot)) => Origin::Held(snapshot),
+            Ok(None) if self.shared.shares() => origin,
+            Ok(None) => Origin::Missing(Error::not_found(format!(
+                "{id} has been deleted, or is on a host that is lost"
+            ))),
+            Err(error) => Origin::Missing(internal(error)),
+        }
     }
 
     /// Sets aside a spare for an instance of this origin, if there is one.
@@ -205,6 +232,7 @@ impl Host {
             // A mark that stays does no harm: the next start sees that the sandbox is wanted.
             let _ = stored::remove_file(&self.shared.layout.spare_mark(&spec.id));
         }
+        let origin = self.hold(origin);
         let mut instances = self.instances.lock();
         let entry = instances.entry(spec.id.clone());
         let launch = || Instance::launch(self.shared.clone(), spec, origin, spare, backing);
@@ -229,16 +257,13 @@ impl Host {
         Snapshots::take(&self.shared, instance).await
     }
 
-    pub fn snapshot(&self, id: &SnapshotId) -> Result<Option<Arc<Snapshot>>, Error> {
-        Snapshots::open(&self.shared, id).map_err(internal)
-    }
-
     pub fn keep_snapshot(&self, snapshot: Arc<Snapshot>) {
         self.shared.snapshots.kept.lock().insert(snapshot.id.clone(), snapshot);
     }
 
-    pub fn release_snapshot(&self, id: &SnapshotId) {
+    pub async fn release_snapshot(&self, id: &SnapshotId) -> Result<(), Error> {
         self.shared.snapshots.kept.lock().remove(id);
+        self.shared.unshare(id.as_str()).await.map_err(internal)
     }
 
     /// Spares a named template from eviction, until it is released.
@@ -265,9 +290,9 @@ impl Host {
         Ok(template.is_tied())
     }
 
-    /// How many spares a named template has.
-    pub fn pooled(&self, name: &TemplateId) -> usize {
-        self.shared.pool.count(name)
+    /// How many spares each named template has, if it has any.
+    pub fn pooled(&self) -> HashMap<TemplateId, usize> {
+        self.shared.pool.counts()
     }
 
     /// Finds room for a new instance with this much memory.
@@ -275,12 +300,12 @@ impl Host {
         self.shared.room.book(memory_bytes, Need::Everything)
     }
 
+    /// Its figures. The rest is the control plane's to fill in.
     pub fn describe(&self) -> glac_types::Host {
         let Shared { room, layout, vmm, cores, .. } = &*self.shared;
         let (memory, booked) = (HostMemory::read().unwrap_or_default(), room.booked());
         let disk = layout.space().unwrap_or_default();
         glac_types::Host {
-            name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             vmm: vmm.fingerprint().into(),
             cores: *cores as u32,
             running_instances: booked.instances,
@@ -290,6 +315,7 @@ impl Host {
             memory_capacity_bytes: room.settings.capacity(memory),
             disk_total_bytes: disk.total,
             disk_available_bytes: disk.available,
+            ..Default::default()
         }
     }
 
@@ -304,27 +330,8 @@ impl Host {
     }
 
     /// The platform images that have been built.
-    pub fn platform_images(&self) -> Result<Vec<Image>, Error> {
-        let describe = |image: PlatformImage| Image {
-            config: describe_config(&image.config),
-            name: image.name,
-            digest: image.digest,
-            source: glac_types::ImageSource::Platform,
-            size_bytes: image.size_bytes,
-            created_at: image.built_at,
-        };
-        let images = self.shared.images.platform_images().map_err(internal)?;
-        Ok(images.into_iter().map(describe).collect())
-    }
-
-    /// The image of a sandbox that names none.
-    pub fn default_image(&self, init: Option<Init>) -> &'static str {
-        self.shared.images.default_name(init)
-    }
-
-    /// A platform image as a source, or how to build it.
-    pub fn platform_source(&self, name: &str) -> Result<ImageSource, Error> {
-        self.shared.images.platform_image(name).map(ImageSource::Platform)
+    pub fn catalogue(&self) -> Catalogue {
+        Catalogue::Cached(self.shared.images.cache.clone())
     }
 
     /// Makes an image ready to start instances from.
@@ -334,7 +341,7 @@ impl Host {
         source: &ImageSource,
         on_progress: &OnProgress,
     ) -> Result<RootImage, Error> {
-        self.shared.images.fetch(project, source, on_progress).await
+        self.shared.fetch_image(project, source, on_progress).await
     }
 
     pub async fn import_image(
@@ -359,6 +366,7 @@ impl Host {
     ) -> Result<(), Error> {
         let shared = &self.shared;
         shared.images.remove(project, image, remaining).await.map_err(internal)?;
+        shared.unshare(&image.snapshot).await.map_err(internal)?;
         let evicted = Templates::evict(shared, |_, about| about.image == image.snapshot).await;
         shared.garbage.notify_one();
         evicted.map_err(internal)
@@ -375,6 +383,7 @@ impl Host {
 }
 
 async fn collect_garbage(shared: Arc<Shared>) {
+    shared.recovered.cancelled().await;
     loop {
         let collected = async {
             Snapshots::sweep(&shared).await?;

@@ -10,11 +10,14 @@ use futures_util::Stream;
 use futures_util::future::{BoxFuture, Shared};
 use glac_disk::Disks;
 use glac_image::{Blobs, Credentials, ErrorKind, Image, ImageConfig, Launcher, Reference};
-use glac_platform::{Cache, DEFAULT_IMAGES, IMAGE_NAMES, PlatformImage, SYSTEM_IMAGES};
-use glac_types::{Error, ErrorCode, ImageSettings, Init, Progress, ProjectId, SCRATCH, Stage};
+use glac_platform::{Cache, PlatformImage};
+use glac_types::{
+    Error, ErrorCode, ImageSettings, Progress, ProjectId, SCRATCH, Stage, TemplateId,
+};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::catalogue::Catalogue;
 use crate::error::{HostDiskFull, internal};
 use crate::layout::Layout;
 use crate::locks::Locks;
@@ -59,7 +62,7 @@ pub fn describe_config(config: &ImageConfig) -> ImageSettings {
 }
 
 /// Where an instance's image comes from.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum ImageSource {
     Platform(PlatformImage),
     /// One that this host has made before.
@@ -72,8 +75,11 @@ pub enum ImageSource {
     },
     /// An empty disk.
     Scratch,
-    /// One that is still being built.
-    Pending(Shared<BoxFuture<'static, Result<RootImage, Error>>>),
+    /// That of a template whose steps are still being run. Another host must ask for it by the id.
+    Pending(
+        TemplateId,
+        #[serde(skip)] Option<Shared<BoxFuture<'static, Result<RootImage, Error>>>>,
+    ),
     /// Nowhere, for this reason. An instance that has its disk already does not mind.
     Unavailable(Error),
 }
@@ -85,12 +91,12 @@ impl ImageSource {
     }
 
     /// The snapshot that fetching it will give, unless its tag has moved.
-    pub(crate) fn expected(&self) -> Option<String> {
+    pub fn expected(&self) -> Option<String> {
         match self {
             Self::Platform(image) => Some(snapshot_name(None, &image.digest)),
             Self::Local(image) => Some(image.snapshot.clone()),
             Self::Registry { cached, .. } => Some(cached.as_ref()?.snapshot.clone()),
-            Self::Scratch | Self::Pending(_) | Self::Unavailable(_) => None,
+            Self::Scratch | Self::Pending(..) | Self::Unavailable(_) => None,
         }
     }
 }
@@ -99,7 +105,7 @@ impl ImageSource {
 pub(crate) struct Images {
     layout: Layout,
     disks: Disks,
-    cache: Cache,
+    pub cache: Cache,
     unpacker: Launcher,
     /// Not shared between projects: knowing a private layer's digest must not be enough to get it.
     layers: Mutex<HashMap<ProjectId, Blobs>>,
@@ -113,28 +119,6 @@ impl Images {
         Self { layout, disks, cache, unpacker, layers: Mutex::default(), locks: Locks::default() }
     }
 
-    pub fn platform_images(&self) -> anyhow::Result<Vec<PlatformImage>> {
-        let names = IMAGE_NAMES.iter();
-        names.filter_map(|name| self.cache.image(name).transpose()).collect()
-    }
-
-    /// If none has been built, the one that should be.
-    pub fn default_name(&self, init: Option<Init>) -> &'static str {
-        let names = init.map_or(DEFAULT_IMAGES, |Init::Systemd| SYSTEM_IMAGES);
-        names.into_iter().find(|it| matches!(self.cache.image(it), Ok(Some(_)))).unwrap_or(names[0])
-    }
-
-    pub fn platform_image(&self, name: &str) -> Result<PlatformImage, Error> {
-        let invalid = |message| Error::new(ErrorCode::InvalidImage, message).with_field("image");
-        if !IMAGE_NAMES.contains(&name) {
-            let names = IMAGE_NAMES.join(", ");
-            return Err(invalid(format!("{name} is not available; `glac setup` builds {names}")));
-        }
-        self.cache.image(name).map_err(internal)?.ok_or_else(|| {
-            invalid(format!("{name} has not been built; run `glac setup {name}` on the host"))
-        })
-    }
-
     pub async fn fetch(
         &self,
         project: &ProjectId,
@@ -145,7 +129,10 @@ impl Images {
             ImageSource::Platform(image) => return self.platform(image.clone(), on_progress).await,
             ImageSource::Local(image) => return Ok(image.clone()),
             ImageSource::Scratch => return self.scratch().await.map_err(internal),
-            ImageSource::Pending(built) => return built.clone().await,
+            ImageSource::Pending(_, Some(built)) => return built.clone().await,
+            ImageSource::Pending(id, None) => {
+                return Err(Error::not_found(format!("{id} has no image yet")));
+            }
             ImageSource::Unavailable(error) => return Err(error.clone()),
             ImageSource::Registry { reference, credentials, cached } => {
                 (reference, credentials, cached)
@@ -196,7 +183,7 @@ impl Images {
 
     /// Removes all but `kept` and the platform's current images, and names the disks that stay.
     pub async fn sweep(&self, kept: &[(ProjectId, RootImage)]) -> anyhow::Result<HashSet<String>> {
-        let platform = self.platform_images()?;
+        let platform = Catalogue::Cached(self.cache.clone()).all()?;
         let snapshots: HashSet<_> = (kept.iter().map(|(_, image)| image.snapshot.clone()))
             .chain(platform.iter().map(|image| snapshot_name(None, &image.digest)))
             .collect();

@@ -115,6 +115,7 @@ impl Shared {
         self.disks.remove_disk(id.as_str()).await?;
         stored::remove_tree(&dir.0).await?;
         stored::remove_file(&self.layout.spare_mark(id))?;
+        stored::remove_file(&self.layout.exclusive().join(id.as_str()))?;
         self.garbage.notify_one();
         Ok(())
     }

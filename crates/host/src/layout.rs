@@ -13,6 +13,8 @@
 //! snapshots/ID/           the same, with snapshot.json once it is finished
 //! volumes/ID              marks a volume that has been mounted, and so has its first content
 //! spares/ID               marks an instance that was made for a pool, until it is handed out
+//! exclusive/ID            marks one that the warden stops while the host has no lease
+//! warden.lock             held by the warden, in a cluster
 //! instances/ID/
 //!     record.json         its image, once it has a disk; why it failed, if it did
 //!     nap.json            exists while it sleeps: since when, and what is to wake it
@@ -61,6 +63,7 @@ impl Layout {
             layout.templates(),
             layout.snapshots(),
             layout.spares(),
+            layout.exclusive(),
             layout.volumes(),
             layout.instances(),
         ] {
@@ -129,6 +132,14 @@ impl Layout {
 
     pub fn spare_mark(&self, id: &SandboxId) -> PathBuf {
         self.spares().join(id.as_str())
+    }
+
+    pub fn exclusive(&self) -> PathBuf {
+        self.0.join("exclusive")
+    }
+
+    pub fn warden_lock(&self) -> PathBuf {
+        self.0.join("warden.lock")
     }
 
     pub fn instances(&self) -> PathBuf {

@@ -6,6 +6,7 @@
 
 mod builds;
 mod capture;
+mod catalogue;
 mod commands;
 mod drives;
 mod entrance;
@@ -28,37 +29,44 @@ mod replica;
 mod room;
 mod service;
 mod session;
+mod sharing;
 mod shutdown;
 mod sleep;
 mod snapshots;
 mod sponsor;
 mod stored;
 mod templates;
+mod transit;
+pub mod warden;
 mod warming;
 
 pub use builds::{Blueprint, Entry as LogEntry, Section};
+pub use catalogue::Catalogue;
 pub use commands::{Command, CommandSpec, Login, LoginOutput, LoginProgram, LoginSpec};
 pub use entrance::Entrance;
 pub use error::{Failure, internal};
 pub use files::{Download, Files};
-pub use glac_disk::{Location, Standing};
+pub use glac_disk::{Launcher, Location, Standing, Tenure};
 pub use glac_image::Reference;
-pub use glac_net::{Forward, Member, Policy, Visit};
+pub use glac_net::{Addresses, Forward, MEMBERS, Member, Neighbour, Policy, Visit};
 pub use glac_platform::{BASE_IMAGE, is_platform_name};
 pub use host::{Config, Host, Wanted};
 pub use images::{ImageSource, RootImage, describe_config};
 pub use instance::{Backing, Instance, InstanceSpec, Origin, Running, Status};
+pub use locks::Locks;
 pub use mounts::{Mount, Source as MountSource};
 pub use pool::{PoolSettings, Reservation};
 pub use ports::Ports;
 pub use replica::{Note as CheckpointNote, Report as CheckpointReport};
 pub use room::{Booking, RoomSettings};
 pub use service::Service;
+pub use sharing::Inventory;
 pub use shutdown::{gather, shut_down};
 pub use sleep::{Claim, Tunnel};
 pub use snapshots::{Snapshot, Taken};
 pub use sponsor::{Arrival, Holding, News, Reading, Sponsor, State};
 pub use templates::{BuildReport, Recipe, Startup};
+pub use transit::{Move, MoveReason};
 
 /// Is told how a start or a pull is getting on.
 pub type OnProgress = std::sync::Arc<dyn Fn(glac_types::Progress) + Send + Sync>;

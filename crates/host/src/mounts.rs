@@ -11,6 +11,7 @@ use anyhow::ensure;
 use glac_disk::Replication;
 use glac_protocol::message;
 use glac_types::{DriveId, Durability, SandboxId, VolumeId};
+use serde::{Deserialize, Serialize};
 
 use crate::drives::{replication, whole};
 use crate::error::Failure;
@@ -29,7 +30,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// In ext4's superblock.
 const UUID_AT: u64 = 1024 + 0x68;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mount {
     /// For messages.
     pub name: String,
@@ -38,7 +39,7 @@ pub struct Mount {
     pub source: Source,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
     /// Mounted read-only, the instance has a copy of it, which is made anew at each boot.
     Drive {
@@ -189,7 +190,10 @@ impl Shared {
         };
         match &mount.source {
             Source::Drive { id, .. } => {
-                recall(id.to_string()).await?;
+                // In a cluster it may be another host's, and is then copied from the object store.
+                if !(mount.read_only && self.shares()) {
+                    recall(id.to_string()).await?;
+                }
                 self.regrow(std::slice::from_ref(mount)).await?;
                 if mount.read_only {
                     outlast_outage(|| disks.copy(id.as_str(), &disk)).await?;

@@ -8,6 +8,7 @@ use glac_image::ImageConfig;
 use glac_protocol::message::Probe;
 use glac_protocol::{CallError, Client};
 use glac_types::{CommandLine, CommandRequest, Error, ExecId, FailureCode, Launch, Ready};
+use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use crate::commands::{Command, CommandSpec, Commands, run_unlisted};
@@ -20,7 +21,7 @@ const SETTLING: Duration = Duration::from_secs(1);
 const ASK_EVERY: Duration = Duration::from_millis(100);
 const OUTPUT_IN_FAILURE: usize = 2000;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Service {
     /// Absent: the image's `ENTRYPOINT` and `CMD`, as its `USER`.
     pub command: Option<CommandLine>,

@@ -27,6 +27,8 @@ pub async fn shut_down(
     on_progress: impl Fn(usize, usize),
 ) -> anyhow::Result<usize> {
     let layout = Layout::create(dir)?;
+    // It would stop guests that are being saved. The kernel's fence stays shut without it.
+    crate::warden::end(&layout).await.context("ending the warden")?;
     end_builds(&layout.templates()).await?;
 
     let mut running = ids_in(&layout.instances())?;

@@ -10,15 +10,17 @@ use std::time::Duration;
 use glac_types::{Error, MAX_MOUNTS, SnapshotId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock};
 
 use crate::capture::Original;
-use crate::error::{deleted, internal};
+use crate::error::{Failure, deleted, internal};
 use crate::host::Shared;
 use crate::images::RootImage;
 use crate::instance::Instance;
 use crate::layout::ids_in;
+use crate::locks::Locks;
 use crate::mounts::disks_of;
+use crate::sharing::Search;
 use crate::stored;
 
 /// Written last and removed first, so a folder without it is no snapshot.
@@ -28,6 +30,9 @@ const ABOUT: &str = "snapshot.json";
 pub struct Snapshots {
     held: Mutex<HashMap<SnapshotId, Weak<Snapshot>>>,
     pub kept: Mutex<HashMap<SnapshotId, Arc<Snapshot>>>,
+    fetching: Locks,
+    /// Shared while one is being fetched, which nobody holds yet.
+    sweeping: RwLock<()>,
 }
 
 #[derive(Debug)]
@@ -108,8 +113,24 @@ impl Snapshots {
         Ok(about.map(|about| hold(host, &mut held, id.clone(), &about)))
     }
 
+    /// One that may have been taken on another host. It is kept here from now on.
+    pub async fn fetch(host: &Shared, id: &SnapshotId) -> anyhow::Result<Arc<Snapshot>> {
+        let _alone = host.snapshots.fetching.get(id.as_str()).write_owned().await;
+        let _no_sweep = host.snapshots.sweeping.read().await;
+        if Self::open(host, id)?.is_none() {
+            let dir = original(host, id).dir;
+            stored::remove_tree(&dir).await?;
+            host.fetch_folder(id.as_str(), &dir, Search::Everywhere).await?;
+        }
+        let missing = || Failure::to_start(format!("the snapshot {id} is not on its host"));
+        let snapshot = Self::open(host, id)?.ok_or_else(missing)?;
+        host.snapshots.kept.lock().insert(id.clone(), snapshot.clone());
+        Ok(snapshot)
+    }
+
     /// Removes those that nobody holds, half-made ones among them.
     pub async fn sweep(host: &Shared) -> anyhow::Result<()> {
+        let Ok(_alone) = host.snapshots.sweeping.try_write() else { return Ok(()) };
         for id in ids_in(&host.layout.snapshots())? {
             {
                 let mut held = host.snapshots.held.lock();

@@ -3,13 +3,16 @@
 use std::fmt::Debug;
 use std::time::{Duration, SystemTime};
 
+use futures_util::future::BoxFuture;
 use glac_types::{Cause, Error, FailureCode};
 use serde::{Deserialize, Serialize};
 
-/// Answers for one instance. None of its methods may wait, or call the instance.
+use crate::transit::Move;
+
+/// Answers for one instance. None of its methods may call the instance.
 pub trait Sponsor: Debug + Send + Sync {
     /// Whether it may run, or go on being used. If so it counts as running, until [`Self::vacate`].
-    fn admit(&self) -> Result<(), Error>;
+    fn admit(&self) -> BoxFuture<'_, Result<(), Error>>;
 
     /// It runs, whether it was admitted or not.
     fn occupy(&self);
@@ -19,7 +22,7 @@ pub trait Sponsor: Debug + Send + Sync {
     fn hear(&self, news: News);
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum News {
     /// A job has ended, perhaps in the state that it began in.
     Reached(Arrival),
@@ -28,9 +31,15 @@ pub enum News {
     MemoryLost(String),
     /// It has come back from its replica: with its processes as they were at this time, or without.
     Restored(Option<SystemTime>),
+    /// It has come from another host, as it was at `state_at`. Without that, nothing of it was stored.
+    Moved {
+        how: Move,
+        with_processes: bool,
+        state_at: Option<SystemTime>,
+    },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Arrival {
     pub state: State,
     pub cause: Cause,
@@ -52,13 +61,13 @@ pub enum State {
 }
 
 /// What an instance has of its host at one instant.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reading {
     pub at: SystemTime,
     pub holding: Holding,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Holding {
     /// Running or paused.
     Vm {

@@ -1,12 +1,13 @@
 //! A registry login.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 
 use crate::error::Error;
 
 /// A user name and password, parsed from `username:password`. Neither is ever printed.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Credentials {
     pub(crate) username: String,
     pub(crate) password: String,

@@ -4,6 +4,7 @@
 //! Without one the registry is Docker Hub, where a path of one component is under `library/`.
 //! With neither tag nor digest, the tag is `latest`.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
@@ -14,7 +15,7 @@ use crate::error::{Error, quoted};
 const DOCKER_HUB: &str = "docker.io";
 
 /// The name of an image in a registry. It is displayed with every default written out.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reference {
     registry: String,
     repository: String,

@@ -32,7 +32,7 @@ const PHASES: &[(&str, &str)] = &[
 ];
 
 /// A built platform image. Its disk is read-only and never changes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlatformImage {
     pub name: String,
     /// `sha256:` and a hash that covers the disk and the configuration.

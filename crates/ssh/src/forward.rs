@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use glac_control::Ports;
+use glac_control::{Duplex, Ports};
 use russh::server::{ChannelOpenHandle, Msg};
 use russh::{Channel, ChannelOpenFailure};
-use tokio::net::TcpStream;
 
 use crate::connection::Client;
 
@@ -30,7 +29,7 @@ pub async fn serve(
 }
 
 /// `host` means what it would to a program in the sandbox.
-async fn connect(client: &Client, host: &str, port: u32) -> Option<(Ports, TcpStream)> {
+async fn connect(client: &Client, host: &str, port: u32) -> Option<(Ports, Box<dyn Duplex>)> {
     let (ports, _claim) = client.control.forward(&client.key, &client.sandbox).await.ok()?;
     let port = port.try_into().ok()?;
     let stream = if host == "localhost" || host == client.sandbox {

@@ -11,12 +11,11 @@ mod session;
 use std::sync::Arc;
 use std::time::Duration;
 
-use glac_control::Control;
+use glac_control::{Control, Duplex};
 use russh::keys::ssh_key::private::Ed25519Keypair;
 use russh::keys::{HashAlg, PrivateKey};
 use russh::server::Config;
 use russh::{MethodKind, MethodSet};
-use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
 use crate::connection::Connection;
@@ -50,7 +49,7 @@ impl Gateway {
         self.config.keys[0].fingerprint(HashAlg::Sha256).to_string()
     }
 
-    pub fn welcome(&self, stream: TcpStream) {
+    pub fn welcome(&self, stream: impl Duplex) {
         let (config, (logged_in, has_logged_in)) = (self.config.clone(), oneshot::channel());
         let connection = Connection::new(self.control.clone(), logged_in);
         tokio::spawn(async move {

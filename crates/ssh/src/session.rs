@@ -4,8 +4,8 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use glac_control::{Login, LoginOutput, LoginProgram, LoginSpec};
-use glac_types::{Error, MAX_ENV_BYTES, Stream, TtySize};
+use glac_control::{Login, LoginProgram, LoginSpec};
+use glac_types::{Error, MAX_ENV_BYTES, OutputLine, Stream, TtySize};
 use russh::server::Msg;
 use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
 
@@ -78,20 +78,16 @@ async fn read_request(
 
 /// Gives the exit code.
 async fn send_output(login: &Login, writer: &ChannelWriteHalf<Msg>) -> Result<u32, Error> {
-    let mut output = pin!(login.output());
+    let mut output = pin!(login.output().await?);
     while let Some(output) = output.try_next().await? {
-        let pieces = match output {
-            LoginOutput::Data(pieces) => pieces,
-            LoginOutput::Exit(code) => return Ok(code as u32),
+        let sent = match output {
+            OutputLine::Data { stream: Stream::Stdout, data, .. } => writer.data_bytes(data).await,
+            OutputLine::Data { data, .. } => writer.extended_data_bytes(STDERR, data).await,
+            OutputLine::Exit { exit } => return Ok(exit.exit_code as u32),
+            OutputLine::Dropped { .. } | OutputLine::Error { .. } => break,
         };
-        for (stream, data) in pieces {
-            let sent = match stream {
-                Stream::Stdout => writer.data_bytes(data).await,
-                Stream::Stderr => writer.extended_data_bytes(STDERR, data).await,
-            };
-            if sent.is_err() {
-                return Ok(OWN_FAILURE);
-            }
+        if sent.is_err() {
+            break;
         }
     }
     Ok(OWN_FAILURE)

@@ -1,6 +1,6 @@
 //! What a version of a cube is made of.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,7 +12,7 @@ use crate::parse::{Fields, decode, objects_only};
 use crate::sleep::within;
 use crate::{
     CheckpointRequest, CommandLine, CreateSandbox, DriveMount, Durability, Egress, Error, Launch,
-    LimitsRequest, Patch, Ready, Request, Runtime, StopRequest,
+    LimitsRequest, Patch, Ready, Region, Request, Runtime, StopRequest,
 };
 
 /// The longest key of an instance.
@@ -63,6 +63,9 @@ pub struct AppSettings {
     pub drive: Option<AppDrive>,
     /// For keyed instances, and the one that has a drive. Default: off.
     pub checkpoint: Option<CheckpointRequest>,
+    /// Where it runs, with `scale` for each. A request is answered in the region where it arrives, if
+    /// that is one of these, and else in the first. Default: the control plane's.
+    pub regions: Vec<Region>,
 }
 
 /// How many instances a cube has, and when they sleep.
@@ -120,7 +123,7 @@ impl Default for AppSettings {
     fn default() -> Self {
         let (image_pull_secret, command, args, user, workdir, port, ready) = Default::default();
         let (image, env, secret_env, limits, runtime, stop, egress, scale) = Default::default();
-        let (keys, drive, checkpoint) = Default::default();
+        let (keys, drive, checkpoint, regions) = Default::default();
         Self {
             image,
             image_pull_secret,
@@ -142,6 +145,7 @@ impl Default for AppSettings {
             keys,
             drive,
             checkpoint,
+            regions,
         }
     }
 }
@@ -162,8 +166,6 @@ impl Default for Scale {
 impl Request for AppSettings {
     fn from_fields(mut fields: Fields) -> Result<Self, Error> {
         fields.retain(|_, value| !value.is_null());
-        let regions = fields.remove("regions").filter(|it| *it != Value::Array(Vec::new()));
-        require(regions.is_none(), "regions", || "is not supported yet; leave it out")?;
         objects_only(&fields, &OBJECTS)?;
         if let Some(Value::Object(scale)) = fields.get_mut("scale") {
             scale.retain(|_, value| !value.is_null());
@@ -194,6 +196,13 @@ impl Request for AppSettings {
             "checkpoint",
             || "needs `keys` or `drive`: other instances are stateless",
         )?;
+        require(
+            self.regions.len() <= 1 || self.drive.is_none(),
+            "regions",
+            || "can name only one with a `drive`, which is in one region",
+        )?;
+        let distinct = BTreeSet::from_iter(&self.regions).len();
+        require(distinct == self.regions.len(), "regions", || "names a region twice")?;
         self.of_an_instance().validate().map_err(|error| error.moved("drives[0]", "drive"))
     }
 }
@@ -320,7 +329,7 @@ mod tests {
             (json!({"image": null}), "image"),
             (json!({"port": null}), "port"),
             (json!({"prot": 80}), "prot"),
-            (json!({"regions": ["eu"]}), "regions"),
+            (json!({"regions": ["eu", "eu"]}), "regions"),
             (json!({"command": "a", "args": ["b"]}), "args"),
             (json!({"scale": {"min": 3, "max": 2}}), "scale.min"),
             (json!({"scale": {"min": 2}, "drive": drive}), "scale.min"),

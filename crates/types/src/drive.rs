@@ -6,8 +6,7 @@ use utoipa::ToSchema;
 
 use crate::check::require;
 use crate::parse::{Fields, decode, or_default};
-use crate::sandbox_request::refuse_unsupported;
-use crate::{DriveId, Error, Request, SandboxId, VolumeId, validate_name};
+use crate::{DriveId, Error, Region, Request, SandboxId, VolumeId, validate_name};
 
 /// The size of a drive or a volume that asks for none.
 pub const DEFAULT_DRIVE_BYTES: u64 = 10 << 30;
@@ -23,7 +22,7 @@ pub struct Drive {
     pub created_at: Timestamp,
     pub size_bytes: u64,
     pub durability: Durability,
-    pub region: Option<String>,
+    pub region: Region,
     /// The drive that it is a fork of, which may have been deleted since.
     pub forked_from: Option<DriveId>,
     /// The sandbox that may write to it.
@@ -66,6 +65,9 @@ pub struct CreateDrive {
     pub size_bytes: Option<u64>,
     #[serde(default, deserialize_with = "or_default")]
     pub durability: Durability,
+    /// Default: the control plane's, or the next that has a host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<Region>,
 }
 
 /// Changes to a drive.
@@ -111,11 +113,6 @@ pub struct VolumeList {
 }
 
 impl Request for CreateDrive {
-    fn from_fields(fields: Fields) -> Result<Self, Error> {
-        refuse_unsupported(&fields)?;
-        decode(fields)
-    }
-
     fn validate(&self) -> Result<(), Error> {
         self.name.iter().try_for_each(|name| validate_name("name", name))?;
         check_size("size_bytes", self.size_bytes)

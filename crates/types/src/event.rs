@@ -13,7 +13,7 @@ pub struct Event {
     /// A cursor for `after`. A later event's sorts after it.
     pub id: String,
     /// `sandbox.` and then `created`, `started`, `slept`, `saved`, `woke`, `stopped`,
-    /// `memory_lost`, `restored`, `failed` or `deleted`. New types may be added.
+    /// `memory_lost`, `restored`, `moved`, `failed` or `deleted`. New types may be added.
     #[serde(rename = "type")]
     pub kind: String,
     pub at: Timestamp,
@@ -35,15 +35,21 @@ pub struct EventData {
     pub duration_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_code: Option<FailureCode>,
-    /// Why its saved memory could not be loaded.
+    /// Why its saved memory could not be loaded. Or why it moved: `host_lost`, `host_stopped` or `drain`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Whether it came back from its host's loss or reboot with its processes.
+    /// Whether it moved, or came back from its host's loss or reboot, with its processes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub with_processes: Option<bool>,
-    /// The instant that those carry on from.
+    /// The instant that it carries on from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state_at: Option<Timestamp>,
+    /// The host that it has left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// The host that it has come to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
     /// A new sandbox's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -71,6 +77,8 @@ pub enum Cause {
     /// The guest stopped by itself, or its VMM died.
     Guest,
     FailedSave,
+    /// Its host was drained.
+    Drain,
     /// The server found it so, or woke it, when it started.
     Recovery,
     /// What a client makes of a cause that is newer than it is. A server never sends this.

@@ -10,7 +10,7 @@ use crate::check::excerpt;
 use crate::parse::decode_pairs;
 use crate::{
     Checkpoint, CommandLine, Egress, Error, MountedDrive, MountedVolume, PageQuery, Query, Ready,
-    Runtime, SandboxId, Signal, SnapshotId, TemplateId, WakeForTimers,
+    Region, Runtime, SandboxId, Signal, SnapshotId, TemplateId, WakeForTimers,
 };
 
 /// A microVM that is addressed by its id or name.
@@ -90,8 +90,10 @@ pub struct Sandbox {
     pub project_address: Option<String>,
     /// Where its public ports take TCP connections.
     pub ipv6_address: Option<String>,
-    pub region: Option<String>,
-    pub host: Option<String>,
+    /// That of its host.
+    pub region: Region,
+    /// The name of its host.
+    pub host: String,
 }
 
 /// Where a sandbox is in its life.

@@ -11,7 +11,7 @@ use crate::check::{self, excerpt, require};
 use crate::parse::{Fields, decode, is_default, lists_of_objects, objects_only, or_default};
 use crate::{
     CheckpointRequest, CommandLine, DriveMount, Egress, Error, ErrorCode, Launch, OfCube, Patch,
-    Ready, Request, Runtime, Signal, Stop, VolumeMount, WakeForTimers, validate_name,
+    Ready, Region, Request, Runtime, Signal, Stop, VolumeMount, WakeForTimers, validate_name,
 };
 
 /// The size of a root disk that has not been enlarged.
@@ -26,9 +26,6 @@ pub const DEFAULT_GRACE_MS: u64 = 10_000;
 const MAX_DISK_BYTES: u64 = 1 << 40;
 const MAX_GRACE_MS: u64 = 600_000;
 const MEMORY_STEP_BYTES: u64 = 2 << 20;
-
-/// Fields of features that this version lacks. They are refused by name, never ignored.
-pub const UNSUPPORTED_FIELDS: [&str; 1] = ["region"];
 
 /// What a new sandbox is to be. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -124,6 +121,10 @@ pub struct CreateSandbox {
     /// When to delete it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+    /// Where to make it. Default: where its drives and volumes are, else the control plane's region,
+    /// or the next that has room.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<Region>,
     /// These two are the control plane's own, and no request has them.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(ignore)]
@@ -178,7 +179,6 @@ impl StopRequest {
 
 impl Request for CreateSandbox {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
-        refuse_unsupported(&fields)?;
         for name in ["launch", "cube"] {
             require(!fields.contains_key(name), name, || format!("unknown field `{name}`"))?;
         }
@@ -256,6 +256,7 @@ impl CreateSandbox {
             connection_idle_seconds: self.connection_idle_seconds.or(base.connection_idle_seconds),
             delete_after_idle_ms: self.delete_after_idle_ms,
             expires_at: self.expires_at,
+            region: self.region,
             cube: None,
             ..base.clone()
         };
@@ -316,12 +317,6 @@ impl LimitsRequest {
         }
         check_disk(self.disk_bytes)
     }
-}
-
-pub(crate) fn refuse_unsupported(fields: &Fields) -> Result<(), Error> {
-    UNSUPPORTED_FIELDS.iter().try_for_each(|name| {
-        require(!fields.contains_key(*name), name, || "is not supported yet; leave it out")
-    })
 }
 
 pub(crate) fn check_disk(bytes: Option<u64>) -> Result<(), Error> {

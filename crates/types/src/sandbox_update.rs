@@ -9,13 +9,13 @@ use utoipa::ToSchema;
 use crate::access::check_public_ports;
 use crate::check::{self, require};
 use crate::parse::{Fields, decode, is_default, objects_only, or_default};
-use crate::sandbox_request::{check_disk, check_grace, check_not_smaller, refuse_unsupported};
+use crate::sandbox_request::{check_disk, check_grace, check_not_smaller};
 use crate::{
     CheckpointRequest, CreateSandbox, Egress, Error, Patch, Request, Signal, StopRequest,
     WakeForTimers, validate_name,
 };
 
-const FIXED: [&str; 15] = [
+const FIXED: [&str; 16] = [
     "image",
     "image_pull_secret",
     "snapshot",
@@ -29,6 +29,7 @@ const FIXED: [&str; 15] = [
     "project_network",
     "volumes",
     "drives",
+    "region",
     "limits.vcpus",
     "limits.memory_bytes",
 ];
@@ -161,7 +162,6 @@ impl UpdateSandbox {
 
 impl Request for UpdateSandbox {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
-        refuse_unsupported(&fields)?;
         objects_only(&fields, &["limits", "stop", "egress", "checkpoint"])?;
         for path in FIXED {
             let value = match path.split_once('.') {

@@ -41,7 +41,7 @@ impl Request for SleepRequest {
 }
 
 /// A sandbox's settings for sleep, with the defaults filled in.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SleepRules {
     /// Absent: never.
     pub after: Option<Duration>,

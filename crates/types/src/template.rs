@@ -18,10 +18,11 @@ use crate::{
 };
 
 /// The fields of a sandbox that a template has no use for, and why.
-const NOT_TAKEN: [(&str, &str); 5] = [
+const NOT_TAKEN: [(&str, &str); 6] = [
     ("snapshot", "a template is built from an image; create sandboxes from the snapshot itself"),
     ("template", "a template is built from an image, not from another template"),
     ("volumes", "a volume has one sandbox at a time; set this on the template's sandboxes"),
+    ("region", "a template serves every region; set this on its sandboxes"),
     ("drives", "a drive has one writer at a time; set this on the template's sandboxes"),
     ("expires_at", "a template stays until it is deleted; set this on its sandboxes"),
 ];

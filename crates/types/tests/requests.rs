@@ -51,7 +51,7 @@ fn a_bad_sandbox_field_is_refused_by_its_path() {
         (json!({"limits": {"memory_bytes": 126 << 20}}), "limits.memory_bytes", "128 MiB"),
         (json!({"limits": {"memory_bytes": 129 << 20}}), "limits.memory_bytes", "2 MiB"),
         (json!({"limits": {"disk_bytes": 1}}), "limits.disk_bytes", "from 8 GiB"),
-        (json!({"region": null}), "region", "not supported yet"),
+        (json!({"region": "mars"}), "region", "`na`, `eu`, `ap`"),
         (json!({"checkpoint": {"every_seconds": 601}}), "checkpoint.every_seconds", "1 to 600"),
         (json!({"volumes": [["v", "/v"]]}), "volumes", "list of objects"),
         (json!({"env": {"A": 1}}), "env.A", "expected a string"),

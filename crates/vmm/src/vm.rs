@@ -60,6 +60,13 @@ impl Vm {
         Self::attach(dir, process).await.map(Some)
     }
 
+    /// Stops the VMM of a run folder or lets it go on, if there is one, behind the back of whoever has it.
+    pub fn set_suspended(dir: &Path, is_suspended: bool) -> io::Result<()> {
+        let Some(dir) = if_present(RunDir::open(dir))? else { return Ok(()) };
+        let signal = if is_suspended { Signal::STOP } else { Signal::CONT };
+        Process::find(&dir.process_record())?.map_or(Ok(()), |process| process.signal(signal))
+    }
+
     /// Ends the VM of a run folder as a power cut would, and removes the folder and all it names.
     pub async fn destroy(path: &Path) -> anyhow::Result<()> {
         let Some(dir) = if_present(RunDir::open(path))? else { return Ok(()) };

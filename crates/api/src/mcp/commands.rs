@@ -69,15 +69,15 @@ impl Tools {
             self.control.start_command(&self.caller, &sandbox, checked(request)?, None).await?;
         timeout(wait, started.wait()).await.ok().transpose()?;
 
-        let (command, now) = (started.shared(), started.describe());
+        let (command, now) = (started.shared(), started.describe().await?);
         let end = now.output_bytes;
         if end <= MOST_BYTES as u64 {
-            let all = Page::read(command, 0, end).await;
+            let all = Page::read(command, &now, 0, end).await;
             return Ok(all.text + &verdict(&now, all.next));
         }
         let third = MOST_BYTES as u64 / 3;
-        let head = Page::read(command.clone(), 0, third).await;
-        let tail = Page::read(command, end - 2 * third, end).await;
+        let head = Page::read(command.clone(), &now, 0, third).await;
+        let tail = Page::read(command, &now, end - 2 * third, end).await;
         let (id, from, cut) = (&now.id, head.next, (end - 2 * third).saturating_sub(head.next));
         let note =
             format!("[{cut} bytes were cut; sandbox_output reads {id} from offset {from}]\n");
@@ -95,9 +95,9 @@ impl Tools {
             drop(timeout(wait, live.wait()).await);
         }
         let command = self.control.command(&self.caller, &sandbox, &command_id).await?;
-        let now = command.describe();
+        let now = command.as_found().clone();
         let until = now.output_bytes.min(offset.saturating_add(MOST_BYTES as u64));
-        let Page { mut text, next } = Page::read(command, offset, until).await;
+        let Page { mut text, next } = Page::read(command, &now, offset, until).await;
         if until < now.output_bytes {
             let rest = now.output_bytes.saturating_sub(next);
             text += &format!("[The output was cut; {rest} more bytes are at offset {next}]\n");
@@ -112,7 +112,7 @@ impl Tools {
             self.control.live_command(&self.caller, &given.sandbox, &given.command_id).await?;
         command.kill(Signal::KILL).await?;
         command.wait().await?;
-        Ok(verdict(&command.describe(), 0))
+        Ok(verdict(&command.describe().await?, 0))
     }
 }
 
@@ -123,9 +123,9 @@ struct Page {
 }
 
 impl Page {
-    async fn read(command: Arc<Command>, from: u64, until: u64) -> Self {
+    async fn read(command: Arc<Command>, now: &Exec, from: u64, until: u64) -> Self {
         let (mut text, mut start, mut bytes) = (String::new(), from, Vec::new());
-        let is_last = !command.is_running() && until >= command.describe().output_bytes;
+        let is_last = now.status != ExecStatus::Running && until >= now.output_bytes;
         let mut lines = pin!(command.output(from, false));
         while start + (bytes.len() as u64) < until {
             match lines.next().await {

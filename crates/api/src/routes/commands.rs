@@ -79,7 +79,7 @@ async fn exec(
 ) -> Answer<(StatusCode, Json<Exec>)> {
     request.open_stdin |= request.tty.is_some();
     let command = control.start_command(&caller, &id, request, key.as_deref()).await?;
-    Ok((StatusCode::CREATED, Json(command.describe())))
+    Ok((StatusCode::CREATED, Json(command.describe().await?)))
 }
 
 /// List a sandbox's commands, oldest first
@@ -106,11 +106,11 @@ async fn get_exec(
     Query(WaitQuery { wait }): Query<WaitQuery>,
 ) -> Answer<Json<Exec>> {
     if !wait {
-        return Ok(Json(control.command(&caller, &at.id, &at.exec).await?.describe()));
+        return Ok(Json(control.command(&caller, &at.id, &at.exec).await?.as_found().clone()));
     }
     let command = live(&control, &caller, &at).await?;
     command.wait().await?;
-    Ok(Json(command.describe()))
+    Ok(Json(command.describe().await?))
 }
 
 /// Read a command's output
@@ -144,7 +144,7 @@ async fn write_stdin(
 ) -> Answer<Json<Exec>> {
     let command = live(&control, &caller, &at).await?;
     command.feed(offset, stream(body), close).await?;
-    Ok(Json(command.describe()))
+    Ok(Json(command.describe().await?))
 }
 
 /// Signal a command's process group
@@ -161,13 +161,13 @@ async fn kill_exec(
 ) -> Answer<Json<Exec>> {
     let command = live(&control, &caller, &at).await?;
     command.kill(signal).await?;
-    Ok(Json(command.describe()))
+    Ok(Json(command.describe().await?))
 }
 
 /// The command, unless it has been lost.
 async fn live(control: &Shared, caller: &Caller, at: &InCommand) -> Answer<Attended> {
     let command = control.live_command(caller, &at.id, &at.exec).await?;
-    if command.describe().status == ExecStatus::Lost {
+    if command.as_found().status == ExecStatus::Lost {
         command.wait().await?;
     }
     Ok(command)

@@ -8,6 +8,7 @@ mod commands;
 mod drives;
 mod events;
 mod files;
+mod hosts;
 mod images;
 mod projects;
 mod sandboxes;
@@ -42,6 +43,7 @@ pub fn all() -> Routes {
         .merge(accounts::routes())
         .merge(usage::routes())
         .merge(events::routes())
+        .merge(hosts::routes())
 }
 
 /// A route's sandbox.

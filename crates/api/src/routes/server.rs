@@ -1,19 +1,18 @@
-//! The server itself, and its hosts.
+//! The server itself.
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use glac_types::{HostList, PageQuery};
 use serde::Serialize;
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::Shared;
-use crate::extract::{NoQuery, OperatorAuth, Query};
+use crate::extract::{NoQuery, OperatorAuth};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(health)).routes(routes!(metrics)).routes(routes!(list_hosts))
+    Routes::new().routes(routes!(health)).routes(routes!(metrics))
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -40,15 +39,4 @@ async fn metrics(
 ) -> impl IntoResponse {
     let text = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
     (text, control.metrics_text(&operator))
-}
-
-/// List hosts, by name
-#[utoipa::path(get, path = "/v1/hosts", tag = "operator", params(PageQuery),
-    responses((status = OK, body = HostList)))]
-async fn list_hosts(
-    OperatorAuth(operator): OperatorAuth,
-    State(control): State<Shared>,
-    Query(page): Query<PageQuery>,
-) -> Json<HostList> {
-    Json(control.list_hosts(&operator, page))
 }

@@ -124,5 +124,5 @@ async fn get_upload(
     Path(ByDigest { digest }): Path<ByDigest>,
     _: NoQuery,
 ) -> Answer<Json<Uploaded>> {
-    Ok(Json(control.get_upload(&caller, &digest)?))
+    Ok(Json(control.get_upload(&caller, &digest).await?))
 }

@@ -44,7 +44,7 @@ async fn attach_terminal(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Answer<Response> {
     let command = control.command(&caller, &at.id, &at.exec).await?;
-    if command.describe().tty.is_none() {
+    if command.as_found().tty.is_none() {
         let message = "was started without `tty`; use its /output and /stdin instead";
         return Err(Error::invalid_field("exec", message).into());
     }

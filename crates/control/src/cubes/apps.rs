@@ -169,7 +169,7 @@ impl Control {
 
     fn count_instances(&self, cube: &Cube) -> InstanceCounts {
         let mut counts = InstanceCounts::default();
-        for instance in instances_of(cube).iter().filter_map(|id| self.host.instance(id)) {
+        for instance in instances_of(cube).iter().filter_map(|id| self.hosts.instance(id)) {
             match instance.status().status {
                 SandboxStatus::Starting => counts.starting += 1,
                 SandboxStatus::Running => counts.running += 1,

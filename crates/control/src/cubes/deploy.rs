@@ -11,7 +11,6 @@ use super::apps::no_such_version;
 use super::journal::Journal;
 use super::record::{self, AppDetails, AppRow, DeploymentDetails, DeploymentRow, Step, Version};
 use super::{Cube, Inner};
-use crate::origins::usable;
 use crate::retries::{idempotency, key_raced};
 use crate::sandboxes::name_taken;
 use crate::store::{Batch, Idempotency, now};
@@ -232,7 +231,7 @@ impl Control {
     /// Refuses what is bound to fail, and fills in the size.
     async fn checked(&self, caller: &Caller, settings: AppSettings) -> Result<AppSettings, Error> {
         let instance = self.complete(caller, settings.of_an_instance()).await?;
-        usable(self.origin(&caller.project, &instance).await)?;
+        self.origin(&caller.project, &instance).await.usable()?;
         Ok(AppSettings { limits: instance.limits, ..settings })
     }
 }

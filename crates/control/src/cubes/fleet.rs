@@ -4,6 +4,8 @@
 //! the one that is *staged*. That gets the project network's connections once it is warm, so that the
 //! cubes which depend on it start against it, and gets requests only when its deployment is committed.
 //! With a drive the two cannot run side by side, and the staged one takes over both.
+//!
+//! Each of a version's regions is scaled by itself. While one has no room, another takes its requests.
 
 use std::collections::VecDeque;
 use std::net::Ipv4Addr;
@@ -11,14 +13,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use glac_host::{Failure, Forward};
-use glac_types::{Error, SandboxId};
+use glac_types::{Error, Region, SandboxId};
 use tokio::sync::oneshot;
 
-use super::record::{Role, Version};
+use super::record::{Area, Role, Version};
 use super::scaler::{self, Demand, Load, Phase};
 
 /// An instance that has lasted this long is no part of a run of failures.
 const STEADY_AFTER: Duration = Duration::from_secs(30);
+
+/// How long a region that had no room is left alone.
+const SHUN_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub struct Fleet {
@@ -26,7 +31,8 @@ pub struct Fleet {
     pub staged: Option<Staged>,
     /// Oldest first.
     pub members: Vec<Member>,
-    pub queue: VecDeque<oneshot::Sender<Result<Grant, Error>>>,
+    /// Each with the region where it arrived.
+    pub queue: VecDeque<(Region, oneshot::Sender<Result<Grant, Error>>)>,
 }
 
 #[derive(Debug)]
@@ -34,12 +40,14 @@ pub struct Lane {
     pub version: Arc<Version>,
     failures: Failures,
     rests_until: Option<Instant>,
+    /// Never empty. Each with until when it is shunned, which not all are.
+    areas: Vec<(Area, Option<Instant>)>,
 }
 
 #[derive(Debug)]
 pub struct Staged {
     pub lane: Lane,
-    /// How many of its instances must have started.
+    /// How many of its instances must have started, in each region.
     warm: usize,
     /// Set once connections are led to it, or it has failed.
     pub outcome: Option<Result<(), Failure>>,
@@ -50,6 +58,7 @@ pub struct Member {
     pub id: SandboxId,
     pub version: u32,
     pub port: Option<u16>,
+    pub area: Area,
     pub address: Ipv4Addr,
     pub has_drive: bool,
     pub load: Load,
@@ -83,7 +92,7 @@ pub enum Grant {
 
 #[derive(Debug)]
 pub enum Step {
-    Start(Arc<Version>, Role),
+    Start(Arc<Version>, Role, Area),
     Lead(Forward),
     /// Let it finish its requests, and delete it.
     Dismiss(SandboxId),
@@ -122,6 +131,7 @@ impl Member {
             id,
             version,
             port: None,
+            area: None,
             address,
             has_drive,
             load: Load { is_pinned: *role == Role::Pinned, phase: Phase::Starting, requests: 0 },
@@ -136,7 +146,17 @@ impl Member {
 
 impl Lane {
     pub fn new(version: Arc<Version>) -> Self {
-        Self { version, failures: Failures::default(), rests_until: None }
+        let areas = version.areas().into_iter().map(|area| (area, None)).collect();
+        Self { version, failures: Failures::default(), rests_until: None, areas }
+    }
+
+    fn open_areas(&self) -> impl Iterator<Item = Area> {
+        self.areas.iter().filter(|(_, shunned)| shunned.is_none()).map(|(area, _)| *area)
+    }
+
+    /// The one that answers a request which has arrived in this region.
+    fn area_for(&self, region: Region) -> Area {
+        self.open_areas().min_by_key(|area| *area != Some(region)).flatten()
     }
 
     fn has_drive(&self) -> bool {
@@ -150,7 +170,11 @@ impl Fleet {
         let awake =
             self.members.iter().filter(|it| !it.is_leaving && it.load.phase == Phase::Awake);
         let (rules, is_keyed) = (version.rules(), version.settings.keys.is_some());
-        let warm = awake.count().max(needs_one.into()).clamp(rules.min, rules.max);
+        let warm = awake
+            .count()
+            .div_ceil(version.areas().len())
+            .max(needs_one.into())
+            .clamp(rules.min, rules.max);
         let warm = if is_keyed { 0 } else { warm };
         self.staged = Some(Staged { lane: Lane::new(version), warm, outcome: None });
     }
@@ -175,13 +199,15 @@ impl Fleet {
     }
 
     /// Takes a share of an instance, if one has room.
-    pub fn grant(&mut self) -> Option<Grant> {
-        let version = self.front()?.version.clone();
+    pub fn grant(&mut self, region: Region) -> Option<Grant> {
+        let (version, area) =
+            self.front().map(|lane| (lane.version.clone(), lane.area_for(region)))?;
         if version.settings.keys.is_some() {
             return Some(Grant::Keyed(version));
         }
-        let at = scaler::pick(version.rules(), self.members_of(&version).map(|it| it.load))?;
-        let is_in_lane = |it: &&mut Member| it.version == version.number && !it.is_leaving;
+        let at = scaler::pick(version.rules(), self.members_in(&version, area).map(|it| it.load))?;
+        let is_in_lane =
+            |it: &&mut Member| it.version == version.number && it.area == area && !it.is_leaving;
         let member = self.members.iter_mut().filter(is_in_lane).nth(at)?;
         member.load.requests += 1;
         let Member { id, version, port, .. } = member;
@@ -197,13 +223,16 @@ impl Fleet {
 
     /// Gives waiting requests what room there is. `started` has only just become ready.
     pub fn dispatch(&mut self, started: Option<&SandboxId>) {
-        while !self.queue.is_empty()
-            && let Some(mut grant) = self.grant()
-        {
+        let mut full = Vec::new();
+        while let Some(at) = self.queue.iter().position(|(region, _)| !full.contains(region)) {
+            let Some(mut grant) = self.grant(self.queue[at].0) else {
+                full.push(self.queue[at].0);
+                continue;
+            };
             if let Grant::Member { id, is_fresh, .. } = &mut grant {
                 *is_fresh = started == Some(id);
             }
-            let waiter = self.queue.pop_front().expect("it is not empty");
+            let (_, waiter) = self.queue.remove(at).expect("it has just been found");
             if let Err(Ok(Grant::Member { id, .. })) = waiter.send(Ok(grant)) {
                 self.release(&id, false);
             }
@@ -211,7 +240,7 @@ impl Fleet {
     }
 
     pub fn refuse_all(&mut self, error: &Error) {
-        self.queue.drain(..).for_each(|waiter| _ = waiter.send(Err(error.clone())));
+        self.queue.drain(..).for_each(|(_, waiter)| _ = waiter.send(Err(error.clone())));
     }
 
     pub fn member(&mut self, id: &SandboxId) -> Option<&mut Member> {
@@ -225,13 +254,20 @@ impl Fleet {
 
     /// What to do next, where connections are `led` now, and one `is_knocking` if that is nowhere.
     pub fn next(&mut self, now: Instant, led: Option<&Forward>, is_knocking: bool) -> Step {
-        let (mut rest, lanes) = (None, self.lanes());
-        for lane in lanes.iter().filter(|it| it.version.settings.keys.is_none()) {
-            let Some(new) = self.lacking(lane, is_knocking) else { continue };
+        let all = self.serving.iter_mut().chain(self.staged.as_mut().map(|it| &mut it.lane));
+        let shunned = all.flat_map(|lane| &mut lane.areas).map(|(_, until)| until);
+        let mut rest = shunned.filter_map(|until| (until.take_if(|it| *it <= now), *until).1).min();
+        let lanes = self.lanes();
+        let scaled = lanes.iter().filter(|it| it.version.settings.keys.is_none());
+        for (lane, area) in scaled.flat_map(|lane| lane.open_areas().map(move |area| (lane, area)))
+        {
+            let Some(new) = self.lacking(lane, area, is_knocking) else { continue };
             match lane.rests_until.filter(|until| *until > now) {
                 Some(until) => rest = Some(rest.unwrap_or(until).min(until)),
-                None if new.is_pinned => return Step::Start(lane.version.clone(), Role::Pinned),
-                None => return Step::Start(lane.version.clone(), Role::Extra),
+                None if new.is_pinned => {
+                    return Step::Start(lane.version.clone(), Role::Pinned, area);
+                }
+                None => return Step::Start(lane.version.clone(), Role::Extra, area),
             }
         }
         let forward = self.forward();
@@ -267,7 +303,18 @@ impl Fleet {
     }
 
     /// The same for one that the plan or the host had no room for. A deploy then does without, if it can.
-    pub fn refuse(&mut self, version: u32, error: &Error, now: Instant) -> bool {
+    pub fn refuse(&mut self, version: u32, area: Area, error: &Error, now: Instant) -> bool {
+        if let Some(lane) = self
+            .lane(version)
+            .filter(|lane| error.retryable && lane.open_areas().any(|it| it != area))
+        {
+            lane.areas
+                .iter_mut()
+                .filter(|it| it.0 == area)
+                .for_each(|it| it.1 = Some(now + SHUN_FOR));
+            self.dispatch(None);
+            return false;
+        }
         match self.staged.as_mut().filter(|it| it.lane.version.number == version) {
             Some(staged) if staged.lane.has_drive() => {
                 staged.outcome.get_or_insert(Err(Failure::to_start(error)));
@@ -283,12 +330,16 @@ impl Fleet {
     }
 
     fn rest(&mut self, version: u32, until: impl FnOnce(&mut Failures) -> Instant) -> bool {
-        let mut lanes = self.serving.iter_mut().chain(self.staged.as_mut().map(|it| &mut it.lane));
-        if let Some(lane) = lanes.find(|lane| lane.version.number == version) {
+        if let Some(lane) = self.lane(version) {
             lane.rests_until = Some(until(&mut lane.failures));
         }
         let front = self.front().filter(|lane| lane.version.number == version);
         front.is_some_and(|lane| self.members_of(&lane.version).next().is_none())
+    }
+
+    fn lane(&mut self, version: u32) -> Option<&mut Lane> {
+        let mut lanes = self.serving.iter_mut().chain(self.staged.as_mut().map(|it| &mut it.lane));
+        lanes.find(|lane| lane.version.number == version)
     }
 
     fn live_stage(&self) -> Option<&Staged> {
@@ -301,8 +352,10 @@ impl Fleet {
     }
 
     fn is_warm(&self, staged: &Staged) -> bool {
-        let started = self.members_of(&staged.lane.version).filter(|it| is_started(it));
-        staged.outcome.is_some() || started.count() >= staged.warm
+        let started =
+            |area| self.members_in(&staged.lane.version, area).filter(|it| is_started(it));
+        staged.outcome.is_some()
+            || staged.lane.open_areas().all(|area| started(area).count() >= staged.warm)
     }
 
     fn lanes(&self) -> Vec<&Lane> {
@@ -321,18 +374,24 @@ impl Fleet {
         self.members.iter().filter(move |it| it.version == number && !it.is_leaving)
     }
 
-    fn lacking(&self, lane: &Lane, is_knocking: bool) -> Option<Load> {
+    fn members_in(&self, version: &Version, area: Area) -> impl Iterator<Item = &Member> {
+        self.members_of(version).filter(move |it| it.area == area)
+    }
+
+    fn lacking(&self, lane: &Lane, area: Area, is_knocking: bool) -> Option<Load> {
         if lane.has_drive() && self.members.iter().any(|member| member.has_drive) {
             return None;
         }
         let is_this = |other: &Lane| other.version.number == lane.version.number;
         let staged = self.live_stage().filter(|it| is_this(&it.lane) && it.outcome.is_none());
-        let needs_one = lane.has_drive() || (is_knocking && self.inner().is_some_and(is_this));
+        let is_knocked_at = is_knocking && lane.open_areas().next() == Some(area);
+        let needs_one = lane.has_drive() || (is_knocked_at && self.inner().is_some_and(is_this));
+        let queued = self.queue.iter().filter(|(region, _)| lane.area_for(*region) == area);
         let demand = Demand {
-            queued: if self.front().is_some_and(is_this) { self.queue.len() } else { 0 },
+            queued: if self.front().is_some_and(is_this) { queued.count() } else { 0 },
             at_least: staged.map_or(0, |staged| staged.warm).max(needs_one.into()),
         };
-        let loads = Vec::from_iter(self.members_of(&lane.version).map(|member| member.load));
+        let loads = Vec::from_iter(self.members_in(&lane.version, area).map(|member| member.load));
         scaler::lacking(lane.version.rules(), &loads, demand)
     }
 

@@ -13,6 +13,7 @@ struct World {
     waiting: Vec<oneshot::Receiver<Result<Grant, Error>>>,
     held: Vec<SandboxId>,
     passed: Duration,
+    regions: Vec<Region>,
 }
 
 impl World {
@@ -22,7 +23,7 @@ impl World {
         match (event, member) {
             (0, _) => {
                 let (waiter, answer) = oneshot::channel();
-                self.fleet.queue.push_back(waiter);
+                self.fleet.queue.push_back((Region::ALL[which % 3], waiter));
                 self.waiting.push(answer);
             }
             (1, _) => self.held.pop().iter().for_each(|id| self.fleet.release(id, false)),
@@ -61,6 +62,7 @@ impl World {
             AppSettings { drive: has_drive.then(AppDrive::default), ..Default::default() };
         (settings.scale.min, settings.scale.max, settings.scale.concurrency) =
             (min as u32, Some(2), 1);
+        settings.regions.clone_from(&self.regions);
         self.versions += 1;
         let version = Version {
             number: self.versions,
@@ -85,18 +87,13 @@ impl World {
     fn keep(&mut self) {
         for _ in 0..20 {
             match self.fleet.next(Instant::now() + self.passed, self.led.as_ref(), false) {
-                Step::Start(version, role) => {
+                Step::Start(version, role, area) => {
                     self.addresses += 1;
                     let (address, has_drive) =
                         (self.addresses.into(), version.settings.drive.is_some());
                     let id = SandboxId::random();
-                    self.fleet.members.push(Member::starting(
-                        id,
-                        version.number,
-                        address,
-                        &role,
-                        has_drive,
-                    ));
+                    let member = Member::starting(id, version.number, address, &role, has_drive);
+                    self.fleet.members.push(Member { area, ..member });
                 }
                 Step::Lead(forward) => self.led = Some(forward),
                 Step::Dismiss(id) => {
@@ -116,9 +113,10 @@ proptest! {
     #[test]
     fn through_any_deploys_and_crashes_a_drive_has_one_instance_and_every_request_is_served(
         has_drive: bool,
+        regions in 0..3usize,
         events in prop::collection::vec((0..8u8, 0..6usize), 0..100),
     ) {
-        let mut world = World::default();
+        let mut world = World { regions: Region::ALL[..regions].into(), ..World::default() };
         for (event, which) in events {
             world.happen(event, which, has_drive);
             prop_assert!(!has_drive || world.fleet.members.len() <= 1);
@@ -157,12 +155,39 @@ fn with_no_room_for_two_a_deploy_goes_on_and_requests_wait_for_the_old_instance_
     [1, 2, 7].into_iter().for_each(|event| world.happen(event, 0, false));
     world.deploy(false, 0);
     let now = Instant::now() + world.passed;
-    assert!(!world.fleet.refuse(2, &error, now));
+    assert!(!world.fleet.refuse(2, None, &error, now));
     world.keep();
     world.conclude();
-    assert!(!world.fleet.refuse(2, &error, now) && world.fleet.members[0].is_in_the_way);
+    assert!(!world.fleet.refuse(2, None, &error, now) && world.fleet.members[0].is_in_the_way);
     world.fleet.members.clear();
-    assert!(world.fleet.refuse(2, &error, now));
+    assert!(world.fleet.refuse(2, None, &error, now));
+}
+
+#[test]
+fn a_request_is_answered_in_its_region_and_in_another_while_that_has_no_room() {
+    let mut world = World { regions: vec![Region::Eu, Region::Ap], ..World::default() };
+    world.deploy(false, 1);
+    [(1, 0), (2, 0), (2, 1), (7, 0)]
+        .into_iter()
+        .for_each(|(event, at)| world.happen(event, at, false));
+    let answered_in = |fleet: &mut Fleet, region| {
+        let Grant::Member { id, .. } = fleet.grant(region)? else { panic!() };
+        fleet.release(&id, false);
+        fleet.member(&id)?.area
+    };
+    let areas = Region::ALL.map(|region| answered_in(&mut world.fleet, region).unwrap());
+    assert_eq!(areas, [Region::Eu, Region::Eu, Region::Ap]);
+
+    world.fleet.members.retain(|member| member.area != Some(Region::Ap));
+    assert_eq!(answered_in(&mut world.fleet, Region::Ap), None);
+    let (now, full) =
+        (Instant::now() + world.passed, Error::new(glac_types::ErrorCode::NoCapacity, ""));
+    assert!(!world.fleet.refuse(1, Some(Region::Ap), &full, now));
+    assert_eq!(answered_in(&mut world.fleet, Region::Ap), Some(Region::Eu));
+    assert!(matches!(
+        world.fleet.next(now + SHUN_FOR, None, false),
+        Step::Start(_, _, Some(Region::Ap))
+    ));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use tokio::time::{sleep, sleep_until};
 
 use super::Cube;
 use super::fleet::Step;
-use super::record::{Role, Version};
+use super::record::{Area, Role, Version};
 use crate::Control;
 use crate::store::Life;
 
@@ -45,7 +45,7 @@ impl Control {
                 cube.state.send_replace(());
             }
             match step {
-                Step::Start(version, role) => self.grow(&cube, &version, role).await,
+                Step::Start(version, role, area) => self.grow(&cube, &version, role, area).await,
                 Step::Lead(forward) => match cube.entrance.lead(forward.clone()).await {
                     Ok(()) => led = Some(forward),
                     Err(_) => sleep(Duration::from_secs(1)).await,
@@ -72,10 +72,11 @@ impl Control {
         cube: &Arc<Cube>,
         version: &Version,
         role: &Role,
+        area: Area,
     ) -> Result<SandboxId, Error> {
         let _making = cube.making.read().await;
         cube.check_exists()?;
-        let settings = version.instance(&cube.id, &cube.name, role);
+        let settings = version.instance(&cube.id, &cube.name, role, area);
         let (row, instance) =
             self.create_as_given(&cube.owner(), settings, Life::Kept, None).await?;
         self.enlist(cube, &row, instance, true);
@@ -90,12 +91,12 @@ impl Control {
         }
     }
 
-    async fn grow(self: &Arc<Self>, cube: &Arc<Cube>, version: &Version, role: Role) {
-        let Err(error) = self.make_instance(cube, version, &role).await else { return };
+    async fn grow(self: &Arc<Self>, cube: &Arc<Cube>, version: &Version, role: Role, area: Area) {
+        let Err(error) = self.make_instance(cube, version, &role, area).await else { return };
         let refusal = cube.for_visitors(error.clone());
         cube.entrance.turn_away();
         cube.change(|inner| {
-            if inner.fleet.refuse(version.number, &error, Instant::now()) {
+            if inner.fleet.refuse(version.number, area, &error, Instant::now()) {
                 inner.fleet.refuse_all(&refusal);
             }
         });
@@ -116,7 +117,7 @@ impl Control {
         while let Some((true, _)) = is_needed() {
             sleep(ASK_EVERY).await;
         }
-        if let Some(instance) = self.host.instance(&id) {
+        if let Some(instance) = self.hosts.instance(&id) {
             let left_alone = async {
                 while matches!(is_needed(), Some((_, false))) && instance.has_visitors().await {
                     sleep(LOOK_EVERY).await;

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use glac_host::Instance;
-use glac_types::{CreateSandbox, Error, ErrorCode, Keys, MAX_KEY_BYTES, SandboxId};
+use glac_cluster::Instance;
+use glac_types::{CreateSandbox, Error, ErrorCode, Keys, MAX_KEY_BYTES, Region, SandboxId};
 use percent_encoding::percent_decode_str;
 
 use super::Cube;
@@ -96,12 +96,13 @@ pub fn key_of(keys: &Keys, path: &str, values: &[&[u8]]) -> Result<String, Error
 }
 
 impl Control {
-    /// The instance of a key, which is made of `version` if there is none.
+    /// The instance of a key, which is made of `version`, and near `region`, if there is none.
     pub(super) async fn home_of(
         self: &Arc<Self>,
         cube: &Arc<Cube>,
         version: &Arc<Version>,
         key: &str,
+        region: Region,
     ) -> Result<Home, Error> {
         let (since, mut has_waited) = (Instant::now(), false);
         loop {
@@ -116,8 +117,12 @@ impl Control {
                     (None, Some(home)) => return Ok(home.clone()),
                     (None, None) => {
                         keyed.check_room(version)?;
-                        let make =
-                            self.clone().make_home(cube.clone(), version.clone(), key.into());
+                        let make = self.clone().make_home(
+                            cube.clone(),
+                            version.clone(),
+                            key.into(),
+                            region,
+                        );
                         begin(cube, keyed, key, make)
                     }
                 }
@@ -179,7 +184,9 @@ impl Control {
             let done = work.await;
             if is_ours {
                 done?;
-                return Ok(Some(self.home_of(&cube, &version, key).await?.id));
+                return Ok(Some(
+                    self.home_of(&cube, &version, key, instance.node().region).await?.id,
+                ));
             }
         }
     }
@@ -189,8 +196,17 @@ impl Control {
         cube: Arc<Cube>,
         version: Arc<Version>,
         key: String,
+        region: Region,
     ) -> Result<(), Error> {
-        let id = self.make_instance(&cube, &version, &Role::Keyed(key)).await?;
+        let (mut areas, role) = (version.areas(), Role::Keyed(key));
+        areas.sort_by_key(|area| *area != Some(region));
+        let mut made = self.make_instance(&cube, &version, &role, areas[0]).await;
+        for area in &areas[1..] {
+            if made.as_ref().is_err_and(|error| error.code == ErrorCode::NoCapacity) {
+                made = self.make_instance(&cube, &version, &role, *area).await;
+            }
+        }
+        let id = made?;
         let started = self.ports(&id).await.map(drop);
         // It has no data yet, and the next request should try whichever version is serving then.
         if started.as_ref().is_err_and(|error| error.code == ErrorCode::SandboxFailed) {
@@ -210,19 +226,20 @@ impl Control {
         if home.is_none_or(|home| home.id != row.id || home.version == version.number) {
             return Ok(());
         }
-        let settings = version.instance(&cube.id, &cube.name, &Role::Keyed(key.clone()));
+        let settings =
+            version.instance(&cube.id, &cube.name, &Role::Keyed(key.clone()), row.settings.region);
         let digest = instance.status().image.map(|image| image.digest.clone());
         let (has, needs) = (limits(&row.settings), limits(&settings));
         let fits = (has.vcpus, has.memory_bytes) == (needs.vcpus, needs.memory_bytes)
             && has.disk_bytes >= needs.disk_bytes;
         if digest != version.image_digest || !fits {
             self.clone().delete(row).await?;
-            return self.make_home(cube, version, key).await;
+            return self.make_home(cube, version, key, instance.node().region).await;
         }
         // First, or one that is refused its restart would wake as what it is not.
         let _running = match self.running(&row, &instance).await {
             Err(error) if error.code != ErrorCode::SandboxFailed => return Err(error),
-            running => running.ok(),
+            running => running.ok().map(|running| running.into_claim()),
         };
         loop {
             let CreateSandbox { name, metadata, limits, .. } = row.settings;

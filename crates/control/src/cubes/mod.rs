@@ -21,7 +21,7 @@ mod watcher;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use glac_host::{Entrance, Instance};
+use glac_cluster::Instance;
 use glac_types::{AppId, DeploymentId, Error, ProjectId};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
@@ -33,6 +33,7 @@ pub(crate) use self::record::AppRow;
 use self::record::{AppDetails, DeploymentRow};
 pub use self::router::{Answered, Lease};
 use self::tally::Tally;
+use crate::cluster::Entrance;
 use crate::store::SandboxRow;
 use crate::{Caller, Control};
 
@@ -157,7 +158,7 @@ impl Control {
         let label = record::label(&name, &self.tenants.lock().project(row.project.as_str())?.name);
         let serving = row.details.serving().cloned().map(Lane::new);
         let cube = Arc::new(Cube {
-            entrance: self.host.entrance(&row.id, &row.project, &name),
+            entrance: Entrance::open(&self.hosts, &row.id, &row.project, &name)?,
             id: row.id.clone(),
             project: row.project.clone(),
             name,

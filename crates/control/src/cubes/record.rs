@@ -5,7 +5,7 @@ use std::sync::Arc;
 use glac_host::Failure;
 use glac_types::{
     AppId, AppSettings, CreateSandbox, DeployStatus, DeployedApp, DeploymentId, DriveId, OfCube,
-    Patch, TemplateId, Timestamp,
+    Patch, Region, TemplateId, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -141,8 +141,16 @@ impl Version {
         CreateSandbox { cube, ..self.settings.of_an_instance() }
     }
 
+    /// Where it has instances of its own. One with a drive is wherever that is.
+    pub fn areas(&self) -> Vec<Area> {
+        let named = self.settings.regions.iter().filter(|_| self.settings.drive.is_none());
+        Some(Vec::from_iter(named.copied().map(Some)))
+            .filter(|it| !it.is_empty())
+            .unwrap_or(vec![None])
+    }
+
     /// Those of one of its instances.
-    pub fn instance(&self, app: &AppId, name: &str, role: &Role) -> CreateSandbox {
+    pub fn instance(&self, app: &AppId, name: &str, role: &Role, area: Area) -> CreateSandbox {
         let AppSettings { scale, keys, drive, delete_after_ms, .. } = &self.settings;
         let mut settings = self.pattern(app, name);
         let after = scale.sleep_after_seconds;
@@ -165,11 +173,15 @@ impl Version {
         let (template, sleep_hold_max_ms) = (self.template.to_string(), scale.sleep_hold_max_ms);
         CreateSandbox {
             template: Some(template),
+            region: area,
             sleep_hold_max_ms: Some(sleep_hold_max_ms),
             ..settings
         }
     }
 }
+
+/// The region that an instance was asked for in, if it was.
+pub type Area = Option<Region>;
 
 /// What an instance is to its cube.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, select_all, try_join_all};
 use glac_host::Failure;
-use glac_types::{AppDrive, CreateDrive, DriveId, Error};
+use glac_types::{AppDrive, CreateDrive, DriveId, Error, Region};
 use tokio::sync::{Mutex, watch};
 
 use super::record::{DeploymentRow, Step, Version};
@@ -118,14 +118,21 @@ impl Rollout {
         );
         let template = self.control.built(&cube.project, &version.template).await?;
         if let Some(drive) = &version.settings.drive {
-            self.provide(cube, drive).await.map_err(Failure::to_start)?;
+            self.provide(cube, drive, version.settings.regions.first().copied())
+                .await
+                .map_err(Failure::to_start)?;
         }
         cube.change(|inner| inner.fleet.stage(version.clone(), template.details.starts_anew));
         let outcome = cube.until(|inner| inner.fleet.staged.as_ref()?.outcome.clone());
         outcome.await.map_err(Failure::to_start)?
     }
 
-    async fn provide(&self, cube: &Cube, drive: &AppDrive) -> Result<(), Error> {
+    async fn provide(
+        &self,
+        cube: &Cube,
+        drive: &AppDrive,
+        region: Option<Region>,
+    ) -> Result<(), Error> {
         if self.control.store.original::<DriveDetails>(&cube.project, &drive.name).await?.is_some()
         {
             return Ok(());
@@ -136,6 +143,7 @@ impl Rollout {
             name: Some(name),
             size_bytes,
             durability: durability.unwrap_or_default(),
+            region,
         };
         let made = self.control.create_drive(&cube.owner(), request, None).await?;
         let (mut drives, mut row) = (self.drives.lock().await, self.row.clone());

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use glac_host::{Claim, Ports, Visit};
-use glac_types::{Error, ErrorCode, FailureCode, LoggedRequest, SandboxId};
+use glac_cluster::{Claim, Ports};
+use glac_host::Visit;
+use glac_types::{AppId, Error, ErrorCode, FailureCode, LoggedRequest, Region, SandboxId};
 use tokio::sync::oneshot;
 
 use super::Cube;
@@ -69,10 +70,16 @@ impl Control {
         }
     }
 
-    /// The next connection that a guest makes to a keyed cube of its project.
+    /// For a connection that one of its project's guests has made.
+    pub fn cube_with(&self, id: &AppId) -> Option<Arc<Cube>> {
+        self.cubes.get(id)
+    }
+
+    /// The next connection that a guest on this machine makes to a keyed cube of its project.
     pub async fn next_visit(&self) -> (Arc<Cube>, Visit) {
+        let Some(host) = self.hosts.here() else { return std::future::pending().await };
         loop {
-            let visit = self.host.next_visit().await;
+            let visit = host.next_visit().await;
             if let Some(cube) = visit.cube.parse().ok().and_then(|id| self.cubes.get(&id)) {
                 return (cube, visit);
             }
@@ -83,13 +90,14 @@ impl Control {
     pub async fn lease<'a>(
         self: &Arc<Self>,
         cube: &Arc<Cube>,
-        is_from_within: bool,
+        (region, is_from_within): (Region, bool),
         path: &str,
         header: impl Fn(&str) -> Vec<&'a [u8]>,
     ) -> Result<Lease, Error> {
         let (since, mut tries) = (Instant::now(), 0);
         loop {
-            let (Home { id, version, port }, key) = match cube.admit(is_from_within).await? {
+            let (Home { id, version, port }, key) = match cube.admit(region, is_from_within).await?
+            {
                 Grant::Member { id, version, port, is_fresh } => {
                     is_fresh.then(|| note_wake(since.elapsed()));
                     (Home { id, version, port }, None)
@@ -101,7 +109,7 @@ impl Control {
                         path,
                         &keys.header.as_deref().map(&header).unwrap_or_default(),
                     )?;
-                    let home = self.home_of(cube, &version, &key).await;
+                    let home = self.home_of(cube, &version, &key, region).await;
                     (home.map_err(|error| cube.for_visitors(error))?, Some(key))
                 }
             };
@@ -182,6 +190,9 @@ impl Cube {
             code if code.status() == 403 => {
                 self.cannot(code, "its plan or its cap allows no instance")
             }
+            code @ (ErrorCode::NodeUnavailable | ErrorCode::Fenced) => {
+                self.cannot(code, "the host of its instance cannot be reached")
+            }
             code if code.is_retryable() => {
                 self.cannot(code, "there is no room for an instance now")
             }
@@ -213,7 +224,7 @@ impl Cube {
         Error::new(code, message)
     }
 
-    async fn admit(&self, is_from_within: bool) -> Result<Grant, Error> {
+    async fn admit(&self, region: Region, is_from_within: bool) -> Result<Grant, Error> {
         let mut ticket = {
             let mut inner = self.inner.lock();
             if inner.is_deleted {
@@ -222,8 +233,8 @@ impl Cube {
             if is_from_within && let Some(grant) = inner.fleet.keyed_within() {
                 return Ok(grant);
             }
-            if inner.fleet.queue.is_empty()
-                && let Some(grant) = inner.fleet.grant()
+            if inner.fleet.queue.iter().all(|(other, _)| *other != region)
+                && let Some(grant) = inner.fleet.grant(region)
             {
                 return Ok(grant);
             }
@@ -235,7 +246,7 @@ impl Cube {
                 return Err(self.too_busy(&format!("its queue of {most} requests is full")));
             }
             let (waiter, answer) = oneshot::channel();
-            inner.fleet.queue.push_back(waiter);
+            inner.fleet.queue.push_back((region, waiter));
             Ticket { cube: self, answer }
         };
         self.state.send_replace(());
@@ -304,7 +315,7 @@ impl Drop for Ticket<'_> {
             }
             Err(TryRecvError::Empty) => {
                 self.answer.close();
-                fleet.queue.retain(|waiter| !waiter.is_closed());
+                fleet.queue.retain(|(_, waiter)| !waiter.is_closed());
             }
             Ok(_) | Err(TryRecvError::Closed) => {}
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
-use glac_host::{Failure, Instance, Status};
+use glac_cluster::{Command, Instance};
+use glac_host::{Failure, Status};
 use glac_types::{ErrorCode, ExecId, Exit, OutputLine, SandboxId, SandboxStatus, SleepTier};
 use tokio::time::sleep;
 
@@ -19,6 +20,7 @@ use crate::store::SandboxRow;
 
 /// One that is never to sleep is woken this long after something has made it.
 const WAKE_AFTER: Duration = Duration::from_secs(5);
+const ASK_EVERY: Duration = Duration::from_secs(1);
 
 struct Watcher {
     control: Arc<Control>,
@@ -32,6 +34,8 @@ struct Watcher {
     failures: Failures,
     /// The run of its service that is being read, and how far.
     read: Option<(ExecId, u64)>,
+    /// An earlier server has logged what its service has written so far.
+    is_logged: bool,
 }
 
 impl Control {
@@ -54,10 +58,13 @@ impl Control {
                 let address = instance.status().addresses.ipv4;
                 let member =
                     Member::starting(row.id.clone(), of.version, address, &role, has_drive);
-                inner.fleet.members.push(Member { port: of.port, ..member });
+                inner.fleet.members.push(Member {
+                    port: of.port,
+                    area: row.settings.region,
+                    ..member
+                });
             }
         });
-        let service = instance.service().filter(|_| !is_new).map(|service| service.describe());
         let watcher = Watcher {
             control: self.clone(),
             cube: cube.clone(),
@@ -67,7 +74,8 @@ impl Control {
             is_kept: has_drive || of.key.is_some(),
             is_pinned: is_pinned && of.key.is_none(),
             failures: Failures::default(),
-            read: service.map(|service| (service.id, service.output_bytes)),
+            read: None,
+            is_logged: !is_new,
         };
         tokio::spawn(watcher.watch());
     }
@@ -84,6 +92,10 @@ impl Control {
 
 impl Watcher {
     async fn watch(mut self) {
+        if self.is_logged {
+            let service = Box::pin(self.service()).await;
+            self.read = service.map(|it| (it.as_found().id.clone(), it.as_found().output_bytes));
+        }
         loop {
             // On the heap, since a cube may have a great many sleepers.
             let seen = Box::pin(self.attend()).await;
@@ -149,16 +161,27 @@ impl Watcher {
         });
     }
 
+    /// The latest run of its service, once its host can be reached.
+    async fn service(&self) -> Option<Command> {
+        loop {
+            match self.instance.command(None).await {
+                Err(error) if error.retryable => sleep(ASK_EVERY).await,
+                found => return found.ok()?,
+            }
+        }
+    }
+
     /// Logs what its service writes for as long as both run, and gives the service's exit if that is first.
     async fn read_output(&mut self) -> Option<Exit> {
-        let (service, id) = (self.instance.service()?, self.instance.id());
-        self.read.take_if(|(run, _)| run != service.id());
-        let (_, position) = self.read.get_or_insert((service.id().clone(), 0));
+        let (service, id) = (Arc::new(self.service().await?), self.instance.id());
+        let run = &service.as_found().id;
+        self.read.take_if(|(known, _)| known != run);
+        let (_, position) = self.read.get_or_insert((run.clone(), 0));
         if let Some(key) = &self.key {
             self.version = self.cube.inner.lock().keyed.version_of(key).unwrap_or(self.version);
         }
         let mut lines = Lines::new(&self.cube.journal, self.version, &id);
-        let mut output = pin!(service.output(*position, true));
+        let mut output = pin!(service.clone().output(*position, true));
         let mut stopped = pin!(self.instance.wait_for(|now| now.status != SandboxStatus::Running));
         loop {
             let line = tokio::select! {
@@ -173,6 +196,10 @@ impl Watcher {
                 }
                 OutputLine::Dropped { offset, dropped } => *position = offset + dropped,
                 OutputLine::Exit { exit } => return Some(exit),
+                OutputLine::Error { error } if error.retryable => {
+                    output.set(service.clone().output(*position, true));
+                    sleep(ASK_EVERY).await;
+                }
                 // Its guest is being stopped, or has died. Its status will say which.
                 OutputLine::Error { .. } => {
                     stopped.await;

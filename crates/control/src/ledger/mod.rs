@@ -22,7 +22,7 @@ pub use self::book::{Batch, dimension_of};
 use self::book::{Book, Entry, NewEvent};
 pub use self::charge::{Amounts, DAY, Micros, day_of, month_of};
 pub use self::meter::Meter;
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, word};
 use crate::store::{self, SandboxRow, Store, UsageScope, now};
 use crate::view;
 
@@ -123,6 +123,18 @@ impl Ledger {
                 let data = EventData { with_processes, state_at, ..EventData::default() };
                 self.note(book, id, "sandbox.restored", data);
             }
+            News::Moved { how, with_processes, state_at } => {
+                let reason = Some(word(how.reason));
+                let data = EventData {
+                    reason,
+                    with_processes: Some(with_processes),
+                    state_at: state_at.and_then(|at| at.try_into().ok()),
+                    from: Some(how.from),
+                    to: Some(how.to),
+                    ..EventData::default()
+                };
+                self.note(book, id, "sandbox.moved", data);
+            }
             News::MemoryLost(reason) => {
                 let data = EventData { reason: Some(reason), ..EventData::default() };
                 self.note(book, id, "sandbox.memory_lost", data);
@@ -175,6 +187,13 @@ impl Ledger {
 
     pub fn sandboxes(&self, project: &ProjectId) -> Vec<SandboxId> {
         self.with_book(project, |book, _| book.entries.keys().cloned().collect())
+    }
+
+    /// The last that a sandbox was heard to be in.
+    pub fn state(&self, project: &ProjectId, id: &SandboxId) -> State {
+        self.with_book(project, |book, _| {
+            book.entries.get(id).map_or(State::Starting, |it| it.meter.state)
+        })
     }
 
     /// Those that have a VM, in one project or in all.

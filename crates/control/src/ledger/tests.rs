@@ -36,6 +36,8 @@ impl Fixture {
             settings,
             created_at,
             forked_from: None,
+            host: String::new(),
+            moved: None,
             mounts: Vec::new(),
         };
         self.ledger.enter(&row);

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod batch;
+mod hosts;
 mod idempotency;
 mod images;
 mod keyring;
@@ -24,6 +25,7 @@ use std::path::Path;
 use anyhow::Context;
 pub use batch::Batch;
 use glac_types::{Error, ErrorCode, Timestamp};
+pub use hosts::{Home, HostRow, Standing};
 pub use idempotency::{Idempotency, Inserted};
 pub use images::ImageRow;
 pub use keyring::KeyringRow;
@@ -41,13 +43,14 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AssertSqlSafe, Executor, Row, SqlSafeStr};
 
 /// Applied in order, once each. One that has been released never changes.
-const MIGRATIONS: [(&str, &str); 6] = [
+const MIGRATIONS: [(&str, &str); 7] = [
     ("initial", include_str!("../../migrations/0001_initial.sql")),
     ("ssh keys", include_str!("../../migrations/0002_ssh_keys.sql")),
     ("idle days", include_str!("../../migrations/0003_idle_days.sql")),
     ("tenants", include_str!("../../migrations/0004_tenants.sql")),
     ("drives", include_str!("../../migrations/0005_drives.sql")),
     ("keyring", include_str!("../../migrations/0006_keyring.sql")),
+    ("hosts", include_str!("../../migrations/0007_hosts.sql")),
 ];
 
 const SQLITE_FULL: &str = "13";

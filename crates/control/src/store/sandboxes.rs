@@ -1,5 +1,6 @@
 //! Sandboxes: what was asked for. How each one is doing is its host's to say.
 
+use glac_host::Move;
 use glac_types::{CreateSandbox, ProjectId, SandboxId, Timestamp};
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
@@ -20,6 +21,10 @@ pub struct SandboxRow {
     pub forked_from: Option<SandboxId>,
     /// What the `volumes` and `drives` of its settings came to. Those are left empty.
     pub mounts: Vec<Attachment>,
+    /// The name of its host, in a cluster.
+    pub host: String,
+    /// How it came there, if it was made on another.
+    pub moved: Option<Move>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,7 +68,7 @@ impl Store {
         };
         for row in rows {
             let insert = query(
-                "INSERT INTO sandboxes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+                "INSERT INTO sandboxes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'null')
                  ON CONFLICT DO NOTHING",
             )
             .bind(row.id.as_str())
@@ -75,7 +80,8 @@ impl Store {
             .bind(row.created_at.as_microsecond())
             .bind(row.settings.expires_at.map(Timestamp::as_microsecond))
             .bind(row.forked_from.as_ref().map(SandboxId::as_str))
-            .bind(json(&row.mounts));
+            .bind(json(&row.mounts))
+            .bind(&row.host);
             if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
                 return Ok(Some(Inserted::NameTaken));
             }
@@ -110,6 +116,14 @@ impl Store {
             .as_ref()
             .map(sandbox)
             .transpose()
+    }
+
+    /// Even one that has been deleted, and whether it has.
+    pub async fn any_sandbox(&self, id: &SandboxId) -> Result<Option<(SandboxRow, bool)>> {
+        let find = query("SELECT * FROM sandboxes WHERE id = $1").bind(id.as_str());
+        let read =
+            |row: AnyRow| Ok((sandbox(&row)?, row.try_get::<String, _>("life")? == "deleted"));
+        find.fetch_optional(&self.readers).await?.map(read).transpose()
     }
 
     /// In order of creation, from after the one with this time and id.
@@ -196,6 +210,8 @@ fn sandbox(row: &AnyRow) -> Result<SandboxRow> {
         settings: parsed(row, "settings", |text| serde_json::from_str(text))?,
         created_at: time(row, "created_at")?,
         forked_from: source.transpose().map_err(sqlx::Error::decode)?,
+        host: row.try_get("host")?,
+        moved: parsed(row, "moved", |text| serde_json::from_str(text))?,
         mounts: parsed(row, "mounts", |text| serde_json::from_str(text))?,
     })
 }

@@ -101,6 +101,8 @@ pub fn row(project: &ProjectId, name: Option<&str>) -> SandboxRow {
         settings,
         created_at: now(),
         forked_from: None,
+        host: String::new(),
+        moved: None,
         mounts: Vec::new(),
     }
 }

@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
-use glac_host::{BuildReport, Failure, ImageSource as Source, LogEntry, OnProgress, RootImage};
+use glac_cluster::LogEntry;
+use glac_host::{BuildReport, Failure, ImageSource as Source, RootImage};
 use glac_types::{Error, ErrorCode, ImageSource, Progress, ProjectId, Stage, TemplateId};
 use tokio::sync::watch;
 
@@ -13,6 +15,7 @@ use crate::view::image;
 use crate::{Control, to_the_end};
 
 const KEPT_STORY_BYTES: usize = 256 << 10;
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// How this server's build of a template is getting on.
 #[derive(Debug, Clone, Default)]
@@ -24,6 +27,14 @@ pub struct Build {
     story: Vec<u8>,
     /// The end of what its service wrote.
     output: String,
+}
+
+/// Why a build has not ended well.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub(super) enum Setback {
+    Refused(#[from] Error),
+    Failed(#[from] Failure),
 }
 
 /// Dropping it ends the build.
@@ -54,7 +65,7 @@ impl Build {
 
     pub(super) fn tell(&mut self, entry: LogEntry) {
         match entry {
-            LogEntry::Output(bytes) => self.story.extend_from_slice(bytes),
+            LogEntry::Output(bytes) => self.story.extend(bytes),
             LogEntry::Heading(text) => {
                 let gap =
                     if self.story.last().is_some_and(|last| *last != b'\n') { "\n" } else { "" };
@@ -68,7 +79,7 @@ impl Build {
 
     fn advance(&mut self, progress: Progress, image: &str) {
         if self.progress.replace(progress).is_none_or(|last| last.stage != progress.stage) {
-            self.tell(LogEntry::Heading(&match progress.stage {
+            self.tell(LogEntry::Heading(match progress.stage {
                 Stage::Pulling => format!("Pulling {image}"),
                 Stage::Unpacking => format!("Unpacking {image}"),
                 Stage::Booting => "Booting".into(),
@@ -88,12 +99,12 @@ impl Control {
         let secrets = secrets.cloned().collect();
         let builder = Builder { build: watcher, project: row.project.clone(), secrets, again };
         self.builds.lock().insert(row.id.clone(), builder);
-        self.host.keep_template(row.id.clone());
+        self.hosts.keep_template(&row.id, true);
         let control = self.clone();
         tokio::spawn(async move {
             loop {
                 let is_wanted = tokio::select! {
-                    outcome = control.fetch_and_build(&mut row, &build) => {
+                    outcome = control.build_on_some_host(&mut row, &build) => {
                         control.note_outcome(&mut row, &build, outcome).await;
                         row.details.failure.is_none() && outdated.changed().await.is_ok()
                     }
@@ -157,7 +168,7 @@ impl Control {
         let or_error = move |image: Option<_>| {
             image.ok_or_else(|| Error::new(ErrorCode::InvalidImage, message))
         };
-        Source::Pending(built.map(or_error).boxed().shared())
+        Source::Pending(id.clone(), Some(built.map(or_error).boxed().shared()))
     }
 
     /// If it comes from a registry, it becomes one of the project's images.
@@ -165,15 +176,14 @@ impl Control {
         self: &Arc<Self>,
         project: &ProjectId,
         name: &str,
-        source: &Source,
+        source: Source,
         build: &watch::Sender<Build>,
-    ) -> Result<RootImage, Failure> {
-        let (report, shown) = (build.clone(), name.to_owned());
-        let on_progress: OnProgress =
-            Arc::new(move |progress| report.send_modify(|it| it.advance(progress, &shown)));
+    ) -> Result<RootImage, Error> {
+        let on_progress = |progress| build.send_modify(|it| it.advance(progress, name));
+        let is_pulled = matches!(source, Source::Registry { .. });
         let fetched = async {
-            let fetched = self.host.fetch_image(project, source, &on_progress).await?;
-            if matches!(source, Source::Registry { .. }) {
+            let fetched = self.fetch_image(project, source, on_progress).await?;
+            if is_pulled {
                 self.name_image(project, name, ImageSource::Pulled, fetched.clone()).await?;
             }
             Ok(fetched)
@@ -182,39 +192,63 @@ impl Control {
         if fetched.is_err() {
             self.trim_layers(project).await;
         }
-        fetched.map_err(failure)
+        fetched
+    }
+
+    /// A host that cannot be reached is no fault of the template's.
+    async fn build_on_some_host(
+        self: &Arc<Self>,
+        row: &mut TemplateRow,
+        build: &watch::Sender<Build>,
+    ) -> Result<(), Failure> {
+        loop {
+            match self.fetch_and_build(row, build).await {
+                Ok(()) => return Ok(()),
+                Err(Setback::Failed(failure)) => return Err(failure),
+                Err(Setback::Refused(error))
+                    if error.retryable && self.hosts.cluster().is_some() =>
+                {
+                    tracing::info!(template = %row.id, "its build is begun again: {error}");
+                    tokio::time::sleep(RETRY_AFTER).await;
+                }
+                Err(Setback::Refused(error)) => return Err(Failure::of(&error.into())),
+            }
+        }
     }
 
     async fn fetch_and_build(
         self: &Arc<Self>,
         row: &mut TemplateRow,
         build: &watch::Sender<Build>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Setback> {
         let name = image(&row.details.settings).to_owned();
         let image = match (&row.details.image, &row.details.construction) {
             (None, Some(construction)) => self.construct(row, construction, build).await?,
-            _ => self.fetch(&row.project, &name, &self.recipe_of(row).await.image, build).await?,
+            _ => self.fetch(&row.project, &name, self.recipe_of(row).await.image, build).await?,
         };
         if row.details.image.is_none() {
-            self.pin(row, image.clone()).await.map_err(failure)?;
+            self.pin(row, image.clone()).await?;
         }
         build.send_modify(|build| build.image = Some(image.clone()));
 
-        let on_report = |report: &BuildReport| {
+        let on_report = |report: BuildReport| {
             build.send_modify(|build| {
                 build.advance(Progress::at(report.stage), &name);
-                build.output.clone_from(&report.output);
+                build.output = report.output;
             });
         };
-        let image = Arc::new(image);
-        let is_tied =
-            self.host.build_template(self.recipe_of(row).await, image.clone(), on_report).await?;
+        let (image, node) = (Arc::new(image), self.hosts.workshop(&row.project).await?);
+        let reports = node.build_template(self.recipe_of(row).await, image.clone()).await?;
+        let is_tied = reports.follow(on_report).await??;
         // A copy would find those connections broken, which many a service does not survive.
         if is_tied && row.details.settings.cube.is_some() {
             row.details.starts_anew = true;
-            self.store.update_original(row, "").await.map_err(|error| failure(error.into()))?;
-            self.host.release_template(&row.id);
-            self.host.build_template(self.recipe_of(row).await, image, on_report).await?;
+            self.store.update_original(row, "").await.map_err(Error::from)?;
+            self.hosts.keep_template(&row.id, false);
+            node.build_template(self.recipe_of(row).await, image)
+                .await?
+                .follow(on_report)
+                .await??;
         }
         if !row.details.was_built {
             to_the_end(self.clone().christen(row.clone())).await.map_err(Failure::to_start)?;
@@ -231,8 +265,4 @@ impl Control {
         *row = pinned;
         Ok(())
     }
-}
-
-pub(super) fn failure(error: Error) -> Failure {
-    Failure::of(&error.into())
 }

@@ -19,7 +19,6 @@ use serde::{Deserialize, Serialize};
 use self::build::Build;
 pub use self::build::Builder;
 use self::steps::Construction;
-use crate::origins::usable;
 use crate::retries::{idempotency, key_raced};
 use crate::sandboxes::name_taken;
 use crate::store::{Idempotency, Inserted, Kind, OriginalRow, now};
@@ -136,7 +135,7 @@ impl Control {
     /// For whoever holds `naming_images`, and has deleted its row.
     async fn let_go_of(&self, row: &TemplateRow) -> Result<(), Error> {
         self.builds.lock().remove(&row.id);
-        self.host.release_template(&row.id);
+        self.hosts.keep_template(&row.id, false);
         let TemplateDetails { settings, image: pinned, construction, .. } = &row.details;
         let is_own = construction.is_some() || !is_platform_name(image(settings));
         match pinned.as_ref().filter(|_| is_own) {
@@ -180,7 +179,7 @@ impl Control {
             return Ok(earlier);
         }
         let mut settings = self.complete(&caller, settings).await?;
-        usable(self.origin(&caller.project, &settings).await)?;
+        self.origin(&caller.project, &settings).await.usable()?;
         let (name, replace) = (settings.name.take(), build.replace);
         let old: Option<TemplateRow> = match name.as_deref().filter(|_| replace) {
             Some(name) => self.store.original(&caller.project, name).await?,
@@ -201,7 +200,8 @@ impl Control {
         }
         self.tenants.lock().check_cap(&caller.project)?;
         // Its build is not counted as running, but is not begun where a sandbox would not be.
-        drop(self.host.book(limits(&settings).memory_bytes)?);
+        let workshop = self.hosts.workshop(&caller.project).await?;
+        drop(workshop.book(limits(&settings).memory_bytes, None, false).await?);
 
         let (name, replaces) = if replace { (None, name) } else { (name, None) };
         let (image, was_built, failure, starts_anew) = Default::default();
@@ -248,7 +248,7 @@ impl Control {
             Some(Err(failure)) => (TemplateStatus::Failed, Some(failure)),
         };
         Template {
-            pooled: self.host.pooled(&row.id) as u32,
+            pooled: self.hosts.pooled(&row.id) as u32,
             image: image(&settings).into(),
             limits: limits(&settings),
             project_network: settings.is_on_project_network(),

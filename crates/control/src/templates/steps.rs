@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::Stream;
-use glac_host::{Blueprint, Failure, ImageSource as Source, Reference, RootImage, Section};
+use futures_util::{Stream, StreamExt};
+use glac_host::{Blueprint, ImageSource as Source, Reference, RootImage, Section};
 use glac_types::{
     BuildRequest, BuildStage, CreateSandbox, Error, ErrorCode, ImageSource, ProjectId, SCRATCH,
     Step, TemplateId, Uploaded,
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::TemplateRow;
-use super::build::{Build, failure};
+use super::build::{Build, Setback};
 use crate::origins::policy_of_build;
 use crate::view::{image, limits};
 use crate::{Caller, Control};
@@ -41,14 +41,22 @@ impl Control {
     pub async fn add_upload(
         &self,
         caller: &Caller,
-        archive: impl Stream<Item = io::Result<Bytes>> + Unpin,
+        archive: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
     ) -> Result<Uploaded, Error> {
         self.tenants.lock().check_cap(&caller.project)?;
-        self.host.add_upload(&caller.project, archive).await
+        self.hosts
+            .workshop(&caller.project)
+            .await?
+            .add_upload(caller.project.clone(), archive.boxed())
+            .await
     }
 
-    pub fn get_upload(&self, caller: &Caller, digest: &str) -> Result<Uploaded, Error> {
-        self.host.upload(&caller.project, digest)
+    pub async fn get_upload(&self, caller: &Caller, digest: &str) -> Result<Uploaded, Error> {
+        self.hosts
+            .workshop(&caller.project)
+            .await?
+            .find_upload(caller.project.clone(), digest.into())
+            .await
     }
 
     /// Refuses one whose image could not be had, or not be given `name`.
@@ -116,9 +124,7 @@ impl Control {
             if let Source::Registry { .. } = source {
                 return Ok(false);
             }
-            bases.push(
-                self.host.fetch_image(&row.project, &source, &(Arc::new(|_| {}) as _)).await?,
-            );
+            bases.push(self.fetch_image(&row.project, source, |_| {}).await?);
         }
         Ok(blueprint(row, construction, bases).digest() == has.digest)
     }
@@ -128,15 +134,16 @@ impl Control {
         row: &TemplateRow,
         construction: &Construction,
         build: &watch::Sender<Build>,
-    ) -> Result<RootImage, Failure> {
+    ) -> Result<RootImage, Setback> {
         let sources = self.bases(&row.project, &row.details.settings, construction).await;
         let mut bases = Vec::new();
-        for (name, source) in sources.map_err(failure)? {
-            bases.push(self.fetch(&row.project, name, &source, build).await?);
+        for (name, source) in sources? {
+            bases.push(self.fetch(&row.project, name, source, build).await?);
         }
         build.send_modify(|build| build.progress = None);
         let blueprint = blueprint(row, construction, bases);
-        self.host.build_image(&blueprint, &|entry| build.send_modify(|it| it.tell(entry))).await
+        let steps = self.hosts.workshop(&row.project).await?.build_image(blueprint).await?;
+        Ok(steps.follow(|entry| build.send_modify(|it| it.tell(entry))).await??)
     }
 
     /// Those of its stages, then its own. As in Docker, one that the project has is not pulled again.

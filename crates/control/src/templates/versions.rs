@@ -53,7 +53,7 @@ impl Control {
     /// Lets the host evict what it has built.
     pub(crate) fn shelve_template(&self, id: &TemplateId) {
         if self.builds.lock().remove(id).is_some() {
-            self.host.release_template(id);
+            self.hosts.keep_template(id, false);
         }
     }
 

@@ -222,7 +222,8 @@ impl Store {
     /// it needs none.
     pub fn tie(&self, location: Option<Location>, owner: &str) -> Result<()> {
         let old = Tie::read(&self.dir)?;
-        let new = Tie::make(old.clone(), location, owner)?;
+        let new =
+            Tie::make(old.clone(), location, owner, crate::Tenure::read(&self.dir)?.is_some())?;
         let Some(tie) = new.filter(|new| Some(new) != old.as_ref()) else { return Ok(()) };
         let (bucket, record) = (tie.bucket()?, serde_json::to_vec(&tie)?);
         self.folder().durable_draft(&record)?.place(&self.dir.join(location::FILE))?;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use glac_api::Failure;
-use glac_control::{Answered, Cube, Link};
+use glac_control::{Answered, Control, Cube, PortOf};
 use glac_types::{Error, ErrorCode, SandboxId};
 use hyper::Request;
 
@@ -22,13 +22,14 @@ impl Visitor {
     /// `port` is the one that a guest has connected to. Otherwise it is the cube's own.
     pub async fn call(
         &self,
+        control: &Arc<Control>,
         cube: &Arc<Cube>,
         port: Option<u16>,
         request: Request<Body>,
     ) -> Response {
         let (since, mut by) = (Instant::now(), None);
         let (method, target) = (request.method().clone(), request.uri().clone());
-        let answer = self.try_call(cube, port, request, &mut by).await;
+        let answer = self.try_call(control, cube, port, request, &mut by).await;
         let response = answer.unwrap_or_else(|error| Failure::from(error).into_response());
         let (method, path, status) = (method.as_str(), target.path(), response.status().as_u16());
         cube.note(Answered { method, path, status, took: since.elapsed(), by });
@@ -37,6 +38,7 @@ impl Visitor {
 
     async fn try_call(
         &self,
+        control: &Arc<Control>,
         cube: &Arc<Cube>,
         port: Option<u16>,
         mut request: Request<Body>,
@@ -44,7 +46,7 @@ impl Visitor {
     ) -> Result<Response, Error> {
         passage::refuse_connect(&request)?;
         let (site, host) =
-            (self.control.site(), crate::authority(&request).unwrap_or_default().to_owned());
+            (control.site(), crate::authority(&request).unwrap_or_default().to_owned());
         Credentials::take(&mut request);
         let scheme = if port.is_some() { "http" } else { site.scheme() };
         headers::introduce(request.headers_mut(), &host, self.address, scheme);
@@ -53,11 +55,11 @@ impl Visitor {
         let (mut response, mut lease, port) = loop {
             let (path, all) = (request.uri().path(), request.headers());
             let values = |name: &str| all.get_all(name).iter().map(|it| it.as_bytes()).collect();
-            let lease = self.control.lease(cube, port.is_some(), path, values).await?;
+            let lease = control.lease(cube, (self.region, port.is_some()), path, values).await?;
             let no_port =
                 || Error::new(ErrorCode::PortClosed, "this instance's version has no `port`");
             let sandbox = by.insert(lease.instance()).0.clone();
-            let link = Link { sandbox, port: port.or(lease.port).ok_or_else(no_port)? };
+            let link = PortOf { sandbox, port: port.or(lease.port).ok_or_else(no_port)? };
             let is_last = refused_at.is_some_and(|at: Instant| at.elapsed() > OFFER_FOR);
             request = match self.exchange(&link, &lease.ports, request).await {
                 Ok(response) => break (response, lease, link.port),
@@ -65,7 +67,7 @@ impl Visitor {
                 Err(Unanswered { error, .. }) => return Err(error),
             };
             refused_at.get_or_insert_with(Instant::now);
-            self.control.refused(lease);
+            control.refused(lease);
             tokio::time::sleep(OFFER_EVERY).await;
         };
 

@@ -3,50 +3,53 @@
 mod credentials;
 mod cubes;
 mod headers;
+mod office;
 mod passage;
 mod upstream;
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use glac_api::Failure;
-use glac_control::{Control, Link, Ports};
-use glac_types::{Error, ErrorCode, Token};
+use glac_control::{PortOf, Ports};
+use glac_types::{Error, ErrorCode, Region, Token};
 use hyper::body::Incoming;
 use hyper::{HeaderMap, Request, StatusCode, Version, header};
 
 use self::credentials::Credentials;
+pub use self::office::Office;
 use self::upstream::{Protocol, Unanswered, Upstream};
 
 /// One client's connection.
 #[derive(Debug)]
 pub struct Visitor {
-    pub control: Arc<Control>,
+    office: Office,
+    /// Where it has come in.
+    region: Region,
     address: IpAddr,
     uses_tls: bool,
     upstream: Upstream,
 }
 
 impl Visitor {
-    pub fn new(control: Arc<Control>, address: IpAddr, uses_tls: bool) -> Self {
-        Self { control, address, uses_tls, upstream: Upstream::default() }
+    pub fn new(office: Office, region: Region, address: IpAddr, uses_tls: bool) -> Self {
+        Self { office, region, address, uses_tls, upstream: Upstream::default() }
     }
 
-    pub async fn visit(&self, link: Link, request: Request<Body>) -> Response {
+    pub async fn visit(&self, link: PortOf, request: Request<Body>) -> Response {
         let visit = self.try_visit(link, request).await;
         visit.unwrap_or_else(|error| Failure::from(error).into_response())
     }
 
-    async fn try_visit(&self, link: Link, mut request: Request<Body>) -> Result<Response, Error> {
+    async fn try_visit(&self, link: PortOf, mut request: Request<Body>) -> Result<Response, Error> {
         passage::refuse_connect(&request)?;
         let host = crate::authority(&request).unwrap_or_default().to_owned();
         let credentials = Credentials::take(&mut request);
         let has_one_in_its_url = credentials.query.is_some();
         let to_keep = self.admit(&link, credentials, request.headers()).await?;
 
-        let site = self.control.site();
+        let site = self.office.site();
         // A page that is shown with the token in its address could read it there.
         let mut response = if has_one_in_its_url && headers::is_navigation(&request) {
             let location = format!("//{host}{}", request.uri());
@@ -62,16 +65,14 @@ impl Visitor {
     /// Gives the token for the cookie, if there is to be a new one.
     async fn admit(
         &self,
-        link: &Link,
+        link: &PortOf,
         Credentials { header, query, cookies }: Credentials,
         headers: &HeaderMap,
     ) -> Result<Option<Token>, Error> {
-        if self.control.is_public(link)? {
+        if self.office.is_public(link)? {
             return Ok(None);
         }
-        let check = async |credential: String| {
-            self.control.admit_to_links(&link.sandbox, &credential).await
-        };
+        let check = async |credential: String| self.office.admit(&link.sandbox, &credential).await;
         if let Some(credential) = query {
             return check(credential).await.map(Some);
         }
@@ -84,7 +85,7 @@ impl Visitor {
         // To a browser all links are one site, and it sends the cookie for another sandbox's page.
         let origin = headers.get(header::ORIGIN).map(|origin| {
             let (_, authority) = origin.to_str().ok()?.split_once("://")?;
-            Some(self.control.site().link(authority)?.sandbox)
+            Some(self.office.site().link(authority)?.sandbox)
         });
         // A page that sends no referrer gives `null` as the origin of its own forms.
         let is_its_own = headers.get("sec-fetch-site").is_some_and(|it| it == "same-origin");
@@ -99,8 +100,8 @@ impl Visitor {
         Err(refusal)
     }
 
-    async fn pass(&self, link: &Link, mut request: Request<Body>) -> Result<Response, Error> {
-        let (ports, claim) = self.control.ports(&link.sandbox).await?;
+    async fn pass(&self, link: &PortOf, mut request: Request<Body>) -> Result<Response, Error> {
+        let (ports, claim) = self.office.ports(&link.sandbox).await?;
         let client = passage::prepare(&mut request);
         let mut response = self.exchange(link, &ports, request).await.map_err(|it| it.error)?;
         if let Some(relay) = passage::conclude(&mut response, client, ports, link.port)? {
@@ -112,7 +113,7 @@ impl Visitor {
 
     async fn exchange(
         &self,
-        link: &Link,
+        link: &PortOf,
         ports: &Ports,
         request: Request<Body>,
     ) -> Result<Response<Incoming>, Unanswered> {

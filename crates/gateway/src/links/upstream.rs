@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
-use glac_control::{Link, Ports};
+use glac_control::{Duplex, PortOf, Ports};
 use glac_types::{Error, ErrorCode};
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
@@ -31,7 +31,7 @@ pub enum Protocol {
 #[derive(Debug, Default)]
 pub struct Upstream {
     kept: Mutex<Vec<Kept>>,
-    discovered: Mutex<Option<(Link, Protocol)>>,
+    discovered: Mutex<Option<(PortOf, Protocol)>>,
 }
 
 #[derive(Debug)]
@@ -49,7 +49,7 @@ impl From<Error> for Unanswered {
 
 #[derive(Debug)]
 struct Kept {
-    link: Link,
+    link: PortOf,
     /// How often its guest had fallen asleep.
     sleeps: u64,
     sender: Sender,
@@ -63,7 +63,7 @@ enum Sender {
 
 impl Upstream {
     /// Asks a server whether it speaks HTTP/2, on a connection that carries no request.
-    pub async fn discover(&self, link: &Link, ports: &Ports) -> Result<Protocol, Error> {
+    pub async fn discover(&self, link: &PortOf, ports: &Ports) -> Result<Protocol, Error> {
         if let Some((_, protocol)) = self.discovered.lock().as_ref().filter(|it| it.0 == *link) {
             return Ok(*protocol);
         }
@@ -79,7 +79,7 @@ impl Upstream {
 
     pub async fn send(
         &self,
-        link: &Link,
+        link: &PortOf,
         ports: &Ports,
         protocol: Protocol,
         mut request: Request<Body>,
@@ -129,7 +129,7 @@ impl Upstream {
 
     async fn send_on(
         &self,
-        link: &Link,
+        link: &PortOf,
         ports: &Ports,
         mut sender: Sender,
         request: Request<Body>,
@@ -146,7 +146,7 @@ impl Upstream {
         Ok(response)
     }
 
-    fn take(&self, link: &Link, ports: &Ports, protocol: Protocol) -> Option<Sender> {
+    fn take(&self, link: &PortOf, ports: &Ports, protocol: Protocol) -> Option<Sender> {
         let mut kept = self.kept.lock();
         kept.retain(|it| it.link != *link || it.sleeps == ports.sleeps());
         let at =
@@ -158,7 +158,7 @@ impl Upstream {
 impl Sender {
     async fn open(
         ports: &Ports,
-        stream: tokio::net::TcpStream,
+        stream: Box<dyn Duplex>,
         protocol: Protocol,
     ) -> hyper::Result<Self> {
         let (stream, ports) = (TokioIo::new(stream), ports.clone());

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use fs_err::File;
+use glac_cluster::Membership;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use crate::data_dir::{DataDir, STEP_ASIDE};
@@ -22,6 +23,11 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub async fn back_up(path: &Path, file: &Path) -> anyhow::Result<()> {
     let dir = DataDir::existing(path)?;
     dir.check_whole()?;
+    let is_alone = Membership::read(&dir.host())?.is_none() && dir.database().exists();
+    ensure!(
+        is_alone,
+        "this is no single-machine installation; a cluster is backed up with its database and object stores"
+    );
     let destination = Destination::open(file, &dir)?;
     let backup = dir.backup_lock()?;
     backup.file().lock()?;

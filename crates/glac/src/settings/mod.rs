@@ -1,8 +1,10 @@
 //! The server's settings. A flag comes first, then its `GLAC_*` variable, then the TOML file.
 
 mod network;
+mod role;
 mod storage;
 
+use std::net::Ipv4Addr;
 use std::path::{self, Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -12,11 +14,13 @@ use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use glac_control::BaseSize;
 use glac_host::{PoolSettings, RoomSettings};
-use glac_types::MIN_MEMORY_BYTES;
+use glac_types::{MIN_MEMORY_BYTES, Region};
 use glac_vmm::{AccelChoice, Choice, VmmChoice};
 use serde::Deserialize;
 
 pub use self::network::{Front, Ssh};
+use self::role::RoleOption;
+pub use self::role::{Joining, Leading, Role};
 
 const DEFAULT_FILE: &str = "/etc/glac/glac.toml";
 
@@ -168,6 +172,38 @@ struct Options {
     #[arg(long, env = "GLAC_OBJECT_CACHE", value_name = "SIZE")]
     #[serde(alias = "object-cache")]
     object_cache: Option<String>,
+    /// All of Glac, or one part of a cluster [default: all]
+    #[arg(long, env = "GLAC_ROLE")]
+    role: Option<RoleOption>,
+    /// A control plane's PostgreSQL database
+    #[arg(long, env = "GLAC_DATABASE_URL", value_name = "postgres://…", hide_env_values = true)]
+    #[serde(alias = "database-url")]
+    database_url: Option<String>,
+    /// The control plane that a host joins, and its standbys
+    #[arg(long, env = "GLAC_JOIN", value_name = "URL", value_delimiter = ',')]
+    join: Vec<String>,
+    /// The secret by which a cluster's control planes and hosts know each other
+    #[arg(long, env = "GLAC_JOIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    #[serde(alias = "join-token")]
+    join_token: Option<String>,
+    /// A host's region, or the one that a control plane makes things in [default: na]
+    #[arg(long, env = "GLAC_REGION", value_name = "na|eu|ap")]
+    region: Option<Region>,
+    /// A host's name [default: the machine's]
+    #[arg(long, env = "GLAC_HOST_NAME", value_name = "NAME")]
+    #[serde(alias = "host-name")]
+    host_name: Option<String>,
+    /// How long a control plane lets a host be silent before it is lost [default: 15]
+    #[arg(long, env = "GLAC_LEASE_SECONDS", value_name = "SECONDS")]
+    #[serde(alias = "lease-seconds")]
+    lease_seconds: Option<u32>,
+    /// The IPv4 address that other hosts reach this one at [default: the one that it joins from]
+    #[arg(long, env = "GLAC_ADVERTISE", value_name = "ADDRESS")]
+    advertise: Option<Ipv4Addr>,
+    /// The UDP port of the projects' networks, the same on every host [default: 4790]
+    #[arg(long, env = "GLAC_OVERLAY_PORT", value_name = "PORT")]
+    #[serde(alias = "overlay-port")]
+    overlay_port: Option<u16>,
     /// Run in the background, logging to server.log in the data folder
     #[arg(long, env = "GLAC_DETACH", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -209,6 +245,9 @@ enum AccelOption {
 pub struct Settings {
     pub data_dir: PathBuf,
     pub cache_dir: PathBuf,
+    pub role: Role,
+    pub region: Region,
+    pub host_name: String,
     pub front: Front,
     pub network: glac_net::Settings,
     pub vmm: Choice,
@@ -300,10 +339,14 @@ impl ServeOptions {
         let vmm = self.vmm.resolve(&file);
         let (front, network) = (Front::resolve(&given, &file)?, network::of_guests(&given, &file)?);
         let object_store = storage::object_store(&given, &file)?;
+        let (role, host_name) = (Role::resolve(&given, &file)?, role::host_name(&given, &file)?);
         let log = given.log.or(file.log).unwrap_or_else(|| "info".into());
         Ok(Settings {
             data_dir: data_dir(given.data_dir.or(file.data_dir))?,
             cache_dir: cache_dir(given.cache_dir.or(file.cache_dir))?,
+            region: given.region.or(file.region).unwrap_or_default(),
+            role,
+            host_name,
             front,
             network,
             vmm,

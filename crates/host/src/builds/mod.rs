@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use glac_net::Policy;
 use glac_types::{Limits, ProjectId, Step};
+use serde::{Deserialize, Serialize};
 
 use self::plan::{Chain, Plan};
 use self::workshop::Workshop;
@@ -21,7 +22,7 @@ use crate::host::{Host, Shared};
 use crate::images::RootImage;
 
 /// All that a built image is made of.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Blueprint {
     pub project: ProjectId,
     /// Of the guests that run its steps.
@@ -33,7 +34,7 @@ pub struct Blueprint {
     pub sections: Vec<Section>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Section {
     pub name: Option<String>,
     pub base: RootImage,

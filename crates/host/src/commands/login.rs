@@ -4,6 +4,7 @@
 //! need, and it is hung up on when its reader goes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
@@ -12,13 +13,14 @@ use glac_image::ImageConfig;
 use glac_protocol::message::{Feed, HangUp, Program, Resize, Spawn, Watch, WindowSize};
 use glac_protocol::{CallError, message};
 use glac_types::{CommandRequest, Error, ExecId, Signal, TtySize};
+use serde::{Deserialize, Serialize};
 
 use super::input::Feeder;
 use super::{pump, to_spawn};
 use crate::error::from_guest;
 use crate::session::Agent;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LoginSpec {
     pub program: LoginProgram,
     pub user: Option<String>,
@@ -27,7 +29,7 @@ pub struct LoginSpec {
     pub tty: Option<TtySize>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum LoginProgram {
     Shell,
     Line(String),
@@ -79,19 +81,20 @@ impl Login {
     }
 
     /// To be read once. The guest is asked for a piece as soon as the one before has come.
-    pub fn output(&self) -> impl Stream<Item = Result<LoginOutput, Error>> {
-        let watch = |from| {
+    pub fn output(&self) -> impl Stream<Item = Result<LoginOutput, Error>> + use<> {
+        let (id, agent) = (self.id.to_string(), self.agent.clone());
+        let watch = Arc::new(move |from| {
             // The guest has fallen asleep waiting for a slow reader. Any use of it wakes it.
-            if self.agent.is_asleep() {
-                let ask = Feed { id: self.id.to_string(), position: None, close: false };
-                drop(self.agent.client.send(ask, Bytes::new()));
+            if agent.is_asleep() {
+                let ask = Feed { id: id.clone(), position: None, close: false };
+                drop(agent.client.send(ask, Bytes::new()));
             }
-            (from, self.agent.client.send(Watch { id: self.id.to_string(), from }, Bytes::new()))
-        };
-        stream::try_unfold(Some(Ok(watch(0))), move |state| async move {
+            (from, agent.client.send(Watch { id: id.clone(), from }, Bytes::new()))
+        });
+        stream::try_unfold((Some(Ok(watch(0))), watch), async |(state, watch)| {
             let (from, pending) = match state {
                 Some(Ok(watching)) => watching,
-                Some(Err(code)) => return Ok(Some((LoginOutput::Exit(code), None))),
+                Some(Err(code)) => return Ok(Some((LoginOutput::Exit(code), (None, watch)))),
                 None => return Ok(None),
             };
             let (progress, mut data) = pending.await.map_err(from_guest)?;
@@ -101,7 +104,7 @@ impl Login {
             let runs = runs.ok_or_else(|| from_guest(CallError::Garbage))?.into_iter();
             let pieces = runs.map(|(stream, len)| (stream, data.split_to(len))).collect();
             let next = progress.exit.map_or_else(|| Ok(watch(end)), |exit| Err(exit.code));
-            Ok(Some((LoginOutput::Data(pieces), Some(next))))
+            Ok(Some((LoginOutput::Data(pieces), (Some(next), watch))))
         })
     }
 

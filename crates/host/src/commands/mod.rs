@@ -23,6 +23,7 @@ use glac_image::ImageConfig;
 use glac_protocol::message::{MAX_LIVE_COMMANDS, Program, Spawn, WindowSize};
 use glac_types::{CommandLine, CommandRequest, Error, ErrorCode, ExecId, Timestamp};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 pub use self::command::Command;
 use self::command::{End, Record};
@@ -36,7 +37,7 @@ use crate::session::Agent;
 const KEPT_ENDED: usize = 256;
 const KEPT_ENDED_BYTES: u64 = 256 << 20;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CommandSpec {
     pub id: ExecId,
     /// Its `env` is all but the image's.

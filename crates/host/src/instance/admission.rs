@@ -8,8 +8,8 @@ use crate::stored;
 
 impl Jobs {
     /// If it has leave already, this only asks whether its sponsor still stands by that.
-    pub fn admit(&self) -> Result<(), Error> {
-        self.sponsor.admit()?;
+    pub async fn admit(&self) -> Result<(), Error> {
+        self.sponsor.admit().await?;
         let mut booking = self.booking.lock();
         if booking.is_none() {
             let need = if self.gauge.memory_bytes().is_some() { Need::Thaw } else { Need::Vm };

@@ -32,6 +32,7 @@ use crate::session::{Agent, Session};
 use crate::sleep::{Demand, Idle, Nap};
 use crate::sponsor::{News, Sponsor};
 use crate::stored;
+use crate::transit::{Move, own_heads};
 
 /// How long past its grace a guest that is being deleted may take to say that it has stopped.
 const PATIENCE_BEFORE_REMOVAL: Duration = Duration::from_secs(5);
@@ -61,6 +62,8 @@ pub struct Jobs {
     pub replica: Arc<Replica>,
     /// An earlier server may have run it, and its replica has yet to be looked into.
     pub may_have_replica: AtomicBool,
+    /// How it came to this host, if it was made on another.
+    pub moved: Option<Move>,
 }
 
 #[derive(Debug)]
@@ -148,10 +151,10 @@ impl Jobs {
         life: Life,
         interrupt: CancellationToken,
     ) -> Outcome {
+        let needs_leave = matches!(job, Job::Start | Job::Wake { .. });
+        let leave = if needs_leave { self.admit().await } else { Ok(()) };
         let outcome = match job {
-            Job::Start | Job::Wake { .. } if let Err(refusal) = self.admit() => {
-                life.left_asleep().postponed(refusal)
-            }
+            _ if let Err(refusal) = leave => life.left_asleep().postponed(refusal),
             Job::Start if !self.may_have_replica.load(Ordering::Relaxed) => {
                 self.start(&interrupt).await
             }
@@ -263,13 +266,13 @@ impl Jobs {
                 || self.commands.service().is_some_and(|it| it.is_running())
         };
         let guest = match life {
-            _ if why == Why::Died => None,
+            _ if why == Why::Died || self.replica.is_disowned() => None,
             Life::Guest(guest) if !guest.agent().is_asleep() => Some(guest),
             // Only a service is worth a restore, to be told that it is ending.
             Life::Saved(_) if !has_service() => None,
             Life::None => None,
             // It flushed its disk before it slept.
-            _ if self.admit().is_err() => None,
+            _ if self.admit().await.is_err() => None,
             asleep => match self.wake(asleep, true).await {
                 Outcome::Running(guest) => Some(guest),
                 _ => None,
@@ -339,11 +342,17 @@ impl Jobs {
         self.commands.lose_all();
         self.commands.spare_readers();
         self.dir.run().destroy().await?;
+        if self.replica.is_disowned() {
+            return self.host.disown(&self.id).await;
+        }
         // First, which stops whatever may still be putting its drives back as they were.
         self.host.disks.forget(&self.replica.head()).await?;
         self.host.unmount(&self.id, &self.mounts).await?;
         self.host.erase(&self.id).await?;
-        self.replica.erase().await
+        self.replica.erase().await?;
+        let earlier = self.moved.as_ref().map_or(&[][..], |moved| &moved.earlier);
+        self.host.forget_abroad(own_heads(&self.id, &self.mounts), earlier);
+        Ok(())
     }
 }
 

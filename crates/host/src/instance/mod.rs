@@ -14,6 +14,7 @@ mod sleep;
 mod start;
 mod vigil;
 
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -23,9 +24,10 @@ use glac_protocol::idleness::Look;
 use glac_protocol::network::GATEWAY;
 use glac_types::{
     Cause, Error, ExecId, Init, Limits, Progress, Runtime, Sample, SandboxId, SandboxStatus,
-    SleepRules, SleepTier, StopRequest,
+    SleepRules, SleepTier, SnapshotId, StopRequest,
 };
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use self::gauge::Gauge;
@@ -40,7 +42,7 @@ use crate::commands::{Command, CommandSpec, Commands, Login, LoginSpec};
 use crate::error::{Failure, deleted, internal};
 use crate::files::Files;
 use crate::host::Shared;
-use crate::images::RootImage;
+use crate::images::{ImageSource, RootImage};
 use crate::mounts::{Mount, disks_of};
 use crate::pool::Spare;
 use crate::ports::Ports;
@@ -50,14 +52,15 @@ use crate::service::Service;
 use crate::session::Agent;
 use crate::sleep::{Claim, Demand, Idle, Usage, instant_of};
 use crate::snapshots::Snapshot;
-use crate::sponsor::Sponsor;
+use crate::sponsor::{Sponsor, State};
 use crate::templates::Recipe;
+use crate::transit::Move;
 
 /// However short its limit is, an instance is not found to have overslept this soon after a call.
 const WANTED_FOR: Duration = Duration::from_secs(1);
 
 /// What the control plane wants of an instance.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct InstanceSpec {
     pub id: SandboxId,
     pub limits: Limits,
@@ -75,15 +78,34 @@ pub struct InstanceSpec {
     pub checkpoint_every: Option<Duration>,
     /// Of two wishes, the one with the higher number stands.
     pub generation: u64,
+    /// It must not even run while its host has no lease.
+    pub is_exclusive: bool,
 }
 
 /// What an instance starts as a copy of. It is looked at only until the instance has a disk.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Origin {
     Template(Box<Recipe>),
-    Snapshot(Arc<Snapshot>),
+    /// It is fetched from the object store, unless it is here.
+    Snapshot(SnapshotId),
+    /// One that is here, and stays for as long as this does.
+    #[serde(skip)]
+    Held(Arc<Snapshot>),
     /// For this reason.
     Missing(Error),
+}
+
+impl Origin {
+    /// Refuses one that nothing can start from.
+    pub fn usable(self) -> Result<Self, Error> {
+        match &self {
+            Self::Missing(error) => Err(error.clone()),
+            Self::Template(recipe) if let ImageSource::Unavailable(error) = &recipe.image => {
+                Err(error.clone())
+            }
+            _ => Ok(self),
+        }
+    }
 }
 
 /// Who answers for an instance and, if it is new, the room that was found for it.
@@ -93,10 +115,12 @@ pub struct Backing {
     pub booking: Option<Booking>,
     /// An earlier server had it, and it has not been deleted. So it may have a replica to come back from.
     pub is_to_carry_on: bool,
+    /// How it came to this host, if it was made on another.
+    pub moved: Option<Move>,
 }
 
 /// How an instance is.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     pub status: SandboxStatus,
     pub sleep_tier: Option<SleepTier>,
@@ -115,11 +139,67 @@ pub struct Status {
     recovered: bool,
     /// Whether `image` was fetched by this server, rather than read from the instance's record.
     fetched: bool,
+    #[serde(skip)]
     woken_at: Option<Instant>,
     is_forced: bool,
 }
 
 impl Status {
+    /// That of an instance which has yet to be looked into.
+    pub fn unknown(addresses: Addresses) -> Self {
+        Self {
+            status: SandboxStatus::Starting,
+            sleep_tier: None,
+            sleeping_since: None,
+            awake_because: None,
+            awake_connections: 0,
+            woken_at: None,
+            is_forced: false,
+            addresses,
+            checkpoints: Report::default(),
+            progress: None,
+            failure: None,
+            memory_lost: None,
+            image: None,
+            recovered: false,
+            fetched: false,
+        }
+    }
+
+    /// That of one whose host has yet to say more than that it was in this state.
+    pub fn remembered(state: State, addresses: Addresses) -> Self {
+        let (status, sleep_tier) = match state {
+            State::Starting => (SandboxStatus::Starting, None),
+            State::Running => (SandboxStatus::Running, None),
+            State::Paused => (SandboxStatus::Sleeping, Some(SleepTier::Paused)),
+            State::Saved => (SandboxStatus::Sleeping, Some(SleepTier::Saved)),
+            State::Disk => (SandboxStatus::Sleeping, Some(SleepTier::Disk)),
+            State::Failed => (SandboxStatus::Failed, None),
+        };
+        Self { status, sleep_tier, ..Self::unknown(addresses) }
+    }
+
+    /// What is left to say of one that has been removed.
+    pub fn removed() -> Self {
+        Self::remembered(State::Disk, Addresses { ipv4: Ipv4Addr::UNSPECIFIED, ipv6: None })
+    }
+
+    /// Whether it runs, or would be woken rather than booted.
+    pub fn has_memory(&self) -> bool {
+        self.status == SandboxStatus::Running
+            || self.sleep_tier.is_some_and(|tier| tier != SleepTier::Disk)
+    }
+
+    /// Whether it tells of what the last server left, not just that it is new.
+    pub fn is_recovered(&self) -> bool {
+        self.recovered
+    }
+
+    /// Its image, if this server has fetched that.
+    pub fn pulled(&self) -> Option<RootImage> {
+        self.image.as_deref().filter(|_| self.fetched).cloned()
+    }
+
     /// The signal that the image asks to be stopped with.
     pub fn stop_signal(&self) -> Option<glac_types::Signal> {
         self.image.as_ref()?.config.stop_signal.as_ref()?.parse().ok()
@@ -146,29 +226,15 @@ impl Instance {
         spec: InstanceSpec,
         origin: Origin,
         spare: Option<Spare>,
-        Backing { sponsor, booking, is_to_carry_on }: Backing,
+        Backing { sponsor, booking, is_to_carry_on, moved }: Backing,
     ) -> Self {
         let (id, dir) = (spec.id.clone(), host.layout.instance(&spec.id));
         let (requests, inbox) = mpsc::unbounded_channel();
         let (network, place) = (host.network.clone(), host.network.place(spec.id.as_str()));
         place.want(spec.generation, spec.policy.clone());
-        let (publish, status) = watch::channel(Status {
-            status: SandboxStatus::Starting,
-            sleep_tier: None,
-            sleeping_since: None,
-            awake_because: None,
-            awake_connections: 0,
-            woken_at: None,
-            is_forced: dir.forced().exists(),
-            addresses: place.addresses(),
-            checkpoints: Report::default(),
-            progress: None,
-            failure: None,
-            memory_lost: None,
-            image: None,
-            recovered: false,
-            fetched: false,
-        });
+        let is_forced = dir.forced().exists();
+        let (publish, status) =
+            watch::channel(Status { is_forced, ..Status::unknown(place.addresses()) });
         let demand = Arc::new(Demand::new(spec.generation, spec.sleep.clone()));
         let mounts = spec.mounts.clone();
         disks_of(&id, &mounts).iter().for_each(|disk| host.disks.join_waits(disk, id.as_str()));
@@ -202,6 +268,7 @@ impl Instance {
             mounts,
             replica: replica.clone(),
             may_have_replica: is_to_carry_on.into(),
+            moved,
         };
         tokio::spawn(owner::own(Arc::new(jobs), inbox));
         let instance = Self {
@@ -231,26 +298,13 @@ impl Instance {
 
     /// Whether it runs, or would be woken rather than booted.
     pub fn has_memory(&self) -> bool {
-        let status = self.status.borrow();
-        status.status == SandboxStatus::Running
-            || status.sleep_tier.is_some_and(|tier| tier != SleepTier::Disk)
+        self.status.borrow().has_memory()
     }
 
     /// Waits until the status is as wanted. `None` if the instance is removed first.
     pub async fn wait_for(&self, wanted: impl FnMut(&Status) -> bool) -> Option<Status> {
         let status = self.status.clone().wait_for(wanted).await.ok()?.clone();
         Some(self.with_demand(status))
-    }
-
-    /// Waits until [`Self::status`] tells of what the last server left, not just that it is new.
-    pub async fn recovered(&self) {
-        self.wait_for(|status| status.recovered).await;
-    }
-
-    /// Waits for the image that it fetches. `None` if an earlier server did, or it is removed first.
-    pub async fn pulled(&self) -> Option<RootImage> {
-        let status = self.wait_for(|status| status.image.is_some()).await?;
-        status.image.as_deref().filter(|_| status.fetched).cloned()
     }
 
     /// Replaces what its next start will go by.
@@ -421,7 +475,12 @@ impl Instance {
         answered.await.map_err(|_| deleted())?
     }
 
-    pub(crate) fn statuses(&self) -> watch::Receiver<Status> {
+    pub(crate) fn replica(&self) -> &Replica {
+        &self.replica
+    }
+
+    /// It changes when the status does, but for what [`Self::status`] adds to it, and ends with the instance.
+    pub fn statuses(&self) -> watch::Receiver<Status> {
         self.status.clone()
     }
 
@@ -494,17 +553,13 @@ impl Running {
         self.commands.start(self.ports.agent.clone(), &self.image.config, spec).await
     }
 
-    pub async fn log_in(self, spec: LoginSpec) -> Result<Login, Error> {
+    pub async fn log_in(&self, spec: LoginSpec) -> Result<Login, Error> {
         Login::start(self.ports.agent.clone(), &self.image.config, spec).await
     }
 
     /// These alone do not keep it awake.
-    pub fn ports(self) -> (Ports, Claim) {
-        (self.ports, self.claim)
-    }
-
-    pub fn into_claim(self) -> Claim {
-        self.claim
+    pub fn ports(&self) -> &Ports {
+        &self.ports
     }
 
     /// Has it write out what it has cached, so that its disk is of use even without its memory.
@@ -513,7 +568,12 @@ impl Running {
     }
 
     /// Its files, as `user` may use them.
-    pub fn files(self, user: Option<String>) -> Files {
-        Files::new(self.ports.agent, self.claim, user, self.image.config.workdir.clone())
+    pub fn files(&self, user: Option<String>) -> Files {
+        Files::new(
+            self.ports.agent.clone(),
+            self.claim.clone(),
+            user,
+            self.image.config.workdir.clone(),
+        )
     }
 }

@@ -100,7 +100,7 @@ pub async fn own(jobs: Arc<Jobs>, mut inbox: mpsc::UnboundedReceiver<(Request, W
                 None => return,
             },
         };
-        let effects = owner.decide(happening);
+        let effects = owner.decide(happening).await;
         owner.publish();
         owner.vacate_if_at_rest();
         owner.carry_out(effects);
@@ -144,9 +144,9 @@ impl Owner {
         }
     }
 
-    fn decide(&mut self, happening: Happening) -> Vec<Effect<Waiter>> {
+    async fn decide(&mut self, happening: Happening) -> Vec<Effect<Waiter>> {
         let event = match happening {
-            Happening::Asked(request, waiter) => match self.vet(request, &waiter) {
+            Happening::Asked(request, waiter) => match self.vet(request, &waiter).await {
                 Ok(()) => return self.lifecycle.request(request, waiter),
                 Err(refusal) => {
                     waiter.refuse(refusal);
@@ -182,7 +182,7 @@ impl Owner {
     }
 
     /// Refuses a request for the reasons that its lifecycle knows nothing of.
-    fn vet(&mut self, request: Request, waiter: &Waiter) -> Result<(), Error> {
+    async fn vet(&mut self, request: Request, waiter: &Waiter) -> Result<(), Error> {
         // A guest that cannot write could not be stopped without losing what it holds.
         let would_stop = matches!(request, Request::Restart | Request::Sleep(_));
         if would_stop && let Some(agent) = self.life.agent() {
@@ -196,7 +196,7 @@ impl Owner {
             // So that whoever wants it from now on has to find room for it anew.
             *self.jobs.booking.lock() = None;
         }
-        if self.lifecycle.needs_leave(request) { self.jobs.admit() } else { Ok(()) }
+        if self.lifecycle.needs_leave(request) { self.jobs.admit().await } else { Ok(()) }
     }
 
     fn take_in(&mut self, outcome: Outcome) -> Phase {

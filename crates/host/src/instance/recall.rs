@@ -1,6 +1,8 @@
-//! Bringing an instance back from its replica, after its host was lost or has rebooted.
+//! Bringing an instance back from its replica, after its host was lost or has rebooted, or on another.
 //!
 //! Each step can be made again, and the last one is what ends the need for them.
+
+use std::time::SystemTime;
 
 use glac_disk::NOTE;
 use glac_vmm::Vm;
@@ -35,10 +37,29 @@ impl Jobs {
         }
         self.status.send_modify(|status| status.recovered = true);
         self.dir.run().destroy().await?;
+        let Some(how) = self.moved.clone().filter(|_| is_lost) else {
+            let (recalled, state_at) = self.recall_replica(is_lost).await?;
+            if recalled != Recalled::No {
+                self.sponsor.hear(News::Restored(state_at));
+            }
+            return Ok(recalled);
+        };
+        let disk_at = self.host.take_over(&self.id, &self.mounts, &how.earlier).await?;
+        let (recalled, memory_at) = self.recall_replica(is_lost).await?;
+        let state_at = memory_at.or(disk_at).filter(|_| recalled != Recalled::No);
+        self.sponsor.hear(News::Moved { how, with_processes: memory_at.is_some(), state_at });
+        Ok(recalled)
+    }
+
+    /// Also gives the time that its memory is of, if it has that.
+    async fn recall_replica(
+        &self,
+        is_lost: bool,
+    ) -> anyhow::Result<(Recalled, Option<SystemTime>)> {
         let (disks, folder) = (&self.host.disks, self.host.layout.scratch_folder()?);
         let head = InstanceDir(folder.path().into());
         let note = match self.recall_memory(&head).await {
-            Ok(_) if !head.record().exists() => return Ok(Recalled::No),
+            Ok(_) if !head.record().exists() => return Ok((Recalled::No, None)),
             Ok(note) => note,
             // Its disks have heads of their own.
             Err(error) if is_final(&error) && head.record().exists() => {
@@ -48,7 +69,7 @@ impl Jobs {
             Err(error) => return Err(error),
         };
         if note.is_none() && !outlast_outage(|| disks.recall_disk(self.id.as_str())).await? {
-            return Ok(Recalled::No);
+            return Ok((Recalled::No, None));
         }
 
         let was_running = !head.nap().exists();
@@ -57,11 +78,10 @@ impl Jobs {
             stored::sync(&self.host.layout.instances()).await?;
             stored::rename(&head.record(), &self.dir.record()).await?;
         }
-        self.sponsor.hear(News::Restored(note.as_ref().map(|note| note.taken_at)));
         Ok(match (note, was_running) {
-            (Some(_), _) => Recalled::WithMemory,
-            (None, true) => Recalled::ToBoot,
-            (None, false) => Recalled::Stopped,
+            (Some(note), _) => (Recalled::WithMemory, Some(note.taken_at)),
+            (None, true) => (Recalled::ToBoot, None),
+            (None, false) => (Recalled::Stopped, None),
         })
     }
 

@@ -114,7 +114,7 @@ impl Jobs {
         let session = Session::asleep();
         self.commands.attach(session.agent());
         let is_loadable = !matches!(self.host.obstacle_to_loading(&self.dir.saved()), Ok(Some(_)));
-        let is_refused = is_loadable && nap.is_none() && self.admit().is_err();
+        let is_refused = is_loadable && nap.is_none() && self.admit().await.is_err();
         if is_refused {
             self.set_forced(true);
         }

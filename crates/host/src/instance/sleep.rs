@@ -65,7 +65,7 @@ impl Jobs {
     pub async fn save(&self, guest: Guest, interrupt: &CancellationToken) -> Outcome {
         let give_way = async {
             let cause = self.until_wanted(&guest.agent()).await;
-            if self.admit().is_ok() {
+            if self.admit().await.is_ok() {
                 *self.wanted_by.lock() = Some(cause);
                 interrupt.cancel();
             }

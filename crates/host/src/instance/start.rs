@@ -20,7 +20,7 @@ use crate::images::{ImageSource, RootImage};
 use crate::mounts::Mount;
 use crate::pool::{Spare, Stock};
 use crate::sleep::Idle;
-use crate::snapshots::Snapshot;
+use crate::snapshots::{Snapshot, Snapshots};
 use crate::templates::{BuildReport, Recipe, Templates};
 use crate::{OnProgress, Service, stored};
 
@@ -88,7 +88,11 @@ impl Start<'_> {
         let origin = self.jobs.origin.lock().clone();
         match origin.context("its record is missing")? {
             Origin::Template(recipe) => self.copy_template(*recipe, spare).await,
-            Origin::Snapshot(snapshot) => self.copy_snapshot(&snapshot).await,
+            Origin::Held(snapshot) => self.copy_snapshot(&snapshot).await,
+            Origin::Snapshot(id) => {
+                self.copy_snapshot(&*unless(self.interrupt, Snapshots::fetch(host, &id)).await?)
+                    .await
+            }
             Origin::Missing(error) => Err(Failure::to_start(error).into()),
         }
     }
@@ -103,7 +107,7 @@ impl Start<'_> {
         let on_progress: OnProgress =
             Arc::new(move |progress| publish.send_modify(|now| now.progress = Some(progress)));
         let fetch =
-            async { Ok(host.images.fetch(&recipe.project, &recipe.image, &on_progress).await?) };
+            async { Ok(host.fetch_image(&recipe.project, &recipe.image, &on_progress).await?) };
         let image = Arc::new(unless(self.interrupt, fetch).await?);
         status.send_modify(|now| (now.image, now.fetched) = (Some(image.clone()), true));
 

@@ -6,7 +6,7 @@
 mod plan;
 mod spare;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -130,11 +130,15 @@ impl Pool {
         Some(Reservation { id: spare.id.clone(), spare: Some(spare), host: host.clone() })
     }
 
-    /// How many spares the template with this name has.
-    pub fn count(&self, name: &TemplateId) -> usize {
-        let state = self.state.lock();
-        let named = state.shelves.values().filter(|it| it.stock.recipe.name.as_ref() == Some(name));
-        named.map(|shelf| shelf.spares.len()).sum()
+    /// How many spares the template with each name has.
+    pub fn counts(&self) -> HashMap<TemplateId, usize> {
+        let mut counts = HashMap::new();
+        for Shelf { stock, spares, .. } in self.state.lock().shelves.values() {
+            if let Some(name) = &stock.recipe.name {
+                *counts.entry(name.clone()).or_default() += spares.len();
+            }
+        }
+        counts
     }
 
     /// How many spares all templates have.

@@ -59,7 +59,9 @@ pub async fn keep(replica: Arc<Replica>, instance: Instance) {
     }
     loop {
         let is = seen(&statuses.borrow_and_update());
-        let duty = is.and_then(|is| keeper.next(is, wishes.borrow_and_update().1));
+        let duty = is
+            .filter(|_| !keeper.replica.is_disowned())
+            .and_then(|is| keeper.next(is, wishes.borrow_and_update().1));
         tokio::select! {
             biased;
             changed = statuses.changed() => if changed.is_err() { break },

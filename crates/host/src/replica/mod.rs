@@ -48,6 +48,8 @@ pub(crate) struct Replica {
     lives: AtomicU64,
     report: Mutex<Report>,
     has_keeper: AtomicBool,
+    /// It is another host's now, and so is all that the object store has of it.
+    is_disowned: AtomicBool,
 }
 
 /// About the memory in a head.
@@ -63,7 +65,7 @@ pub struct Note {
 }
 
 /// How an instance's checkpoints stand.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     /// About the newest that is wholly stored.
     pub stored: Option<Note>,
@@ -73,13 +75,24 @@ pub struct Report {
 impl Replica {
     pub fn new(host: Arc<Shared>, id: SandboxId, mounts: Vec<Mount>) -> Self {
         let is_copied = host.has_object_store && !mounts.iter().any(Mount::is_local);
-        let (every, lives, report, has_keeper) = Default::default();
+        let (every, lives, report, has_keeper, is_disowned) = Default::default();
         let may_hold_memory = true.into();
-        Self { host, id, mounts, is_copied, every, may_hold_memory, lives, report, has_keeper }
+        Self {
+            host,
+            id,
+            mounts,
+            is_copied,
+            every,
+            may_hold_memory,
+            lives,
+            report,
+            has_keeper,
+            is_disowned,
+        }
     }
 
     pub fn head(&self) -> String {
-        format!("{}-state", self.id)
+        head_of(&self.id)
     }
 
     pub fn every(&self) -> Option<Duration> {
@@ -101,7 +114,15 @@ impl Replica {
 
     /// Whether anything is kept of it.
     pub fn is_kept(&self) -> bool {
-        self.is_copied || self.every().is_some()
+        (self.is_copied || self.every().is_some()) && !self.is_disowned()
+    }
+
+    pub fn disown(&self) {
+        self.is_disowned.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_disowned(&self) -> bool {
+        self.is_disowned.load(Ordering::SeqCst)
     }
 
     /// Says yes once, as soon as it needs one.
@@ -147,6 +168,9 @@ impl Replica {
     /// Removes all that is kept of it. Its root disk must have been removed.
     pub async fn erase(&self) -> anyhow::Result<()> {
         self.host.disks.remove_disk(&self.memory_disk()).await?;
+        if self.is_disowned() {
+            return Ok(self.host.disks.let_go(&self.head()).await?);
+        }
         self.host.disks.forget(&self.head()).await?;
         Ok(self.host.disks.forget(self.id.as_str()).await?)
     }
@@ -174,6 +198,11 @@ impl Replica {
         }
         fs_err::hard_link(self.dir().record(), to.record())
     }
+}
+
+/// The name of an instance's head.
+pub(crate) fn head_of(id: &SandboxId) -> String {
+    format!("{id}-state")
 }
 
 pub(crate) struct Notes {

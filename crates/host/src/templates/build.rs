@@ -9,6 +9,7 @@ use glac_protocol::idleness::Look;
 use glac_protocol::message::Prepare;
 use glac_types::{Stage, TemplateId};
 use glac_vmm::Purpose;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -21,6 +22,7 @@ use crate::host::Shared;
 use crate::images::RootImage;
 use crate::layout::Run;
 use crate::service::{Service, exit_of};
+use crate::sharing::Search;
 use crate::stored;
 use crate::warming::{TIME_IN_A_TEMPLATE, has_warming, warm};
 
@@ -28,7 +30,7 @@ const REPORTED_OUTPUT: usize = 256 << 10;
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 /// How a build is getting on.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct BuildReport {
     pub stage: Stage,
     /// The end of what the service has written.
@@ -94,13 +96,26 @@ impl Builder {
     async fn run(self) {
         let _alone = self.host.templates.locks.get(self.id.as_str()).write_owned().await;
         let dir = self.host.layout.templates().join(self.id.as_str());
-        let built = if dir.exists() { Ok(()) } else { self.build(&dir).await };
+        let built =
+            if dir.exists() || self.fetch(&dir).await { Ok(()) } else { self.build(&dir).await };
         let outcome = built.map_err(|error| {
             tracing::info!(template = %self.id, "was not built: {error:#}");
             Failure::of(&error)
         });
         self.report.send_modify(|report| report.outcome = Some(outcome));
         self.host.garbage.notify_one();
+    }
+
+    /// Says whether another host had built it.
+    async fn fetch(&self, dir: &Path) -> bool {
+        let fetched = self.host.fetch_folder(self.id.as_str(), dir, Search::InTheRegion).await;
+        let template = &self.id;
+        match fetched {
+            Ok(true) => tracing::info!(%template, "fetched a template from the object store"),
+            Ok(false) => {}
+            Err(ref error) => tracing::warn!(%template, "building it here: {error:#}"),
+        }
+        fetched.unwrap_or(false)
     }
 
     async fn build(&self, dir: &Path) -> anyhow::Result<()> {
@@ -116,7 +131,16 @@ impl Builder {
             host.disks.remove_snapshot(name).await?;
             return captured;
         }
-        Ok(stored::rename(&draft, dir).await?)
+        stored::rename(&draft, dir).await?;
+        // Its callers need not wait, and a host that does not find it builds its own.
+        let (host, name, dir) = (host.clone(), name.to_owned(), dir.to_owned());
+        tokio::spawn(async move {
+            let _kept = host.templates.locks.get(&name).read_owned().await;
+            if let Err(error) = host.share(&name, vec![name.clone()], Some(&dir)).await {
+                tracing::warn!(template = %name, "sharing it: {error:#}");
+            }
+        });
+        Ok(())
     }
 
     async fn boot_and_capture(&self, draft: &Path, run: &Run) -> anyhow::Result<()> {

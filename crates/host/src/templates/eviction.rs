@@ -72,6 +72,7 @@ impl Templates {
                 host.pool.close(&id);
                 stored::remove_tree(&doomed).await?;
                 host.disks.remove_snapshot(id.as_str()).await?;
+                host.unshare(id.as_str()).await?;
             }
         }
         Ok(())

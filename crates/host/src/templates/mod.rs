@@ -33,7 +33,7 @@ const TIED: &str = "tied";
 pub(crate) const BUILDING: &str = "building";
 
 /// All that a template is made of.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Recipe {
     pub project: ProjectId,
     pub image: ImageSource,
@@ -45,7 +45,7 @@ pub struct Recipe {
 }
 
 /// What a template's service or units cannot be given once they run.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Startup {
     pub service: Option<Service>,
     pub hostname: Option<String>,
@@ -90,6 +90,12 @@ impl Recipe {
     /// The id of the template that it gives, when its image is the one with this snapshot.
     pub(crate) fn template(&self, host: &Shared, image: &str) -> TemplateId {
         self.hash(&self.about(host, image))
+    }
+
+    /// The same on a host with this [platform](crate::Inventory::platform), if its image is known.
+    pub fn template_on(&self, platform: &str) -> Option<TemplateId> {
+        let (image, name) = (self.image.expected()?, self.name.clone());
+        Some(self.hash(&About { image, platform: platform.into(), name }))
     }
 
     fn hash(&self, about: &About) -> TemplateId {
@@ -159,7 +165,7 @@ impl Templates {
     }
 }
 
-fn platform(host: &Shared) -> String {
+pub fn platform(host: &Shared) -> String {
     format!("{} {}", host.kernel.id, host.vmm.fingerprint())
 }
 

@@ -1,0 +1,80 @@
+//! What a host's folder says of the cluster that it belongs to: the file `membership.json`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use fs_err::os::unix::fs::OpenOptionsExt;
+use glac_types::random_bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::talk::Petition;
+use crate::wire::{JoinKey, Link, Side, dial};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Membership {
+    format: u32,
+    pub(super) identity: String,
+    /// Set once it has joined, and for good: another would take all that it has for garbage.
+    pub(super) installation: Option<String>,
+    pub(super) was_alone: bool,
+    /// How it last joined.
+    pub(super) way: Option<Way>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Way {
+    pub name: String,
+    pub urls: Vec<String>,
+    pub key: JoinKey,
+}
+
+impl Membership {
+    /// `dir` is the host's folder.
+    pub fn read(dir: &Path) -> anyhow::Result<Option<Self>> {
+        if !fs_err::exists(path(dir))? {
+            return Ok(None);
+        }
+        let reading = || format!("reading {}", path(dir).display());
+        let it: Self = serde_json::from_slice(&fs_err::read(path(dir))?).with_context(reading)?;
+        ensure!(it.format == FORMAT, "{} is of a later Glac", path(dir).display());
+        Ok(Some(it))
+    }
+
+    /// Notes that the folder has all the instances of an installation that has moved to PostgreSQL.
+    pub fn bequeath(dir: &Path, installation: String) -> anyhow::Result<()> {
+        Self { installation: Some(installation), was_alone: true, ..Self::new() }.write(dir)
+    }
+
+    /// Has the control plane move the host's instances away, and expect no more of it.
+    pub async fn leave(self) -> anyhow::Result<()> {
+        let Some(Way { name, urls, key }) = self.way else { return Ok(()) };
+        let link = Link::start(dial(&urls, &key).await?, Side::Host, |_, _| {});
+        Ok(link.open(&Petition::Leave { name, identity: self.identity }).answer().await?)
+    }
+
+    pub(super) fn new() -> Self {
+        let identity = hex::encode(&random_bytes()[..16]);
+        Self { format: FORMAT, identity, installation: None, was_alone: false, way: None }
+    }
+
+    pub(super) fn write(&self, dir: &Path) -> anyhow::Result<()> {
+        let draft = path(dir).with_extension("draft");
+        let mut file = fs_err::File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&draft)?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.sync_all()?;
+        fs_err::rename(draft, path(dir))?;
+        Ok(fs_err::File::open(dir)?.sync_all()?)
+    }
+}
+
+fn path(dir: &Path) -> PathBuf {
+    dir.join("membership.json")
+}

@@ -1,0 +1,224 @@
+//! What an operator does to a host: draining it, letting it back in, and forgetting it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use glac_cluster::Instance;
+use glac_host::{MoveReason, Tenure};
+use glac_types::{DriveId, Error, ErrorCode, Host, SandboxId, SandboxStatus};
+
+use super::Cluster;
+use super::berth::Berth;
+use super::takeover::can_leave;
+use crate::store::Standing;
+use crate::{Control, Operator, to_the_end};
+
+/// How long a sandbox's transfers and requests have to finish before it is moved regardless.
+const PATIENCE_FOR_CALLS: Duration = Duration::from_secs(30);
+
+/// Each is stopped from the beginning of its move to its end, so few are on their way at once.
+const MOVES_AT_ONCE: usize = 4;
+
+impl Control {
+    /// Answers once all that can leave has. If some could not, the first reason is the error.
+    pub async fn drain_host(
+        self: &Arc<Self>,
+        operator: &Operator,
+        name: &str,
+    ) -> Result<Host, Error> {
+        let (control, cluster) = (self.clone(), self.cluster_with(name)?);
+        let berth = cluster.berth(name)?;
+        to_the_end(async move {
+            control.close(&berth).await?;
+            control.move_all(&cluster, &berth, MoveReason::Drain).await
+        })
+        .await?;
+        self.get_host(operator, name).await
+    }
+
+    /// A lost host has a lease's time from now in which to connect.
+    pub async fn readmit_host(
+        self: &Arc<Self>,
+        operator: &Operator,
+        name: &str,
+    ) -> Result<Host, Error> {
+        let (control, cluster) = (self.clone(), self.cluster_with(name)?);
+        let berth = cluster.berth(name)?;
+        to_the_end(async move {
+            let door = berth.door.write().await;
+            let standing = berth.standing();
+            if standing == Standing::Stopped {
+                return Ok(());
+            }
+            // One that was lost may come back with another disk.
+            let keeps_its_disk = standing != Standing::Lost;
+            berth
+                .rewrite(&control.store, |row| {
+                    row.standing = Standing::Active;
+                    row.identity.take_if(|_| !keeps_its_disk);
+                })
+                .await?;
+            {
+                let mut state = berth.state.lock();
+                state.promise.readmit(Tenure::now(), cluster.settings.lease);
+                state.is_vacant = false;
+            }
+            drop(door);
+            cluster.changed.send_replace(());
+            // If this fails, it is told when it connects.
+            if berth.node.is_connected() {
+                let _ = berth.node.set_draining(false).await;
+            }
+            Ok(())
+        })
+        .await?;
+        self.get_host(operator, name).await
+    }
+
+    /// Its drives go to other hosts first.
+    pub async fn remove_host(self: &Arc<Self>, _: &Operator, name: &str) -> Result<(), Error> {
+        let (control, cluster) = (self.clone(), self.cluster_with(name)?);
+        let berth = cluster.berth(name)?;
+        to_the_end(async move {
+            let (name, in_use) = (&berth.node.name, |why: String| Err(Error::new(ErrorCode::InUse, why)));
+            if berth.vacancy().is_some() {
+                control.move_idle_drives(&cluster, &berth).await?;
+            }
+            let _door = berth.door.write().await;
+            if berth.vacancy().is_none() {
+                return in_use(format!("{name:?} may still hold its lease; run `glac host shutdown` on it, and wait for that to end"));
+            }
+            let (sandboxes, disks) = (control.store.sandboxes_on(name).await?, control.store.disks_on(name).await?);
+            if let Some(first) = sandboxes.iter().map(SandboxId::as_str).chain(disks.iter().map(String::as_str)).next() {
+                let count = sandboxes.len() + disks.len();
+                return in_use(format!("{count} sandboxes, volumes or drives are only on {name:?}, such as {first}; delete them first"));
+            }
+            control.store.delete_host(name).await?;
+            // Whoever is waiting at its door finds it lost, and tries again.
+            berth.state.lock().row.standing = Standing::Lost;
+            cluster.berths.write().remove(name);
+            cluster.garbage.notify_one();
+            Ok(())
+        })
+        .await
+    }
+
+    /// For a host that is about to be shut down. What cannot leave now is taken over when its lease ends.
+    pub(super) async fn see_off(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        name: &str,
+        identity: &str,
+    ) -> Result<(), Error> {
+        let berth = cluster.berth(name)?;
+        if berth.state.lock().row.identity.as_deref() != Some(identity) {
+            return Err(Error::new(ErrorCode::Forbidden, "another host has this name"));
+        }
+        {
+            let _door = berth.door.write().await;
+            if berth.standing() == Standing::Lost {
+                return Ok(());
+            }
+            berth.rewrite(&self.store, |row| row.standing = Standing::Stopped).await?;
+        }
+        self.move_all(cluster, &berth, MoveReason::HostStopped).await
+    }
+
+    async fn close(&self, berth: &Berth) -> Result<(), Error> {
+        let _door = berth.door.write().await;
+        if berth.standing() == Standing::Active {
+            berth.rewrite(&self.store, |row| row.standing = Standing::Draining).await?;
+        }
+        Ok(())
+    }
+
+    async fn move_all(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        berth: &Berth,
+        reason: MoveReason,
+    ) -> Result<(), Error> {
+        berth.node.set_draining(true).await?;
+        let ids = self.store.sandboxes_on(&berth.node.name).await?;
+        let moves = stream::iter(ids).map(|id| self.move_away(cluster, berth, id, reason));
+        let moves: Vec<_> = moves.buffer_unordered(MOVES_AT_ONCE).collect().await;
+        let drives = self.move_idle_drives(cluster, berth).await;
+        moves.into_iter().chain([drives]).collect()
+    }
+
+    async fn move_idle_drives(&self, cluster: &Cluster, berth: &Berth) -> Result<(), Error> {
+        let (name, region) = (&berth.node.name, berth.node.region);
+        for disk in self.store.disks_on(name).await? {
+            let Some(id) = disk.parse::<DriveId>().ok().filter(|_| berth.has_store()) else {
+                continue;
+            };
+            let to = cluster
+                .heir_of(&berth.node)
+                .ok()
+                .filter(|to| to.region == region || berth.vacancy().is_some());
+            // It is in the object store, and is taken over when it is wanted.
+            let Some(to) = to else { continue };
+            cluster.bring_drive(&id, &to, Some(name)).await?;
+        }
+        Ok(())
+    }
+
+    async fn move_away(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        from: &Berth,
+        id: SandboxId,
+        reason: MoveReason,
+    ) -> Result<(), Error> {
+        let Some(mirror) = cluster.mirror(&id) else { return Ok(()) };
+        let _ = mirror.arrival().await;
+        let turn = mirror.turn.lock().await;
+        let Some((row, false)) = self.store.any_sandbox(&id).await? else { return Ok(()) };
+        if row.host != from.node.name
+            || !can_leave(&row, from)
+            || from.standing() == Standing::Active
+        {
+            return Ok(());
+        }
+        let no_heir = || {
+            let message = format!(
+                "{id} stays, since no other host in the region {} has an object store and the same VMM and CPU",
+                from.node.region
+            );
+            Error::new(ErrorCode::NoCapacity, message)
+        };
+        let to = cluster.heir(&row, &mirror, true).ok_or_else(no_heir);
+        // One that is being shut down stores all that it has even so.
+        if reason == MoveReason::Drain {
+            to.as_ref().map_err(Error::clone)?;
+        }
+        mirror.is_here().then_some(()).ok_or_else(|| from.node.unavailable())?;
+
+        let gate = mirror.close_gate(PATIENCE_FOR_CALLS).await;
+        let instance = Instance::there(mirror.clone());
+        let was_awake =
+            matches!(instance.status().status, SandboxStatus::Starting | SandboxStatus::Running);
+        let moved = async {
+            from.node.hand_over(id.clone()).await?;
+            let (to, epoch) = (to?, cluster.raise_epoch().await?);
+            let written = self.record_move(&row, &from.node, &to, reason, epoch).await;
+            if written.is_ok() {
+                mirror.expect_on(to);
+            }
+            // Whatever the row has come to say, the host is told that when it connects again.
+            if written.is_err() || from.node.evict(id.clone()).await.is_err() {
+                from.hang_up();
+            }
+            written
+        };
+        let moved = moved.await;
+        self.deliver_in_turn(&mirror, None).await;
+        drop((gate, turn));
+        if was_awake && (moved.is_ok() || reason == MoveReason::Drain) {
+            // If there is no room for it now, its next call wakes it.
+            let _ = instance.running().await;
+        }
+        moved
+    }
+}

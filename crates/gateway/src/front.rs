@@ -1,0 +1,157 @@
+//! The control plane's front: its own listener, and the connections that guests and hosts bring to it.
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
+
+use axum::Router;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use glac_api::Failure;
+use glac_cluster::talk::Door;
+use glac_cluster::{PATH, PROTOCOL};
+use glac_control::{Control, Cube, Duplex, Passed, Visit};
+use glac_types::{Error, ErrorCode, Region};
+use hyper::{Request, StatusCode, header};
+use hyper_util::rt::TokioIo;
+use tower_service::Service;
+
+use crate::authority;
+use crate::links::{Office, Visitor};
+use crate::listener::{Desk, Listener, converse};
+
+#[derive(Clone)]
+struct Front {
+    control: Arc<Control>,
+    api: Router,
+}
+
+struct Client {
+    front: Front,
+    from: IpAddr,
+    visitor: Visitor,
+    /// If it is a guest: the cube that it has connected to, and the port.
+    cube: Option<(Arc<Cube>, u16)>,
+}
+
+/// `on_ssh` is given the SSH connections that hosts pass on.
+pub async fn serve(
+    listener: &Listener,
+    control: Arc<Control>,
+    on_ssh: impl Fn(Box<dyn Duplex>),
+) -> Infallible {
+    let (front, region) = (
+        Front { api: glac_api::router(control.clone()), control: control.clone() },
+        control.region(),
+    );
+    let guests = async {
+        loop {
+            let (cube, Visit { stream, from, port, turn, .. }) = control.next_visit().await;
+            let client = Client { cube: Some((cube, port)), ..front.client(region, from, false) };
+            tokio::spawn(async move {
+                converse(stream, client).await;
+                drop(turn);
+            });
+        }
+    };
+    let hosts = async {
+        loop {
+            let Passed { stream, from, door, region } = control.next_passed().await;
+            match door {
+                Door::Http { uses_tls } => {
+                    drop(tokio::spawn(converse(stream, front.client(region, from, uses_tls))))
+                }
+                Door::Ssh => on_ssh(stream),
+                Door::Cube(id, port) => {
+                    let Some(cube) = control.cube_with(&id) else { continue };
+                    tokio::spawn(converse(
+                        stream,
+                        Client { cube: Some((cube, port)), ..front.client(region, from, false) },
+                    ));
+                }
+            }
+        }
+    };
+    tokio::select! {
+        never = listener.serve(|from, uses_tls| front.client(region, from, uses_tls)) => never,
+        never = guests => never,
+        never = hosts => never,
+    }
+}
+
+/// Refuses every request. A connection that is still open when this is dropped goes by `active` then.
+pub async fn stand_by(listener: &Listener, active: Arc<OnceLock<Arc<Control>>>) -> Infallible {
+    listener
+        .serve(|from, uses_tls| Waiting {
+            active: active.clone(),
+            from,
+            uses_tls,
+            client: Default::default(),
+        })
+        .await
+}
+
+struct Waiting {
+    active: Arc<OnceLock<Arc<Control>>>,
+    from: IpAddr,
+    uses_tls: bool,
+    client: OnceLock<Client>,
+}
+
+impl Desk for Waiting {
+    async fn answer(&self, request: Request<Body>) -> Response {
+        let Some(control) = self.active.get() else {
+            let message =
+                "this control plane is standing by; try again, or use the one that is active";
+            return Failure::from(Error::new(ErrorCode::Standby, message)).into_response();
+        };
+        let front = || Front { api: glac_api::router(control.clone()), control: control.clone() };
+        self.client
+            .get_or_init(|| front().client(control.region(), self.from, self.uses_tls))
+            .answer(request)
+            .await
+    }
+}
+
+impl Front {
+    fn client(&self, region: Region, from: IpAddr, uses_tls: bool) -> Client {
+        let visitor = Visitor::new(Office::Control(self.control.clone()), region, from, uses_tls);
+        Client { front: self.clone(), from, visitor, cube: None }
+    }
+}
+
+impl Desk for Client {
+    async fn answer(&self, request: Request<Body>) -> Response {
+        let Self { front: Front { control, api }, visitor, .. } = self;
+        if let Some((cube, port)) = &self.cube {
+            return visitor.call(control, cube, Some(*port), request).await;
+        }
+        let authority = authority(&request).unwrap_or_default();
+        if let Some(link) = control.site().link(authority) {
+            return visitor.visit(link, request).await;
+        }
+        let is_a_host = request.uri().path() == PATH
+            && request.headers().get(header::UPGRADE).is_some_and(|it| it == PROTOCOL);
+        match control.cube_at(authority) {
+            Some(Ok(cube)) => visitor.call(control, &cube, None, request).await,
+            Some(Err(error)) => Failure::from(error).into_response(),
+            None if is_a_host && control.takes_hosts() => {
+                take_host(control.clone(), self.from, request)
+            }
+            None => api.clone().call(request).await.into_response(),
+        }
+    }
+}
+
+fn take_host(control: Arc<Control>, from: IpAddr, request: Request<Body>) -> Response {
+    tokio::spawn(async move {
+        if let Ok(stream) = hyper::upgrade::on(request).await {
+            control.take_host(TokioIo::new(stream), from).await;
+        }
+    });
+    (
+        StatusCode::SWITCHING_PROTOCOLS,
+        [(header::CONNECTION, "upgrade"), (header::UPGRADE, PROTOCOL)],
+    )
+        .into_response()
+}

@@ -6,6 +6,7 @@ import { DeployPage } from "./pages/cube/deploy.tsx";
 import { CubePage } from "./pages/cube/page.tsx";
 import { CubesPage } from "./pages/cubes.tsx";
 import { EventsPage } from "./pages/events.tsx";
+import { HostsPage } from "./pages/hosts/page.tsx";
 import { SandboxPage } from "./pages/sandbox/page.tsx";
 import { SandboxesPage } from "./pages/sandboxes.tsx";
 import { SnapshotsPage } from "./pages/snapshots.tsx";
@@ -18,6 +19,8 @@ export interface Section {
   path: string;
   name: string;
   icon: IconName;
+  /** Whether it is listed only for the operator's key. */
+  forOperator?: boolean;
   /** Takes the rest of the path. */
   page: (rest: string[]) => VNode;
 }
@@ -44,4 +47,5 @@ export const SECTIONS: readonly Section[] = [
   { path: "storage", name: "Storage", icon: "disk", page: () => <StoragePage /> },
   { path: "events", name: "Events", icon: "pulse", page: () => <EventsPage /> },
   { path: "usage", name: "Usage", icon: "chart", page: () => <UsagePage /> },
+  { path: "hosts", name: "Hosts", icon: "server", forOperator: true, page: () => <HostsPage /> },
 ];

@@ -48,7 +48,9 @@ export function Shell() {
 }
 
 function Sidebar({ current }: { current: Section | undefined }) {
-  const project = useCell(useSession().project);
+  const session = useSession();
+  const [project, isOperator] = [useCell(session.project), useCell(session.isOperator)];
+  const sections = SECTIONS.filter(({ forOperator }) => isOperator || !forOperator);
   return (
     <header class="sidebar">
       <a class="brand" href={href("sandboxes")}>
@@ -59,7 +61,7 @@ function Sidebar({ current }: { current: Section | undefined }) {
         </span>
       </a>
       <nav aria-label="Sections">
-        {SECTIONS.map((section) => (
+        {sections.map((section) => (
           <a
             key={section.path}
             href={href(section.path)}

@@ -11,6 +11,7 @@ import "./browser/copies.js";
 import "./browser/storage.js";
 import "./browser/looking.js";
 import "./browser/usage.js";
+import "./browser/hosts.js";
 import "./browser/shell.js";
 import { runAll } from "./support/suite.js";
 

@@ -51,3 +51,10 @@ test("a new version keeps what the form cannot show, unless that is edited", () 
   assert.deepEqual([edited.command, edited.env, edited.keys], ["true", { PEM: "x" }, null]);
   assert.throws(() => settingsOf(form({}), "keys", base), { field: "keys.header" });
 });
+
+test("a new version keeps the order of the regions that stay, and adds others after them", () => {
+  const values = form({});
+  for (const region of ["na", "ap"]) values.append("regions", region);
+  const { regions } = settingsOf(values, "stateless", { regions: ["eu", "ap"] });
+  assert.deepEqual(regions, ["ap", "na"]);
+});

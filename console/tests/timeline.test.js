@@ -134,6 +134,10 @@ test("events are told in words, and unknown types and causes by their names", ()
     "Woke: for input, from the paused tier, in 0ms",
   );
   assert.equal(
+    told(event(0, "moved", { from: "a", to: "b", reason: "host_lost", with_processes: true })),
+    "Moved: from a to b, because its host was lost, with its processes",
+  );
+  assert.equal(
     told(event(0, "moved_house", { cause: "host_drained" })),
     "Moved house: cause: host drained",
   );

@@ -1,7 +1,8 @@
 /** From the form that deploys a cube to its request. What the form does not show is left alone. */
 
-import type { App, CubeSettings } from "glac";
+import type { App, CubeSettings, Region } from "glac";
 import { commandLine, MIB } from "./format.ts";
+import { REGIONS } from "./hosts.ts";
 import { FieldError, integer, pairs, required, text } from "./values.ts";
 
 export const KINDS = { stateless: "Stateless", keys: "One for each key", drive: "With a drive" };
@@ -35,6 +36,7 @@ export function settingsOf(values: FormData, kind: Kind, base?: App): CubeSettin
     keys: kind === "keys" ? { ...base?.keys, ...keyPlace(values) } : null,
     drive: kind === "drive" ? { ...base?.drive, ...drivePlace(values) } : null,
     checkpoint: kind === "stateless" ? null : undefined,
+    regions: regionsOf(values, base?.regions ?? []),
     env: variablesOf(values, base?.env ?? {}),
     secret_env: pairs(values, "secret_env"),
   };
@@ -55,6 +57,12 @@ function variablesOf(values: FormData, before: Record<string, string>): Record<s
     return [name, old !== undefined && inField(old) === value ? old : value] as const;
   });
   return Object.fromEntries(entries);
+}
+
+/** Those that it had keep their order, since the first answers for the regions that it is not in. */
+function regionsOf(values: FormData, before: Region[]): Region[] {
+  const chosen = values.getAll("regions");
+  return [...new Set([...before, ...REGIONS])].filter((region) => chosen.includes(region));
 }
 
 function keyPlace(values: FormData) {

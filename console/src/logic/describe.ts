@@ -15,7 +15,14 @@ const CAUSES: Partial<Record<string, string>> = {
   restart: "for a restart",
   guest: "by itself",
   failed_save: "because its save failed",
+  drain: "because its host was drained",
   recovery: "as the server found when it started",
+};
+
+const MOVES: Partial<Record<string, string>> = {
+  host_lost: "because its host was lost",
+  host_stopped: "because its host was shut down",
+  drain: CAUSES.drain,
 };
 
 const words = (code: string) => code.replaceAll("_", " ");
@@ -29,11 +36,12 @@ export function eventDetail({ type, data }: SandboxEvent): string {
   const { tier, cause, image, duration_ms, failure_code, reason, with_processes, state_at } = data;
   const parts = [
     image && `from ${image}`,
+    data.from && data.to && `from ${data.from} to ${data.to}`,
     cause && (CAUSES[cause] ?? `cause: ${words(cause)}`),
     tier && (type === "sandbox.woke" ? `from the ${tier} tier` : `into the ${tier} tier`),
     typeof duration_ms === "number" && `in ${duration(duration_ms)}`,
     failure_code && words(failure_code),
-    reason,
+    reason && (MOVES[reason] ?? reason),
     with_processes === true && "with its processes",
     with_processes === false && "from its disk, without its processes",
     state_at && `as it was on ${instant(Date.parse(state_at))}`,

@@ -11,6 +11,7 @@ import { Page } from "../ui/layout.tsx";
 import { PairsField } from "../ui/pairs.tsx";
 import { Await } from "../ui/states.tsx";
 import { ImageField } from "./image-field.tsx";
+import { RegionField } from "./region-field.tsx";
 
 const SOURCES = { image: "Image", template: "Template", snapshot: "Snapshot" };
 type Source = keyof typeof SOURCES;
@@ -29,6 +30,7 @@ function requestOf(source: Source, values: FormData): CreateSandbox {
     name: text(values, "name"),
     [source]:
       source === "image" ? text(values, source) : required(values, source, `Choose a ${source}`),
+    region: text(values, "region"),
     limits: {
       vcpus: integer(values, "limits.vcpus"),
       memory_bytes: inBytes("limits.memory_bytes", MIB),
@@ -73,6 +75,7 @@ export function CreatePage() {
           ) : (
             <ImageField placeholder="The platform's default" />
           )}
+          <RegionField hint="By default the server's own, or the next that has room." />
         </Section>
         <Section
           title="Size"

@@ -26,6 +26,7 @@ export class Session {
   readonly patient: Glac;
   readonly project: Cell<Project>;
   readonly online = new Cell(true);
+  readonly isOperator = new Cell(false);
   readonly feed: Feed;
   readonly fleet: Fleet;
   readonly #life = new AbortController();
@@ -40,6 +41,7 @@ export class Session {
     this.#onRevoked = onRevoked;
 
     this.feed.latest.watch((events) => events.forEach(({ sandbox }) => this.fleet.touch(sandbox)));
+    void this.#persist(this.#life.signal, () => this.#learnRole(this.#life.signal));
     whileVisible(this.#life.signal, (signal) => {
       void this.#persist(signal, () => this.#beat(signal));
       void this.#follow(signal);
@@ -55,6 +57,16 @@ export class Session {
     if (this.#life.signal.aborted) return;
     if (hasCode(error, "unauthorized")) this.#onRevoked();
     else if (error instanceof ConnectionError) this.online.set(false);
+  }
+
+  /** No answer says whose a key is, so it is tried on a call that only the operator may make. */
+  async #learnRole(signal: AbortSignal): Promise<void> {
+    try {
+      await this.glac.hosts.list({ signal }).all();
+      this.isOperator.set(true);
+    } catch (error) {
+      if (!hasCode(error, "forbidden")) throw error;
+    }
   }
 
   async #follow(signal: AbortSignal): Promise<void> {

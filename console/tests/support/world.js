@@ -7,7 +7,7 @@ import { Glac } from "../../../sdk/typescript/src/index.ts";
 import { PATIENCE_MS } from "./browser.js";
 
 export const url = process.env.GLAC_API_URL;
-const operatorKey = process.env.GLAC_API_KEY;
+export const operatorKey = process.env.GLAC_API_KEY;
 assert.ok(
   url && operatorKey,
   "set GLAC_API_URL and GLAC_API_KEY, to a server and its operator's key",

@@ -1,4 +1,4 @@
-//! `glac accounts`, `glac plans` and `glac hosts`.
+//! `glac accounts` and `glac plans`.
 
 use anyhow::Result;
 use glac_client::Client;
@@ -142,34 +142,6 @@ impl Plans {
                 return Ok(show::delete_each(&names, async |it| client.delete_plan(it).await).await);
             }
         }
-        Ok(0)
-    }
-}
-
-#[derive(Debug, clap::Subcommand)]
-pub enum Hosts {
-    /// List hosts, with the room that each has
-    #[command(alias = "ls")]
-    List(Format),
-}
-
-impl Hosts {
-    pub(crate) async fn run(self, client: &Client) -> Result<u8> {
-        let Self::List(format) = self;
-        let header = ["NAME", "RUNNING", "RESERVED", "FREE MEMORY", "FREE DISK", "VMM"];
-        format.list("hosts", &client.hosts().await?, header, |it| {
-            let sizes =
-                [it.memory_reserved_bytes, it.memory_available_bytes, it.disk_available_bytes];
-            let [reserved, memory, disk] = sizes.map(show::size);
-            [
-                it.name.clone(),
-                it.running_instances.to_string(),
-                reserved,
-                memory,
-                disk,
-                it.vmm.clone(),
-            ]
-        })?;
         Ok(0)
     }
 }

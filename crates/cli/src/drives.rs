@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use glac_client::Client;
-use glac_types::{CreateDrive, Drive, Durability, ForkDrive, UpdateDrive, Volume};
+use glac_types::{CreateDrive, Drive, Durability, ForkDrive, Region, UpdateDrive, Volume};
 
 use crate::show::{self, Format};
 use crate::snapshots::List;
@@ -18,6 +18,9 @@ pub enum Drives {
         /// From 16M to 1T; only what is written takes space [default: 10G]
         #[arg(long, alias = "size-bytes", value_parser = parse_size)]
         size: Option<u64>,
+        /// Where to keep it [default: the control plane's region]
+        #[arg(long, value_name = "na|eu|ap")]
+        region: Option<Region>,
     },
     /// List drives
     #[command(alias = "ls")]
@@ -91,9 +94,9 @@ impl Drives {
     pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         let id = |drive: &Drive| drive.id.to_string();
         match self {
-            Self::Create { new: New { named, name, durability, format }, size } => {
+            Self::Create { new: New { named, name, durability, format }, size, region } => {
                 let (name, durability) = (named.or(name), durability.unwrap_or_default());
-                let request = CreateDrive { region: None, name, size_bytes: size, durability };
+                let request = CreateDrive { name, size_bytes: size, durability, region };
                 format.print(&client.create_drive(&request).await?, id)?;
             }
             Self::Fork { drive, new: New { named, name, durability, format } } => {

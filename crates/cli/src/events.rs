@@ -44,6 +44,9 @@ fn row(Event { id, kind, at, sandbox, data }: &Event) -> [String; 5] {
     let Ok(Value::Object(data)) = serde_json::to_value(data) else {
         unreachable!("it is a struct")
     };
+    let mut data = Vec::from_iter(data);
+    // A move reads best from its two hosts on.
+    data.sort_by_key(|(name, _)| !["from", "to"].contains(&name.as_str()));
     let details = data.iter().map(|(name, value)| format!("{name}={}", show::word(value)));
     let details = Vec::from_iter(details).join(" ");
     [id.clone(), format!("{at:.3}"), sandbox.to_string(), kind.clone(), details]

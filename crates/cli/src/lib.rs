@@ -18,8 +18,8 @@ mod escape;
 mod events;
 mod exec;
 mod flags;
+mod hosts;
 mod images;
-mod later;
 mod login;
 mod mcp;
 mod progress;
@@ -107,9 +107,9 @@ pub enum Command {
     /// Manage plans and their limits (needs the operator's key)
     #[command(subcommand, alias = "plan")]
     Plans(accounts::Plans),
-    /// List the machines that run sandboxes (needs the operator's key)
+    /// List, drain and readmit the machines that run sandboxes (needs the operator's key)
     #[command(subcommand)]
-    Hosts(accounts::Hosts),
+    Hosts(hosts::Hosts),
     /// Serve the Model Context Protocol on standard input and output
     Mcp,
     /// Remember a server and its API key
@@ -173,13 +173,14 @@ pub fn failure(error: &anyhow::Error, code: u8) -> ExitCode {
 ///
 /// clap's own 2 could be taken for the code of the command given to `run`, `exec` or `shell`.
 pub fn usage_error(error: &clap::Error) -> ExitCode {
-    match later::refusal(error) {
-        Some(refusal) => show::note(refusal),
-        // If this cannot be printed, there is nowhere to say so either.
-        None => drop(error.print()),
-    }
     let args: Vec<OsString> = std::env::args_os().skip(1).take(2).collect();
     let words: Vec<_> = args.iter().filter_map(|arg| arg.to_str()).collect();
+    match words[..] {
+        // It would otherwise be taken for a typing error.
+        ["e2b", ..] => show::note("the command `e2b` is not supported yet"),
+        // If this cannot be printed, there is nowhere to say so either.
+        _ => drop(error.print()),
+    }
     ExitCode::from(match words[..] {
         _ if !error.use_stderr() => 0,
         ["run", ..] | ["sandboxes" | "sandbox", "exec" | "shell"] => OWN_FAILURE,

@@ -9,6 +9,7 @@ use crate::show::printable;
 
 const WITH_TOTAL: &str = "{msg} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec}";
 const WITH_COUNT: &str = "{spinner} {msg} {bytes} {bytes_per_sec}";
+const WITH_ITEMS: &str = "{msg} [{wide_bar}] {pos}/{len} {elapsed}";
 const WITH_TIME: &str = "{spinner} {msg} {elapsed}";
 
 /// A bar that clears itself when its last clone is dropped.
@@ -28,6 +29,13 @@ fn style(template: &str) -> ProgressStyle {
 pub(crate) fn transfer(what: &str, total: Option<u64>) -> ProgressBar {
     let bar = bar(if total.is_some() { WITH_TOTAL } else { WITH_COUNT });
     total.inspect(|total| bar.set_length(*total));
+    bar.with_message(printable(what))
+}
+
+/// A bar for things that are dealt with one by one.
+pub(crate) fn count(what: &str, total: u64) -> ProgressBar {
+    let bar = bar(WITH_ITEMS);
+    bar.set_length(total);
     bar.with_message(printable(what))
 }
 

@@ -1,8 +1,7 @@
-//! Accounts, plans and hosts. These need the operator's key.
+//! Accounts and plans. These need the operator's key.
 
 use glac_types::{
-    Account, AccountList, CreateAccount, CreatePlan, Host, HostList, Plan, PlanList, UpdateAccount,
-    UpdatePlan,
+    Account, AccountList, CreateAccount, CreatePlan, Plan, PlanList, UpdateAccount, UpdatePlan,
 };
 use reqwest::Method;
 
@@ -41,10 +40,5 @@ impl Client {
 
     pub async fn delete_plan(&self, name: &str) -> Result<()> {
         self.delete(self.request(Method::DELETE, &["plans", name])?).await
-    }
-
-    pub async fn hosts(&self) -> Result<Vec<Host>> {
-        let request = self.request(Method::GET, &["hosts"])?;
-        self.list(request, |page: HostList| (page.hosts, page.next_cursor)).await
     }
 }

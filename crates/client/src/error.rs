@@ -36,6 +36,11 @@ impl Error {
         }
     }
 
+    /// Whether the call may have been carried out. A host may be lost in the middle of one.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        matches!(self, Self::Broken(_)) || self.code() == Some(ErrorCode::NodeUnavailable)
+    }
+
     pub(crate) fn broken(cause: impl Into<Cause>) -> Self {
         Self::Broken(cause.into())
     }

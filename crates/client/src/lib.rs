@@ -1,9 +1,9 @@
 //! A typed, asynchronous client for Glac's HTTP API.
 //!
 //! Wherever a method takes a sandbox, template or snapshot, a name works as well as an id. A call
-//! is repeated after a retryable error, and after a broken connection if repeating it cannot do its
-//! work twice. Output and terminals carry on from their position, so they outlast a restart of the
-//! server.
+//! is repeated after a retryable error or `moved`. After a broken connection or `node_unavailable`,
+//! it is repeated only if that cannot do its work twice. Output and terminals carry on from their
+//! position, so they outlast a restart of the server.
 
 mod access;
 mod accounts;
@@ -14,6 +14,7 @@ mod drives;
 mod error;
 mod events;
 mod files;
+mod hosts;
 mod images;
 mod lines;
 mod mcp;

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use glac_types::ErrorCode;
+
 use crate::{Error, Result};
 
 const FIRST_DELAY: Duration = Duration::from_millis(25);
@@ -58,9 +60,12 @@ impl Retry {
 
     fn decide(&mut self, error: &Error, now: Instant) -> Option<Duration> {
         let asked = match error {
+            _ if error.is_in_doubt() && self.repeat == Repeat::IfRefused => return None,
             Error::Unreachable { .. } if self.server_seen => None,
-            Error::Broken(_) if self.repeat == Repeat::Harmless => None,
+            Error::Broken(_) => None,
             Error::Api { error, retry_after } if error.retryable => *retry_after,
+            // It came to a host that the sandbox has left, which did nothing with it.
+            Error::Api { error, .. } if error.code == ErrorCode::Moved => None,
             _ => return None,
         };
         self.server_seen = true;
@@ -80,8 +85,6 @@ impl Retry {
 
 #[cfg(test)]
 mod tests {
-    use glac_types::ErrorCode;
-
     use super::*;
 
     const PATIENCE: Duration = Duration::from_secs(30);
@@ -93,16 +96,19 @@ mod tests {
     #[test]
     fn a_call_is_repeated_only_where_that_cannot_do_its_work_twice() {
         let api = |code| Error::from(glac_types::Error::new(code, ""));
-        let errors =
-            [unreachable(), api(ErrorCode::Standby), Error::broken(""), api(ErrorCode::NotFound)];
-        for (repeat, expected) in [
-            (Repeat::Harmless, [true, true, true, false]),
-            (Repeat::IfRefused, [true, true, false, false]),
+        for (error, expected) in [
+            (unreachable(), [true, true]),
+            (api(ErrorCode::Standby), [true, true]),
+            (api(ErrorCode::Fenced), [true, true]),
+            (api(ErrorCode::Moved), [true, true]),
+            (api(ErrorCode::NodeUnavailable), [true, false]),
+            (Error::broken(""), [true, false]),
+            (api(ErrorCode::NotFound), [false, false]),
         ] {
-            let repeated = errors.each_ref().map(|error| {
-                Retry::new(repeat, PATIENCE, true).decide(error, Instant::now()).is_some()
+            let repeated = [Repeat::Harmless, Repeat::IfRefused].map(|repeat| {
+                Retry::new(repeat, PATIENCE, true).decide(&error, Instant::now()).is_some()
             });
-            assert_eq!(repeated, expected, "{repeat:?}");
+            assert_eq!(repeated, expected, "{error:?}");
         }
     }
 

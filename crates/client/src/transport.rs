@@ -171,7 +171,7 @@ impl Client {
                     return Ok(());
                 }
                 Err(error) => {
-                    perhaps_done |= matches!(error, Error::Broken(_));
+                    perhaps_done |= error.is_in_doubt();
                     retry.after(error).await?;
                 }
             }

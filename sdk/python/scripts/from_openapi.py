@@ -161,7 +161,8 @@ def model(name: str, schema: Schema) -> str:
         has_empty = hint.startswith(("list[", "dict[", "bool")) or hint.endswith("None")
         if field not in schema.get("required", []) and not has_empty:
             hint += " | None"
-        lines += [f"    {field}: {hint}", docstring(inner, "    ")]
+        attribute = f"{field}_" if keyword.iskeyword(field) else field
+        lines += [f"    {attribute}: {hint}", docstring(inner, "    ")]
     return "\n".join(line for line in lines if line is not None)
 
 

@@ -64,6 +64,21 @@ def test_the_server_describes_itself(glac):
     assert glac.prices().memory_gib_hour_usd >= 0
 
 
+def test_a_single_machine_is_every_sandboxs_host_and_cannot_be_drained(glac, sbx):
+    host = glac.hosts.get(sbx.info.host)
+    assert (host.status, host.region, sbx.info.region) == ("ready", "na", "na")
+    for call in glac.hosts.drain, glac.hosts.readmit, glac.hosts.remove:
+        with pytest.raises(ApiError) as caught:
+            call(host.name)
+        assert caught.value.code == "in_use"
+
+
+def test_a_move_names_both_of_its_hosts(flaky, proxy):
+    event = {"id": "1", "type": "sandbox.moved", "at": "2030-01-01T00:00:00Z", "sandbox": "s"}
+    proxy.fail("/events", answer(200, {"events": [{**event, "data": {"from": "a", "to": "b"}}]}))
+    assert [(each.data.from_, each.data.to) for each in flaky.events.list()] == [("a", "b")]
+
+
 def test_usage_is_grouped_as_asked(glac, sbx):
     def groups():
         return [each.group for each in glac.usage(start="2020-01-01", group_by="sandbox")]

@@ -56,6 +56,20 @@ def test_a_call_that_could_act_twice_is_repeated_only_if_it_was_refused(flaky, p
     assert len(proxy.seen("")) == 2
 
 
+def test_a_takeover_is_waited_out_but_by_no_call_that_a_lost_host_may_have_done(flaky, proxy):
+    takeover = [
+        refusal(code="fenced"),
+        refusal(code="standby"),
+        refusal(409, "moved", retryable=False),
+        refusal(code="node_unavailable"),
+    ]
+    proxy.fail("/healthz", *takeover)
+    assert flaky.health().version
+    proxy.fail("/restart", *takeover)
+    with pytest.raises(UnavailableError, match="node_unavailable"):
+        flaky.sandboxes.handle(unique()).restart()
+
+
 def test_input_arrives_once_over_connections_that_break(flaky_sbx, proxy):
     command = flaky_sbx.exec(["cat"], stdin="é", open_stdin=True)
     proxy.fail("/stdin", CUT_AFTER, CUT_BEFORE, CUT_AFTER)

@@ -18,11 +18,19 @@ const includes = async (listing, key, value) =>
     `${value} is not listed`,
   );
 
+/** What a single machine refuses to have done to it. */
+const FOR_CLUSTERS = ["drain", "readmit", "remove"];
+
 async function operator(glac) {
   const name = unique();
   assert.equal((await glac.health()).status, "ok");
   assert.match(await glac.metrics(), /^# TYPE /m);
-  assert.ok((await glac.hosts.list().all())[0].cores > 0);
+  const [host] = await glac.hosts.list().all();
+  assert.ok(host.cores > 0);
+  assert.equal((await glac.hosts.get(host.name)).status, "ready");
+  for (const action of FOR_CLUSTERS) {
+    await assert.rejects(glac.hosts[action](host.name), { code: "in_use" });
+  }
   assert.deepEqual(Object.keys(await glac.updatePrices({})), Object.keys(await glac.prices()));
 
   await glac.plans.create({ name, max_vcpus: 1, max_memory_bytes: 2 ** 30 });
@@ -234,6 +242,6 @@ test(
         })
         .map(([, { operationId }]) => operationId),
     );
-    assert.deepEqual(lacking, []);
+    assert.deepEqual(lacking.sort(), FOR_CLUSTERS.map((action) => `${action}_host`));
   },
 );

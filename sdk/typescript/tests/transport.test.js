@@ -40,6 +40,21 @@ test("a refusal is thrown when waiting would outlast the patience", async (t) =>
   }
 });
 
+test("a takeover is waited out, but by no call that a lost host may have carried out", async (t) => {
+  const codes = [];
+  const client = await mocked(t, (_, response) => {
+    const code = codes.shift();
+    if (!code) return response.end(HEALTHY);
+    const retryable = code !== "moved";
+    const error = { code, message: code, retryable };
+    response.writeHead(retryable ? 503 : 409).end(JSON.stringify({ error }));
+  });
+  codes.push("fenced", "standby", "moved", "node_unavailable");
+  assert.equal((await client.health()).status, "ok");
+  codes.push("fenced", "standby", "moved", "node_unavailable");
+  await assert.rejects(client.run("true"), { code: "node_unavailable" });
+});
+
 test("aborting ends the wait between attempts", async (t) => {
   const stop = new AbortController();
   const client = await mocked(

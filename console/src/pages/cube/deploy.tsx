@@ -13,6 +13,7 @@ import { Form, FormFault, Section, Submit, TextField } from "../../ui/form.tsx";
 import { Page } from "../../ui/layout.tsx";
 import { PairsField } from "../../ui/pairs.tsx";
 import { ImageField } from "../image-field.tsx";
+import { RegionsField } from "../region-field.tsx";
 
 const ABOUT: Record<Kind, string> = {
   stateless: "Copies start as requests come, and any of them may get any request.",
@@ -89,6 +90,7 @@ export function DeployPage({ cube }: { cube?: Cube }) {
               unset={30}
             />
           </div>
+          <RegionsField initial={base?.regions} />
         </Section>
         <Section title="Environment" about="A secret's value is read as each instance is made.">
           <PairsField

@@ -19,6 +19,7 @@ import {
   SECOND,
   size,
 } from "../../logic/format.ts";
+import { regionName } from "../../logic/hosts.ts";
 import { plain } from "../../logic/transcript.ts";
 import { useLoad } from "../../state/load.ts";
 import { href } from "../../state/router.ts";
@@ -125,6 +126,7 @@ function scalingFacts(info: App) {
   return {
     Instances: describeInstances(info.instances),
     Size: size({ vcpus: vcpus ?? 1, memory_bytes: memory_bytes ?? DEFAULT_MEMORY_BYTES }),
+    Regions: info.regions.map(regionName).join(", "),
     Key: describeKeys(info),
     Drive: drive && (
       <>

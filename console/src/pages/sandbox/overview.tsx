@@ -12,6 +12,7 @@ import {
   sentence,
   size,
 } from "../../logic/format.ts";
+import { regionName } from "../../logic/hosts.ts";
 import { useLoad } from "../../state/load.ts";
 import { href } from "../../state/router.ts";
 import { Copyable } from "../../ui/copy.tsx";
@@ -120,7 +121,7 @@ function machineFacts(info: SandboxInfo) {
     Hostname: info.hostname !== info.id && code(info.hostname),
     "IPv6 address": info.ipv6_address && <Copyable text={info.ipv6_address} what="address" />,
     "Project address": code(info.project_address),
-    Host: [info.host, info.region].filter(Boolean).join(", "),
+    Host: `${info.host}, ${regionName(info.region)}`,
   };
 }
 

@@ -5,6 +5,7 @@ import { bytes, GIB, MIB } from "../../logic/format.ts";
 import { decimal, FieldError, text } from "../../logic/values.ts";
 import { ask } from "../../ui/dialog.tsx";
 import { SelectField, TextField } from "../../ui/form.tsx";
+import { RegionField } from "../region-field.tsx";
 
 const DURABILITIES = [
   ["async", "Async: may lose the last few seconds"],
@@ -48,12 +49,13 @@ export function driveDialogs({ drives }: Glac, done: () => void) {
           <TextField name="name" label="Name (optional)" hint="Sandboxes mount it by this." />
           <SizeField placeholder="10" hint="Only what is written takes space." />
           <DurabilityField />
+<RegionField hint="The sandboxes that mount it are made there." />
         </>
       ),
       action: {
         name: "Create drive",
         run: (values) =>
-          drives.create({ ...identityOf(values), size_bytes: sizeOf(values) }).then(done),
+          drives.create({ ...identityOf(values), size_bytes: sizeOf(values), region: text(values, "region") }).then(done),
       },
     });
 

@@ -1,6 +1,7 @@
 import type { Drive } from "glac";
 import { newestFirst } from "../../logic/filter.ts";
 import { duration, SECOND, sentence } from "../../logic/format.ts";
+import { regionName } from "../../logic/hosts.ts";
 import { useLoad } from "../../state/load.ts";
 import { useSession } from "../../state/session.ts";
 import { Button } from "../../ui/button.tsx";
@@ -28,6 +29,7 @@ export function DrivesCard() {
 
   const columns: Column<Drive>[] = [
     ...DISK_COLUMNS,
+    { name: "Region", needs: "wide", width: 120, cell: ({ region }) => regionName(region) },
     {
       name: "Durability",
       needs: "wide",

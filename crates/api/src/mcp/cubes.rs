@@ -41,6 +41,8 @@ struct Deploy {
     memory_mib: Option<u32>,
     /// A folder whose files are kept, on a drive of the cube's name. It then has one instance.
     data_path: Option<String>,
+    /// Where it runs: any of `na`, `eu` and `ap`. Default: the server's own.
+    regions: Option<Vec<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -155,6 +157,7 @@ impl Deploy {
             ("env", json!(self.env)),
             ("secret_env", json!(self.secret_env)),
             ("public", json!(self.public)),
+            ("regions", json!(self.regions)),
             (
                 "limits",
                 self.memory_mib.map(|mib| json!({"memory_bytes": u64::from(mib) << 20})).into(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use glac_types::{
     CheckpointRequest, CreateSandbox, CreateSnapshot, CreateToken, DriveMount, Error, ErrorCode,
-    Fork, LimitsRequest, Patch, Sandbox, SandboxQuery, Scope, UpdateSandbox, VolumeMount,
+    Fork, LimitsRequest, Patch, Region, Sandbox, SandboxQuery, Scope, UpdateSandbox, VolumeMount,
 };
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::schemars::{self, JsonSchema};
@@ -46,6 +46,9 @@ struct Create {
     memory_mib: Option<u32>,
     /// Delete it once it has slept for this long. Default: never.
     delete_after_idle_minutes: Option<u32>,
+    /// `na`, `eu` or `ap`. Default: the server's choice.
+    #[schemars(with = "Option<String>")]
+    region: Option<Region>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -127,6 +130,7 @@ impl Tools {
             secret_env,
             limits: LimitsRequest { vcpus, memory_bytes, disk_bytes: None },
             delete_after_idle_ms: given.delete_after_idle_minutes.map(|it| u64::from(it) * 60_000),
+            region: given.region,
             ..CreateSandbox::default()
         })?;
         let created = self.control.create_sandbox(&self.caller, request, None).await?;

@@ -1,7 +1,7 @@
 //! The flags for a cube's settings.
 
 use anyhow::{Result, ensure};
-use glac_types::{AppDrive, AppSettings, CommandLine, EgressRule};
+use glac_types::{AppDrive, AppSettings, CommandLine, EgressRule, Region};
 use serde_json::{Value, json};
 
 use super::network::{EgressFlags, remove};
@@ -76,6 +76,9 @@ pub(crate) struct CubeFlags {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Instances")]
 struct InstanceFlags {
+    /// Run in each of these regions, and no other [default: the control plane's]
+    #[arg(long, alias = "region", value_name = "na|eu|ap", value_delimiter = ',')]
+    regions: Vec<Region>,
     /// How many never sleep [default: 0]
     #[arg(long, alias = "scale-min", value_name = "N")]
     min: Option<u32>,
@@ -177,6 +180,7 @@ impl CubeFlags {
 
 impl InstanceFlags {
     fn write(self, draft: &mut Draft) {
+        draft.set("regions", Some(self.regions).filter(|regions| !regions.is_empty()));
         draft.set("scale.min", self.min);
         draft.set("scale.max", self.max);
         draft.set("scale.concurrency", self.concurrency);
@@ -239,7 +243,7 @@ mod tests {
             --ready-path /up --sysctl vm.x=1 --stop-timeout 3 --egress-default deny --scale-min 1 \
             --max 2 --concurrency 3 --queue 4 --sleep-after-seconds 5 --sleep-hold-max-ms 6 \
             --delete-after-ms 7 --key-header K --delete-after-idle-ms 8 --checkpoint 9 \
-            --drive d:/d:size=1G,sync";
+            --drive d:/d:size=1G,sync --regions eu";
         let expected = json!({
             "image": "i", "image_pull_secret": "p", "command": ["c"], "args": ["-a"], "user": "u",
             "workdir": "/w", "port": 80, "public": false, "env": {"A": "1"}, "secret_env": {"S": "s"},
@@ -252,6 +256,7 @@ mod tests {
             },
             "keys": {"header": "K", "delete_after_idle_ms": 8}, "checkpoint": {"every_seconds": 9},
             "drive": {"name": "d", "path": "/d", "size_bytes": 1 << 30, "durability": "sync"},
+            "regions": ["eu"],
         });
         let CreateVersion(fields) = changes(&AppSettings::default(), line);
         assert!(fields.keys().eq(json!(AppSettings::default()).as_object().unwrap().keys()));
@@ -266,6 +271,8 @@ mod tests {
             "keys": {"header": "K", "delete_after_idle_ms": 8}, "scale": {"queue": 4},
         }));
         assert_eq!(json!(changes(&current, "--max 2")), json!({"scale": {"max": 2}}));
+        let everywhere = changes(&current, "--regions eu,ap --regions na");
+        assert_eq!(json!(everywhere), json!({"regions": ["eu", "ap", "na"]}));
         assert!(parse::<CubeFlags>(&["--unset", "scale.mni"]).changes(&current).is_err());
         let line = "-e C=3 --unset-env A --unset user --unset runtime.dns --command c \
                     --ready-command true --key-path-segment 1";

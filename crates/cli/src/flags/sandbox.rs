@@ -1,7 +1,7 @@
 //! The flags for a sandbox's fields.
 
 use anyhow::{Result, ensure};
-use glac_types::{DriveMount, Sandbox, UpdateSandbox, VolumeMount};
+use glac_types::{DriveMount, Region, Sandbox, UpdateSandbox, VolumeMount};
 use serde_json::Value;
 
 use super::network::{NetworkFlags, UnsetNetworkFlags};
@@ -80,6 +80,9 @@ pub(crate) struct CreateFlags {
     /// The guest's host name [default: the id]
     #[arg(long)]
     hostname: Option<String>,
+    /// Where to make it [default: that of its drives and volumes, else the control plane's]
+    #[arg(long, value_name = "na|eu|ap")]
+    region: Option<Region>,
     #[command(flatten)]
     changeable: ChangeableFlags,
     /// Join the project's private network, where members find each other by name
@@ -108,6 +111,7 @@ impl CreateFlags {
         draft.set("limits.vcpus", self.vcpus);
         draft.set("limits.memory_bytes", self.memory);
         draft.set("hostname", self.hostname);
+        draft.set("region", self.region);
         draft.set("project_network", self.project_network);
         draft.set("volumes", Some(self.volume).filter(|volumes| !volumes.is_empty()));
         draft.set("drives", Some(self.drive).filter(|drives| !drives.is_empty()));
@@ -199,7 +203,7 @@ mod tests {
              --egress-deny 192.0.2.1:25 --project-network --sleep-after-seconds never \
              --sleep-notice-ms 5 --sleep-hold-max-ms 0 --wake-for-timers all --awake-port 9222 \
              --connection-idle-seconds 7 --delete-after-idle-ms 8 --checkpoint 5 \
-             -v v:/v:copy,size=1G --drive d:/d:ro",
+             -v v:/v:copy,size=1G --drive d:/d:ro --region eu",
         ));
         let mut draft = common.draft().unwrap();
         flags.write(&mut draft);
@@ -220,7 +224,7 @@ mod tests {
             "wake_for_timers": "all", "awake_ports": [9222], "connection_idle_seconds": 7,
             "delete_after_idle_ms": 8, "checkpoint": {"every_seconds": 5},
             "volumes": [{"name": "v", "path": "/v", "copy": true, "size_bytes": 1 << 30}],
-            "drives": [{"name": "d", "path": "/d", "read_only": true}],
+            "drives": [{"name": "d", "path": "/d", "read_only": true}], "region": "eu",
         });
         assert_eq!(json!(draft.finish::<CreateSandbox>().unwrap()), expected);
     }
@@ -234,6 +238,7 @@ mod tests {
             "limits": {"vcpus": 1, "memory_bytes": 1, "disk_bytes": 1},
             "stop": {"signal": 15, "grace_ms": 1}, "public_ports": [1, 2], "awake_ports": [4, 5],
             "egress": {"default": "deny", "allow": ["a.test", "b.test"]},
+            "region": "na", "host": "h",
         });
         let flags: UpdateFlags = parse(&words(
             "-e C=3 --unset-env A --expires-at never --unset-public-port 1 --public-port 2,3 \

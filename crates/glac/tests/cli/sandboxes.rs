@@ -104,6 +104,7 @@ fn a_bad_value_is_refused_with_its_name() {
     for (flags, code, reason) in [
         ("--memory lots", 2, "512M"),
         ("--memory 512", 1, "128 MiB"),
+        ("--region north", 2, "`na`, `eu`, `ap`"),
         ("--vcpus 0", 1, "vcpus"),
         ("--name Web", 1, "a-z"),
         ("--label product=x", 1, "product"),
@@ -117,15 +118,18 @@ fn a_bad_value_is_refused_with_its_name() {
 
 #[test]
 fn what_belongs_to_a_later_feature_is_refused_by_name() {
+    User::new().fails("glac e2b", 2, "`e2b` is not supported yet");
+}
+
+#[test]
+fn a_single_machine_is_the_one_host_of_its_region_and_cannot_be_drained() {
     let user = User::new();
-    user.write("later.json", r#"{"region": "eu"}"#);
-    for (words, code, name) in [
-        ("sandboxes create $small --region north", 2, "--region"),
-        ("run $small --region eu true", 125, "--region"),
-        ("sandboxes create $small --from later.json", 1, "region"),
-        ("hosts drain a", 2, "drain"),
-    ] {
-        let said = user.run(&format!("glac {words}")).expect(code).stderr;
-        assert!(said.contains(name) && said.contains("not supported yet"), "{said}");
+    let host = user.ok("glac hosts list | awk '$2 == \"na\" && $3 == \"ready\" { print $1 }'");
+    let created = user.json("glac sandboxes create $small --name placed --region na --json");
+    assert_eq!([&created["host"], &created["region"]], [&*host, "na"]);
+    user.ok("glac sandboxes delete placed");
+    for action in ["drain", "readmit", "remove"] {
+        user.fails(&format!("glac hosts {action} {host}"), 1, "the only host");
+        user.fails(&format!("glac hosts {action} absent"), 1, "absent");
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
 
+mod clients;
 mod entries;
 mod faults;
 mod fencing;

@@ -31,6 +31,7 @@ fn cases() -> BTreeMap<&'static str, (Access, &'static str, Value)> {
         (Operator, "", &none, "metrics list_hosts list_accounts get_account delete_account"),
         (Operator, "", &none, "list_plans get_plan delete_plan list_projects get_project"),
         (Operator, "", &none, "delete_project list_keys revoke_key get_project_usage"),
+        (Operator, "", &none, "get_host drain_host readmit_host remove_host"),
         (
             Operator,
             "",
@@ -112,6 +113,7 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
     let app = id(server.post("/v1/apps", cube.clone()));
     let deployment = id(server.post("/v1/deployments", json!({"apps": [cube]})));
     let project = text(&server.get("/v1/project").expect(200)["id"]);
+    let host = text(&sandbox.get()["host"]);
     let objects = BTreeMap::from([
         ("sandboxes", &*sandbox.id),
         ("snapshots", &snapshot),
@@ -122,6 +124,7 @@ fn every_route_refuses_no_key_another_projects_key_and_a_token_without_its_scope
         ("volumes", &volume),
         ("ssh-keys", &ssh_key),
         ("projects", &project),
+        ("hosts", &host),
         ("images", "small"),
         ("secrets", "mine"),
         ("accounts", "default"),

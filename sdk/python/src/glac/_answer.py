@@ -16,8 +16,12 @@ _BY_CODE: dict[str, type[errors.ApiError]] = {
     # These also come within streams, where there is no status to go by.
     "invalid_field": errors.InvalidRequestError,
     "invalid_image": errors.InvalidRequestError,
+    "fenced": errors.UnavailableError,
+    "moved": errors.ConflictError,
     "no_capacity": errors.UnavailableError,
+    "node_unavailable": errors.UnavailableError,
     "not_found": errors.NotFoundError,
+    "standby": errors.UnavailableError,
 }
 _BY_STATUS: dict[int | None, type[errors.ApiError]] = {
     400: errors.InvalidRequestError,

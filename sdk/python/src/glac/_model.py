@@ -12,6 +12,8 @@ from .errors import BadAnswerError
 class Model:
     """An answer. Its class's annotations say which keys become attributes, and of what type.
 
+    A key that is a keyword gains an underscore, so `from` is `from_`.
+
     These are not dataclasses because defining sixty of those would slow every import.
     """
 
@@ -20,7 +22,7 @@ class Model:
         """The JSON as it came, with any field that is newer than this package."""
         for name, convert, default in _fields(type(self)):
             try:
-                value = raw.get(name)
+                value = raw.get(name.removesuffix("_"))
                 if value is not None:
                     value = convert(value)
                 elif default:

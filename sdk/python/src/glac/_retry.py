@@ -28,7 +28,9 @@ class Retry:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.breaks = 0
-        """How many attempts have broken, each perhaps after the server had acted."""
+        """How many attempts have broken."""
+        self.perhaps_done = False
+        """Whether an attempt may have been carried out, although it failed."""
         self._repeatable = repeatable
         self._patience = patience
         # A server that has never answered is more likely absent than restarting.
@@ -45,15 +47,17 @@ class Retry:
     def delay_after(self, error: GlacError) -> float:
         """The seconds to wait before the next attempt. Raises `error` if there is to be none."""
         broken = isinstance(error, BrokenConnectionError)
-        if not (
-            (broken and self._repeatable)
-            or (isinstance(error, UnreachableError) and self._server_seen)
-            or (isinstance(error, ApiError) and error.retryable)
-        ):
+        # A host may be lost in the middle of a call.
+        in_doubt = broken or error.code == "node_unavailable"
+        # With `moved`, it came to a host that the sandbox has left, which did nothing with it.
+        refused = isinstance(error, ApiError) and (error.retryable or error.code == "moved")
+        absent = isinstance(error, UnreachableError) and self._server_seen
+        if not (self._repeatable if in_doubt else refused or absent):
             raise error
         now = self._clock()
         self._server_seen = True
         self.breaks += broken
+        self.perhaps_done |= in_doubt
         if broken and now - self._attempt_began >= HEALTHY:
             self.progressed()
         if self._outage_began is None:

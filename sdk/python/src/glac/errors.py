@@ -65,7 +65,7 @@ class RateLimitedError(ApiError):
 
 
 class UnavailableError(ApiError):
-    """The server has no room for the call just now."""
+    """The server has no room for the call just now, or a part of its cluster is away."""
 
 
 class SettingsError(GlacError):

@@ -44,10 +44,13 @@ export class Retry {
   async after(error: unknown, signal?: AbortSignal): Promise<void> {
     signal?.throwIfAborted();
     const isBroken = hasCode(error, "connection_broken");
-    const isRefused = error instanceof ApiError && error.retryable;
+    // With `moved`, it came to a host that the sandbox has left, which did nothing with it.
+    const isRefused = error instanceof ApiError && (error.retryable || error.code === "moved");
     const isAbsent = hasCode(error, "unreachable") && this.#serverSeen;
-    if (!(isRefused || isAbsent || (isBroken && this.#repeat === "harmless"))) throw error;
-    this.perhapsDone ||= isBroken;
+    // A host may be lost in the middle of a call.
+    const isInDoubt = isBroken || hasCode(error, "node_unavailable");
+    if (!(isInDoubt ? this.#repeat === "harmless" : isRefused || isAbsent)) throw error;
+    this.perhapsDone ||= isInDoubt;
     this.#serverSeen = true;
 
     const now = performance.now();

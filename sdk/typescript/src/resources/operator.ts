@@ -125,4 +125,23 @@ export class Hosts extends Resource {
   list(options: ListOptions = {}): Listing<Host> {
     return this.transport.list("list_hosts", [], options, (page) => page.hosts);
   }
+
+  get(name: string, { signal }: CallOptions = {}): Promise<Host> {
+    return this.transport.call("get_host", { path: [name], signal });
+  }
+
+  /** Moves its sandboxes away, with their processes. The answer's `sandboxes` have stayed. */
+  drain(name: string, { signal }: CallOptions = {}): Promise<Host> {
+    return this.transport.call("drain_host", { path: [name], repeat: "harmless", signal });
+  }
+
+  /** Lets a lost or drained host back in. */
+  readmit(name: string, { signal }: CallOptions = {}): Promise<Host> {
+    return this.transport.call("readmit_host", { path: [name], repeat: "harmless", signal });
+  }
+
+  /** Forgets a lost or stopped host. */
+  remove(name: string, { signal }: CallOptions = {}): Promise<void> {
+    return this.transport.delete("remove_host", { path: [name], signal });
+  }
 }

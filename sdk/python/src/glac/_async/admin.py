@@ -103,3 +103,18 @@ class AsyncHosts(AsyncResource):
         async for page in self._transport.pages(op.LIST_HOSTS()):
             for host in page.hosts:
                 yield host
+
+    async def get(self, name: str) -> types.Host:
+        return await self._transport.call(op.GET_HOST(name))
+
+    async def drain(self, name: str) -> types.Host:
+        """Moves its sandboxes away, with their processes. The answer's `sandboxes` have stayed."""
+        return await self._transport.call(op.DRAIN_HOST(name, repeatable=True))
+
+    async def readmit(self, name: str) -> types.Host:
+        """Lets a lost or drained host back in."""
+        return await self._transport.call(op.READMIT_HOST(name, repeatable=True))
+
+    async def remove(self, name: str) -> None:
+        """Forgets a lost or stopped host."""
+        await self._transport.delete(op.REMOVE_HOST(name))

@@ -74,6 +74,11 @@ impl Promise {
         now >= self.until && !std::mem::replace(&mut self.is_revoked, true)
     }
 
+    /// The host has fenced itself, and says so.
+    pub fn release(&mut self, now: Duration) {
+        self.until = now;
+    }
+
     pub fn is_revoked(self) -> bool {
         self.is_revoked
     }

@@ -24,11 +24,11 @@ pub use calls::{Body, Flow, Launch, LogEntry, Progressing, Taken, Ticket};
 pub use handles::{
     Claim, Command, Download, Files, Instance, Login, Mirror, Ports, Running, Tunnel,
 };
-pub use member::{Member, Membership, Settings as MemberSettings, moved};
+pub use member::{Farewell, Member, Membership, Settings as MemberSettings, moved};
 pub use node::Node;
 pub use site::{PortOf, Site};
 pub use station::Station;
-pub use wire::{Channel, Duplex, Incoming, JoinKey, Link, PATH, PROTOCOL, Side};
+pub use wire::{Channel, Duplex, Incoming, JoinKey, Link, PATH, PROTOCOL, Side, dial};
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -19,8 +19,10 @@ pub const VERSION: u32 = 1;
 pub enum Petition {
     /// The first on a link. A [`Hello`] follows, and the answer is a [`Welcome`].
     Join { version: u32 },
-    /// The only one on its link. The answer comes when the host's instances have been seen off.
+    /// The first on a link of its own. The answer comes when the host's instances have been seen off.
     Leave { name: String, identity: String },
+    /// Follows that, once nothing runs on the host and it has given up its lease.
+    Release,
     /// A [`Renewal`] follows, and the answer is a [`Grant`].
     Renew,
     /// May this sandbox run?

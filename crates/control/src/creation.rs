@@ -7,6 +7,7 @@ use glac_cluster::{Instance, Launch};
 use glac_host::{ImageSource as Source, Origin};
 use glac_types::{
     CreateSandbox, Error, ImageSource, LimitsRequest, Plan, ROOT_DISK_BYTES, Sandbox, SandboxId,
+    SandboxStatus,
 };
 
 use crate::hosts::Hosts;
@@ -146,6 +147,7 @@ impl Control {
         }
         let may_pull = matches!(&origin, Some(Origin::Template(recipe))
             if matches!(recipe.image, Source::Registry { .. } | Source::Unavailable(_)));
+        let is_remembered = origin.is_none();
         self.ledger.enter(row);
         let instance = match (&self.hosts, origin) {
             (Hosts::Many(cluster), origin) => self.launch_afar(cluster, row, origin, leave),
@@ -163,7 +165,7 @@ impl Control {
         };
         let (project, is_a_cubes) = (row.project.clone(), row.settings.cube.is_some());
         tokio::spawn(self.clone().delete_when_overslept(project, instance.clone(), is_a_cubes));
-        if may_pull {
+        if may_pull || (is_remembered && instance.status().status == SandboxStatus::Starting) {
             tokio::spawn(self.clone().note_pull(row.clone(), instance.clone()));
         }
         instance

@@ -193,9 +193,7 @@ impl Control {
         match &self.hosts {
             Hosts::One(node, _) => Ok((node.clone(), None)),
             Hosts::Many(cluster) => {
-                let has_a_writer =
-                    self.store.holders(id.as_str()).await?.iter().any(|it| it.writes);
-                cluster.keeper_of(id, has_a_writer).await.map(|(node, held)| (node, Some(held)))
+                cluster.keeper_of(id).await.map(|(node, held)| (node, Some(held)))
             }
         }
     }

@@ -43,7 +43,11 @@ impl Hosts {
         match self {
             Self::One(_, station) => station.obey(order).await,
             Self::Many(cluster) => {
+                if let Order::ReleaseSnapshot(id) = &order {
+                    cluster.until_fetched(id).await;
+                }
                 cluster.order(&order);
+                cluster.catch_up().await;
                 cluster.garbage.notify_one();
                 Ok(())
             }

@@ -17,13 +17,20 @@ use crate::settings::LogFormat;
 
 pub async fn run(path: &Path) -> anyhow::Result<()> {
     let dir = DataDir::existing(path)?;
+    let mut farewell = None;
     if let Some(membership) = Membership::read(&dir.host())?.filter(|_| dir.user().is_some()) {
         eprintln!("Moving its sandboxes to other hosts");
-        if let Err(error) = membership.leave().await {
+        let left =
+            async { anyhow::Ok(farewell.insert(membership.farewell().await?).leave().await?) };
+        if let Err(error) = left.await {
             eprintln!("warning: not all have moved, and the rest are saved here: {error:#}");
         }
     }
-    let next = match stop(&dir, Signal::TERM).await?.1 {
+    let (_lock, saved) = stop(&dir, Signal::TERM).await?;
+    if let Some(farewell) = farewell {
+        farewell.release().await;
+    }
+    let next = match saved {
         0 => String::new(),
         1 => " The next `glac serve` carries on with 1 saved sandbox.".into(),
         n => format!(" The next `glac serve` carries on with {n} saved sandboxes."),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use glac_disk::{Replication, Standing};
+use glac_disk::{Listing, Replication, Standing};
 use glac_types::{DriveId, Durability, Error, VolumeId};
 use tokio::process::Command;
 use tokio::time::timeout;
@@ -88,8 +88,9 @@ impl Host {
     /// Removes those that a crash has left unrecorded.
     pub(crate) async fn sweep_drives(&self, wanted: &HashSet<String>) -> anyhow::Result<()> {
         let marked = ids_in::<VolumeId>(&self.shared.layout.volumes())?;
-        let disks = self.shared.disks.list().await?.disks.into_iter();
-        let all = disks.chain(marked.iter().map(VolumeId::to_string));
+        let Listing { disks, mut heads, .. } = self.shared.disks.list().await?;
+        heads.retain(|_| self.shared.shares());
+        let all = disks.into_iter().chain(heads).chain(marked.iter().map(VolumeId::to_string));
         for name in all.filter(|name| !wanted.contains(name)) {
             match (name.parse(), name.parse()) {
                 // It may be another host's now.

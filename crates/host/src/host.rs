@@ -228,7 +228,7 @@ impl Host {
         backing: Backing,
     ) -> Instance {
         let spare = spare.and_then(Reservation::redeem);
-        if spare.is_some() {
+        if spare.is_some() || self.shared.pool.withdraw(&spec.id) {
             // A mark that stays does no harm: the next start sees that the sandbox is wanted.
             let _ = stored::remove_file(&self.shared.layout.spare_mark(&spec.id));
         }

@@ -60,6 +60,7 @@ pub async fn shut_down(
     );
     Disks::shutdown(&layout.disks()).await.context("ending the disk server")?;
     glac_net::Network::close(&layout.network()).await.context("removing the network")?;
+    crate::warden::give_up_lease(&layout)?;
     Ok(saved)
 }
 

@@ -1,6 +1,7 @@
 //! Instances and drives changing hosts. All that moves goes by way of the object store, so a drain
 //! is a loss that was prepared for.
 
+use std::collections::HashSet;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -18,6 +19,7 @@ use tokio::time::sleep;
 use crate::error::internal;
 use crate::host::{Host, Shared, Wanted};
 use crate::instance::{Instance, InstanceSpec};
+use crate::layout::ids_in;
 use crate::mounts::{Mount, disks_of, in_slot, outlast_outage};
 use crate::replica::head_of;
 
@@ -71,7 +73,8 @@ impl Host {
             Err(error) if error.code == ErrorCode::SandboxFailed => instance.status(),
             slept => slept?,
         };
-        if !self.shared.layout.instance(&instance.id()).record().exists() {
+        if status.image.is_none() || !self.shared.layout.instance(&instance.id()).record().exists()
+        {
             return Ok(());
         }
         if status.has_memory() && instance.status().sleep_tier != Some(SleepTier::Saved) {
@@ -83,7 +86,9 @@ impl Host {
 
     /// Ends an instance that another host has now, as a power cut would, and leaves the object store alone.
     pub async fn evict(&self, id: &SandboxId) -> Result<(), Error> {
-        let Some(instance) = self.instance(id) else { return Ok(()) };
+        let Some(instance) = self.instance(id) else {
+            return self.shared.disown(id).await.map_err(internal);
+        };
         instance.replica().disown();
         // Its owner may be waiting for a VMM that the warden has stopped.
         let vm = self.shared.layout.instance(id).run().vm();
@@ -93,11 +98,16 @@ impl Host {
 
     /// Lets go of all that is not wanted here any more. A new server does that when it opens the folder.
     pub async fn retain(&self, wanted: &Wanted) -> Result<(), Error> {
-        let mut unwanted = Vec::from_iter(self.instances.lock().keys().cloned());
+        // A folder has no owner if an earlier link ended before its launch.
+        let layout = &self.shared.layout;
+        let folders = ids_in(&layout.instances()).map_err(internal)?.into_iter();
+        let mut unwanted =
+            HashSet::<_>::from_iter(folders.filter(|id| !layout.spare_mark(id).exists()));
+        unwanted.extend(self.instances.lock().keys().cloned());
         unwanted.retain(|id| !wanted.sandboxes.contains(id));
         try_join_all(unwanted.iter().map(|id| self.evict(id))).await?;
         self.sweep_drives(&wanted.drives).await.map_err(internal)?;
-        let snapshots = std::collections::HashSet::<_>::from_iter(&wanted.snapshots);
+        let snapshots = HashSet::<_>::from_iter(&wanted.snapshots);
         self.shared.snapshots.kept.lock().retain(|id, _| snapshots.contains(id));
         self.shared.templates.names.lock().clone_from(&wanted.templates);
         self.shared.garbage.notify_one();

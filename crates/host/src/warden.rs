@@ -8,6 +8,7 @@
 //! | The disk server | Stores no head | Its late ones are of an older epoch |
 //! | The warden | Stops exclusive instances | The kernel's leave, which it renews, runs out |
 
+use std::collections::HashSet;
 use std::fs::TryLockError;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use glac_disk::{Launcher, Tenure};
+use glac_types::SandboxId;
 use glac_vmm::Vm;
 use tokio::time::sleep;
 
@@ -72,13 +74,13 @@ impl Fence {
 /// The warden of the host folder `dir`. Its standard input is its lock.
 pub async fn watch(dir: &Path) -> anyhow::Result<()> {
     let layout = Layout::create(dir)?;
-    let (mut granted, mut was_fenced) = (None, false);
+    let (mut granted, mut was_fenced, mut were_awake) = (None, false, HashSet::new());
     while rustix::fs::fstat(std::io::stdin())?.st_nlink > 0 {
         let tenure = Tenure::read(&layout.disks())?.context("this host is in no cluster")?;
         let is_fenced = tenure.left().is_zero();
         // Again and again, since a server that has yet to notice may be starting or thawing one.
         if is_fenced || std::mem::replace(&mut was_fenced, is_fenced) || granted.is_none() {
-            set_suspended(&layout, is_fenced)?;
+            set_suspended(&layout, is_fenced, &mut were_awake)?;
             was_fenced = is_fenced;
         }
         if granted != Some(tenure.until)
@@ -100,14 +102,29 @@ pub(crate) async fn end(layout: &Layout) -> anyhow::Result<()> {
     Ok(stored::blocking(move || lock.file().lock()).await?)
 }
 
-fn set_suspended(layout: &Layout, is_suspended: bool) -> std::io::Result<()> {
+/// So the next server begins fenced, and the control plane need not wait.
+pub(crate) fn give_up_lease(layout: &Layout) -> anyhow::Result<()> {
+    let Some(tenure) = Tenure::read(&layout.disks())? else { return Ok(()) };
+    Ok(Tenure { until: Duration::ZERO, ..tenure }.write(&layout.disks())?)
+}
+
+/// `were_awake` are those that it has stopped while they were.
+fn set_suspended(
+    layout: &Layout,
+    is_suspended: bool,
+    were_awake: &mut HashSet<SandboxId>,
+) -> std::io::Result<()> {
     for id in ids_in(&layout.exclusive())? {
         let dir = layout.instance(&id);
-        // One that is asleep may have been frozen by its owner, and stays so.
-        if is_suspended || !dir.nap().exists() {
+        if !dir.nap().exists() {
+            were_awake.insert(id.clone());
+        }
+        // One that was asleep has been frozen by its owner, who will thaw it.
+        if is_suspended || were_awake.contains(&id) {
             // Its VM may be ending just now, and must not keep the others from being stopped.
             let _ = Vm::set_suspended(&dir.run().vm(), is_suspended);
         }
     }
+    were_awake.retain(|_| is_suspended);
     Ok(())
 }

@@ -167,10 +167,11 @@ impl Vm {
     /// Keeps the guest from running, and its VMM from using a CPU, while its clocks go on.
     pub async fn freeze(&self) -> anyhow::Result<()> {
         let _held = self.stillness.lock().await;
+        // Even if it is only halted, since another process may suspend it meanwhile.
+        self.is_stopped.store(true, Ordering::Relaxed);
         if !self.monitor.pausing_stops_clocks() {
             return self.halt().await;
         }
-        self.is_stopped.store(true, Ordering::Relaxed);
         self.process.signal(Signal::STOP).context("freezing the VM")
     }
 

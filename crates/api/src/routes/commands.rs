@@ -167,7 +167,7 @@ async fn kill_exec(
 /// The command, unless it has been lost.
 async fn live(control: &Shared, caller: &Caller, at: &InCommand) -> Answer<Attended> {
     let command = control.live_command(caller, &at.id, &at.exec).await?;
-    if command.as_found().status == ExecStatus::Lost {
+    if command.describe().await?.status == ExecStatus::Lost {
         command.wait().await?;
     }
     Ok(command)

@@ -38,9 +38,12 @@ impl Member {
         }
     }
 
-    /// Whether it answers for a sandbox's links by itself.
+    /// Whether it answers for a sandbox's links by itself. A boot is the control plane's to begin.
     pub fn answers_for(&self, id: &SandboxId) -> bool {
-        self.uplink.relay(id).is_some() && !self.uplink.is_draining()
+        let instance = self.station.get().and_then(|station| station.host.instance(id));
+        instance.is_some_and(|it| it.has_memory())
+            && self.uplink.relay(id).is_some()
+            && !self.uplink.is_draining()
     }
 
     /// `None` if the sandbox is not here.

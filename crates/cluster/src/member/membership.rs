@@ -2,16 +2,20 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use fs_err::os::unix::fs::OpenOptionsExt;
-use glac_types::random_bytes;
+use glac_types::{Error, random_bytes};
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use crate::talk::Petition;
 use crate::wire::{JoinKey, Link, Side, dial};
 
 const FORMAT: u32 = 1;
+const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Membership {
@@ -31,6 +35,26 @@ pub(super) struct Way {
     pub key: JoinKey,
 }
 
+/// The link of a host that is being shut down.
+#[derive(Debug)]
+pub struct Farewell {
+    link: Arc<Link>,
+    petition: Petition,
+}
+
+impl Farewell {
+    /// Has the control plane move the host's instances away, and expect no more of it.
+    pub async fn leave(&self) -> Result<(), Error> {
+        self.link.open(&self.petition).answer().await
+    }
+
+    /// For whoever has shut the host down, and still holds its folder. If the control plane does not
+    /// hear this, it waits for the lease to run out.
+    pub async fn release(self) {
+        let _ = timeout(PATIENCE, self.link.open(&Petition::Release).answer::<()>()).await;
+    }
+}
+
 impl Membership {
     /// `dir` is the host's folder.
     pub fn read(dir: &Path) -> anyhow::Result<Option<Self>> {
@@ -48,11 +72,10 @@ impl Membership {
         Self { installation: Some(installation), was_alone: true, ..Self::new() }.write(dir)
     }
 
-    /// Has the control plane move the host's instances away, and expect no more of it.
-    pub async fn leave(self) -> anyhow::Result<()> {
-        let Some(Way { name, urls, key }) = self.way else { return Ok(()) };
+    pub async fn farewell(self) -> anyhow::Result<Farewell> {
+        let Way { name, urls, key } = self.way.context("this host has never joined")?;
         let link = Link::start(dial(&urls, &key).await?, Side::Host, |_, _| {});
-        Ok(link.open(&Petition::Leave { name, identity: self.identity }).answer().await?)
+        Ok(Farewell { link, petition: Petition::Leave { name, identity: self.identity } })
     }
 
     pub(super) fn new() -> Self {

@@ -12,15 +12,15 @@ mod uplink;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use glac_host::warden::Fence;
 use glac_host::{Launcher, Location};
 use glac_types::Region;
 use parking_lot::Mutex;
 
-pub use self::membership::Membership;
 use self::membership::Way;
+pub use self::membership::{Farewell, Membership};
 pub(crate) use self::relay::Relay;
 use self::session::Ending;
 pub(crate) use self::uplink::Uplink;
@@ -80,17 +80,25 @@ impl Member {
 
     /// Fails only if the host itself cannot go on.
     pub async fn run(self: Arc<Self>) -> anyhow::Result<Infallible> {
+        let mut unfit_since = None;
         loop {
-            let setback = match self.converse().await {
+            let (setback, lease) = match self.converse().await {
                 Ending::Fatal(error) => return Err(error),
-                Ending::Setback(error) => Some(error),
+                Ending::Setback(error) => (Some(error), None),
+                Ending::Unfit(error, lease) => (Some(error), Some(lease.length())),
             };
+            unfit_since.take_if(|_| lease.is_none() || self.uplink.has_lease());
             let before = self.uplink.standing.borrow().setback.clone();
             if let Some(error) = setback.as_ref().filter(|_| setback != before) {
                 tracing::warn!("it has no link to the control plane: {error}");
             }
             self.uplink.standing.send_modify(|now| (now.link, now.setback) = (None, setback));
-            if before.is_some() {
+            if let Some(lease) = lease
+                && unfit_since.get_or_insert_with(Instant::now).elapsed() > lease
+            {
+                // Each link renews its lease. Without one it is declared lost, and others take over.
+                tokio::time::sleep(2 * lease).await;
+            } else if before.is_some() {
                 tokio::time::sleep(DIAL_EVERY).await;
             }
         }

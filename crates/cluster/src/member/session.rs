@@ -23,6 +23,8 @@ const PATIENCE_FOR_INVENTORY: Duration = Duration::from_millis(200);
 
 pub enum Ending {
     Setback(Error),
+    /// The host itself could not take up this lease.
+    Unfit(Error, Lease),
     Fatal(anyhow::Error),
 }
 
@@ -78,7 +80,7 @@ impl Member {
         let renewals =
             AbortOnDropHandle::new(tokio::spawn(self.clone().renew(link.clone(), lease, is_ready)));
         let images = wanted.images.clone();
-        let station = self.keep_only(wanted).await?;
+        let station = self.keep_only(wanted, lease).await?;
         if let Err(error) = station.learn(neighbours, entrances).await {
             tracing::error!("learning of the projects' networks: {error}");
         }
@@ -116,12 +118,16 @@ impl Member {
     }
 
     /// Opens the host's folder if this is its first link.
-    async fn keep_only(self: &Arc<Self>, wanted: Wanted) -> Result<Arc<Station>, Ending> {
+    async fn keep_only(
+        self: &Arc<Self>,
+        wanted: Wanted,
+        lease: Lease,
+    ) -> Result<Arc<Station>, Ending> {
         if let Some(station) = self.station.get() {
             let mut relays = self.uplink.relays();
             relays.retain(|relay| !wanted.sandboxes.contains(&relay.id));
             relays.iter().for_each(|relay| self.uplink.remove_relay(&relay.id));
-            station.host.retain(&wanted).await?;
+            station.host.retain(&wanted).await.map_err(|error| Ending::Unfit(error, lease))?;
             return Ok(station.clone());
         }
         let config = self.config.lock().take().expect("it is taken once, or the server ends");
@@ -187,7 +193,9 @@ impl Member {
         stores.remove(&self.settings.region);
         station.host.set_stores_abroad(stores);
         let tenure = Tenure { epoch, until: lease.held_until(asked_at) };
-        self.fence.grant(tenure).map_err(glac_host::internal)?;
+        self.fence
+            .grant(tenure)
+            .map_err(|error| Ending::Unfit(glac_host::internal(error), lease))?;
         self.uplink.standing.send_modify(|now| {
             (now.link, now.tenure, now.setback) = (Some(link.clone()), tenure, None)
         });

@@ -106,7 +106,7 @@ impl Channel {
         let Self { sender, receiver } = self;
         pipe(async |written| {
             tokio::spawn(sender.pour(written));
-            Ok(receiver.wanted().into_stream())
+            Ok(receiver.into_stream())
         })
         .await
     }

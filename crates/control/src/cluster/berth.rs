@@ -30,6 +30,8 @@ pub(super) struct State {
     pub is_vacant: bool,
     /// From its welcome on. Its node has this only once it is ready.
     pub link: Option<Arc<Link>>,
+    /// The link by which it has said that it is shutting down, and whether it is still being seen off.
+    pub farewell: Option<(Arc<Link>, bool)>,
     pub inventory: Option<Arc<Inventory>>,
     /// The memory of what has been placed on it since that inventory.
     pub promised_bytes: u64,
@@ -47,6 +49,7 @@ impl Berth {
                 promise: Promise::inherited(Tenure::now(), row.lease, is_lost),
                 is_vacant: is_lost,
                 link: None,
+                farewell: None,
                 inventory: None,
                 promised_bytes: 0,
                 seen_at: None,
@@ -71,11 +74,6 @@ impl Berth {
 
     pub(super) fn standing(&self) -> Standing {
         self.state.lock().row.standing
-    }
-
-    /// Whether it is given new work.
-    pub(super) fn is_open(&self) -> bool {
-        self.node.is_connected() && self.standing() == Standing::Active
     }
 
     /// Why what it has may be given to others without its word, if it may.

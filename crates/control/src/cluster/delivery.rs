@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use glac_cluster::{Instance, Launch, Mirror, Node};
 use glac_host::{Addresses, Origin, Status};
-use glac_types::Error;
+use glac_types::{Error, SandboxStatus, SnapshotId};
 
 use super::{Cluster, Need};
 use crate::Control;
@@ -20,12 +20,21 @@ use crate::sponsor::Leave;
 use crate::store::SandboxRow;
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+const PATIENCE_FOR_FETCH: Duration = Duration::from_secs(60);
 
 /// A sandbox that has only just been recorded.
 pub struct New {
     row: SandboxRow,
     origin: Origin,
     leave: Leave,
+}
+
+impl Cluster {
+    /// Waits a while for the sandboxes that are starting from a snapshot.
+    pub async fn until_fetched(&self, id: &SnapshotId) {
+        let alone = self.snapshots.get(id.as_str()).write_owned();
+        drop(tokio::time::timeout(PATIENCE_FOR_FETCH, alone).await);
+    }
 }
 
 impl Control {
@@ -42,6 +51,7 @@ impl Control {
             is_member.then(|| cluster.directory.lock().address(row.id.as_str()).ok()).flatten();
         let addresses = Addresses { ipv4: address.unwrap_or(Ipv4Addr::UNSPECIFIED), ipv6: None };
         let status = Status::remembered(self.ledger.state(&row.project, &row.id), addresses);
+        let is_running = status.status == SandboxStatus::Running;
         let mirror = Arc::new(Mirror::new(
             row.id.clone(),
             cluster.node(&row.host),
@@ -53,13 +63,25 @@ impl Control {
         match origin {
             Some(origin) => {
                 mirror.expect();
+                if let Origin::Snapshot(id) = &origin {
+                    let held = cluster.snapshots.get(id.as_str()).try_read_owned();
+                    let instance = Instance::there(mirror.clone());
+                    tokio::spawn(async move {
+                        instance.wait_for(|now| now.status != SandboxStatus::Starting).await;
+                        drop(held);
+                    });
+                }
                 tokio::spawn(
                     self.clone()
                         .deliver(mirror.clone(), Some(New { row: row.clone(), origin, leave })),
                 );
             }
-            // If it cannot have an address, its delivery says so.
-            None => _ = cluster.list(row),
+            None => {
+                // Until its host says otherwise, or a plan's limit could be passed meanwhile.
+                is_running.then(|| leave.sponsor.occupy());
+                // If it cannot have an address, its delivery says so.
+                let _ = cluster.list(row);
+            }
         }
         Instance::there(mirror)
     }

@@ -1,10 +1,11 @@
 //! What an operator does to a host: draining it, letting it back in, and forgetting it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use glac_cluster::Instance;
+use glac_cluster::{Instance, Link};
 use glac_host::{MoveReason, Tenure};
 use glac_types::{DriveId, Error, ErrorCode, Host, SandboxId, SandboxStatus};
 
@@ -49,6 +50,8 @@ impl Control {
             let door = berth.door.write().await;
             let standing = berth.standing();
             if standing == Standing::Stopped {
+                // If it is still there, its shutdown was given up, and it is let in as it connects again.
+                berth.hang_up();
                 return Ok(());
             }
             // One that was lost may come back with another disk.
@@ -108,6 +111,7 @@ impl Control {
     pub(super) async fn see_off(
         self: &Arc<Self>,
         cluster: &Cluster,
+        link: &Arc<Link>,
         name: &str,
         identity: &str,
     ) -> Result<(), Error> {
@@ -121,8 +125,11 @@ impl Control {
                 return Ok(());
             }
             berth.rewrite(&self.store, |row| row.standing = Standing::Stopped).await?;
+            berth.state.lock().farewell = Some((link.clone(), true));
         }
-        self.move_all(cluster, &berth, MoveReason::HostStopped).await
+        let moved = self.move_all(cluster, &berth, MoveReason::HostStopped).await;
+        berth.state.lock().farewell = Some((link.clone(), false));
+        moved
     }
 
     async fn close(&self, berth: &Berth) -> Result<(), Error> {
@@ -140,11 +147,19 @@ impl Control {
         reason: MoveReason,
     ) -> Result<(), Error> {
         berth.node.set_draining(true).await?;
-        let ids = self.store.sandboxes_on(&berth.node.name).await?;
-        let moves = stream::iter(ids).map(|id| self.move_away(cluster, berth, id, reason));
-        let moves: Vec<_> = moves.buffer_unordered(MOVES_AT_ONCE).collect().await;
-        let drives = self.move_idle_drives(cluster, berth).await;
-        moves.into_iter().chain([drives]).collect()
+        let (mut tried, mut outcomes) = (HashSet::new(), Vec::new());
+        // More may come meanwhile: forks, and those that had been placed already.
+        loop {
+            let mut ids = self.store.sandboxes_on(&berth.node.name).await?;
+            ids.retain(|id| tried.insert(id.clone()));
+            if ids.is_empty() {
+                break;
+            }
+            let moves = stream::iter(ids).map(|id| self.move_away(cluster, berth, id, reason));
+            outcomes.extend(moves.buffer_unordered(MOVES_AT_ONCE).collect::<Vec<_>>().await);
+        }
+        outcomes.push(self.move_idle_drives(cluster, berth).await);
+        outcomes.into_iter().collect()
     }
 
     async fn move_idle_drives(&self, cluster: &Cluster, berth: &Berth) -> Result<(), Error> {
@@ -188,10 +203,11 @@ impl Control {
             );
             Error::new(ErrorCode::NoCapacity, message)
         };
-        let to = cluster.heir(&row, &mirror, true).ok_or_else(no_heir);
+        let choose = || cluster.heir(&row, &mirror, true);
+        let to = choose();
         // One that is being shut down stores all that it has even so.
-        if reason == MoveReason::Drain {
-            to.as_ref().map_err(Error::clone)?;
+        if to.is_none() && reason == MoveReason::Drain {
+            return Err(no_heir());
         }
         mirror.is_here().then_some(()).ok_or_else(|| from.node.unavailable())?;
 
@@ -199,9 +215,15 @@ impl Control {
         let instance = Instance::there(mirror.clone());
         let was_awake =
             matches!(instance.status().status, SandboxStatus::Starting | SandboxStatus::Running);
+        let stored = from.node.hand_over(id.clone()).await;
+        let to = to.filter(|to| cluster.is_open(to)).or_else(choose);
+        if stored.is_ok() && to.is_none() && reason == MoveReason::HostStopped {
+            // It must not wake, since what it did then would never reach the object store.
+            mirror.set_away(from.node.unavailable());
+            return Err(no_heir());
+        }
         let moved = async {
-            from.node.hand_over(id.clone()).await?;
-            let (to, epoch) = (to?, cluster.raise_epoch().await?);
+            let (to, epoch) = (stored.and(to.ok_or_else(no_heir))?, cluster.raise_epoch().await?);
             let written = self.record_move(&row, &from.node, &to, reason, epoch).await;
             if written.is_ok() {
                 mirror.expect_on(to);
@@ -220,5 +242,22 @@ impl Control {
             let _ = instance.running().await;
         }
         moved
+    }
+}
+
+impl Cluster {
+    /// Ends the lease of the host that has been seen off by this link, unless that has come back.
+    pub(super) async fn release(&self, link: &Arc<Link>) {
+        for berth in self.berths() {
+            {
+                let mut state = berth.state.lock();
+                if state.farewell.take_if(|(by, _)| Arc::ptr_eq(by, link)).is_none() {
+                    continue;
+                }
+                state.link.iter().for_each(|link| link.close());
+                state.promise.release(Tenure::now());
+            }
+            self.once_hosts_allow(|| berth.vacancy()).await;
+        }
     }
 }

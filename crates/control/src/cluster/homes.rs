@@ -22,11 +22,10 @@ impl Cluster {
     }
 
     /// The host to ask about a drive, which stays that while the guard is held. One whose host is gone is
-    /// first given to another, unless it `has_a_writer`, which it must go with.
+    /// first given to another, unless it has a writer, which it must go with.
     pub async fn keeper_of(
         &self,
         id: &DriveId,
-        has_a_writer: bool,
     ) -> Result<(Arc<Node>, OwnedRwLockReadGuard<()>), Error> {
         let lock = self.drives.get(id.as_str());
         loop {
@@ -36,13 +35,17 @@ impl Cluster {
             let node = self.node(&home.host);
             let is_orphan =
                 self.berth(&home.host).is_ok_and(|it| it.vacancy().is_some() && it.has_store());
-            if has_a_writer || !(is_orphan || home.pending.is_some()) {
+            if !(is_orphan || home.pending.is_some()) || self.has_a_writer(id).await? {
                 return Ok((node, held));
             }
             drop(held);
             let heir = if is_orphan { self.heir_of(&node)? } else { node };
             self.bring_drive(id, &heir, Some(&home.host)).await?;
         }
+    }
+
+    async fn has_a_writer(&self, id: &DriveId) -> Result<bool, Error> {
+        Ok(self.store.holders(id.as_str()).await?.iter().any(|it| it.writes))
     }
 
     /// Another host to give a drive to.
@@ -82,8 +85,7 @@ impl Cluster {
         let _alone = self.drives.get(id.as_str()).write_owned().await;
         let Some(mut home) = self.store.home(id.as_str()).await? else { return Ok(()) };
         if let Some(host) = idle_on
-            && (home.host != host
-                || self.store.holders(id.as_str()).await?.iter().any(|it| it.writes))
+            && (home.host != host || self.has_a_writer(id).await?)
         {
             return Ok(());
         }

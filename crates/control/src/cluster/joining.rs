@@ -143,7 +143,12 @@ impl Control {
         }
         cluster.check(&hello, self.object_store.as_deref()).map_err(refuse)?;
         let mut new = self.row_of(cluster, &hello)?;
-        if row.standing == Standing::Draining {
+        let is_being_seen_off = {
+            let farewell = &mut berth.state.lock().farewell;
+            farewell.take_if(|(_, is_moving)| !*is_moving);
+            farewell.is_some()
+        };
+        if row.standing == Standing::Draining || is_being_seen_off {
             new.standing = row.standing;
         }
         berth

@@ -50,6 +50,8 @@ pub struct Cluster {
     pub(super) enrolling: tokio::sync::Mutex<()>,
     /// Held to move a drive, and shared to use it where it is.
     pub(super) drives: Locks,
+    /// Shared by each sandbox that is starting from a snapshot, which its host may have yet to fetch.
+    pub(super) snapshots: Locks,
     /// Changes when a host has come or gone.
     pub(super) changed: watch::Sender<()>,
     /// Rung when something has been removed from an object store.
@@ -83,6 +85,7 @@ impl Cluster {
             mirrors: RwLock::default(),
             enrolling: Default::default(),
             drives: Locks::default(),
+            snapshots: Locks::default(),
             changed: watch::Sender::new(()),
             garbage: Notify::new(),
             settings,
@@ -103,6 +106,12 @@ impl Cluster {
     pub(super) fn node(&self, name: &str) -> Arc<Node> {
         let unknown = |_| Node::there(name.into(), self.region).into();
         self.berth(name).map_or_else(unknown, |berth| berth.node.clone())
+    }
+
+    /// Whether it is given new work.
+    pub(super) fn is_open(&self, node: &Node) -> bool {
+        node.is_connected()
+            && self.berth(&node.name).is_ok_and(|it| it.standing() == Standing::Active)
     }
 
     pub fn mirror(&self, id: &SandboxId) -> Option<Arc<Mirror>> {
@@ -135,7 +144,7 @@ impl Cluster {
     }
 
     /// Returns once the hosts have carried out their orders, or should have.
-    pub(super) async fn catch_up(&self) {
+    pub async fn catch_up(&self) {
         let connected =
             Vec::from_iter(self.berths().into_iter().filter(|berth| berth.node.is_connected()));
         let _ =
@@ -173,14 +182,16 @@ impl Cluster {
         self.once_hosts_allow(gather).await.ok_or_else(no_host)
     }
 
-    /// By rendezvous, among those that others can best have the result from.
+    /// By rendezvous, among those that others can best have the result from. It has the project's
+    /// uploads, so one that is only restarting is waited for.
     pub async fn workshop(&self, project: &ProjectId) -> Result<Arc<Node>, Error> {
         let choose = || {
             let rank = |berth: &Arc<Berth>| {
                 let lot = blake3::hash(format!("{project} {}", berth.node.name).as_bytes());
                 (berth.has_store(), berth.node.region == self.region, *lot.as_bytes())
             };
-            Some(self.berths().into_iter().filter(|it| it.is_open()).max_by_key(rank)?.node.clone())
+            let active = self.berths().into_iter().filter(|it| it.standing() == Standing::Active);
+            Some(active.max_by_key(rank)?.node.clone())
         };
         self.once_hosts_allow(choose).await.ok_or_else(no_host)
     }

@@ -126,7 +126,11 @@ impl Session {
                 channel.reply(welcome).await;
             }
             (Petition::Leave { name, identity }, None) => {
-                channel.reply(control.see_off(cluster, &name, &identity).await).await
+                channel.reply(control.see_off(cluster, &link, &name, &identity).await).await
+            }
+            (Petition::Release, None) => {
+                cluster.release(&link).await;
+                channel.reply(Ok(())).await;
             }
             (Petition::Renew, Some(berth)) => {
                 let renewed =
@@ -167,7 +171,7 @@ impl Session {
         let mirrors = Vec::from_iter(ids.iter().filter_map(|id| self.cluster.mirror(id)));
         mirrors.iter().for_each(|mirror| mirror.expect());
         self.cluster.changed.send_replace(());
-        let draining = berth.node.set_draining(berth.standing() == Standing::Draining).await;
+        let draining = berth.node.set_draining(berth.standing() != Standing::Active).await;
         let deliver = |mirror| self.control.clone().deliver(mirror, None);
         stream::iter(mirrors).for_each_concurrent(LAUNCHES_AT_ONCE, deliver).await;
         // Some may have been waiting to be removed.

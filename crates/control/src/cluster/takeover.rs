@@ -68,28 +68,24 @@ impl Control {
         while declare().await.is_err() {
             sleep(RETRY_AFTER).await;
         }
+        cluster.changed.send_replace(());
         self.empty(cluster, berth).await;
     }
 
-    /// Goes on for as long as the host is absent, and has anything that could be elsewhere.
+    /// Goes on for as long as the host is absent, since a sandbox may still be on its way there.
     async fn empty(self: Arc<Self>, cluster: Arc<Cluster>, berth: Arc<Berth>) {
         let mut changes = cluster.changed.subscribe();
-        while berth.vacancy().is_some() {
+        let is_listed = || cluster.berth(&berth.node.name).is_ok_and(|it| Arc::ptr_eq(&it, &berth));
+        while berth.vacancy().is_some() && is_listed() {
             changes.mark_unchanged();
             if let Ok(ids) = self.store.sandboxes_on(&berth.node.name).await {
                 let moves = stream::iter(ids).map(|id| self.take_over(&cluster, &berth, id));
-                let left = moves
-                    .buffer_unordered(MOVES_AT_ONCE)
-                    .filter(|it| std::future::ready(it.is_err()));
-                if left.count().await == 0 {
-                    return;
-                }
+                moves.buffer_unordered(MOVES_AT_ONCE).count().await;
             }
             let _ = timeout(OFFER_EVERY, changes.changed()).await;
         }
     }
 
-    /// It fails if it is to be tried again.
     async fn take_over(
         self: &Arc<Self>,
         cluster: &Cluster,

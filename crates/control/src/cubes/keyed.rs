@@ -228,7 +228,10 @@ impl Control {
         }
         let settings =
             version.instance(&cube.id, &cube.name, &Role::Keyed(key.clone()), row.settings.region);
-        let digest = instance.status().image.map(|image| image.digest.clone());
+        // Until its host has said what it has, it would seem to have no image.
+        instance.look().await?;
+        let status = instance.wait_for(glac_host::Status::is_recovered).await;
+        let digest = status.and_then(|status| status.image).map(|image| image.digest.clone());
         let (has, needs) = (limits(&row.settings), limits(&settings));
         let fits = (has.vcpus, has.memory_bytes) == (needs.vcpus, needs.memory_bytes)
             && has.disk_bytes >= needs.disk_bytes;

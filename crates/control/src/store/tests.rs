@@ -1,5 +1,6 @@
 //! One suite, which runs every statement of the store on both databases.
 
+mod hosts;
 mod ledger;
 mod postgres;
 mod records;

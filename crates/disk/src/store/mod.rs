@@ -90,6 +90,8 @@ static ZEROS: [u8; CHUNK as usize] = [0; CHUNK as usize];
 pub struct Listing {
     pub disks: Vec<String>,
     pub snapshots: Vec<String>,
+    /// The names that this host has a head of, whether or not it has their disks.
+    pub heads: Vec<String>,
 }
 
 /// What a disk takes, before compression and sharing.
@@ -283,7 +285,11 @@ impl Store {
     pub fn list(&self) -> Result<Listing> {
         let _names = self.names.lock();
         let Folder { layers, snapshots, .. } = self.folder();
-        Ok(Listing { disks: folder::names(layers)?, snapshots: folder::names(snapshots)? })
+        let mut heads = Vec::new();
+        for dir in self.folder().of_heads() {
+            heads.extend(folder::names(dir)?);
+        }
+        Ok(Listing { disks: folder::names(layers)?, snapshots: folder::names(snapshots)?, heads })
     }
 
     pub fn disk(&self, name: &str) -> Result<Arc<Disk>> {

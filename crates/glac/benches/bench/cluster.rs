@@ -10,7 +10,7 @@ use crate::api::Api;
 use crate::report::{self, Samples, target};
 
 /// The default.
-const LEASE_SECONDS: u32 = 15;
+pub const LEASE_SECONDS: u32 = 15;
 
 pub fn takeover(_: &Api, _: &Vmm) {
     with_cluster(|cluster| {

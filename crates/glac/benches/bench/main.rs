@@ -17,8 +17,10 @@ mod density;
 mod disks;
 mod links;
 mod memory;
+mod placement;
 mod records;
 mod report;
+mod simulated;
 mod sleep;
 mod starts;
 mod storage;
@@ -37,7 +39,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 30] = [
+const PARTS: [(&str, Part, &[&str]); 31] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -64,6 +66,7 @@ const PARTS: [(&str, Part, &[&str]); 30] = [
     ("keys", cubes::keys, NO_POOLS),
     ("takeover", cluster::takeover, NO_POOLS),
     ("forwarding", cluster::forwarding, NO_POOLS),
+    ("placement", placement::placement, NO_POOLS),
     ("sdks", clients::sdks, NO_POOLS),
     ("code", clients::code, POOLS),
     ("records", records::records, NO_POOLS),

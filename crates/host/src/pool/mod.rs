@@ -130,6 +130,17 @@ impl Pool {
         Some(Reservation { id: spare.id.clone(), spare: Some(spare), host: host.clone() })
     }
 
+    /// For a spare that has become a sandbox though its reservation was lost. Says whether it was here.
+    pub fn withdraw(&self, id: &SandboxId) -> bool {
+        let State { shelves, unwanted } = &mut *self.state.lock();
+        let mut shelved = shelves.values_mut().map(|shelf| &mut shelf.spares);
+        let is_withdrawn = unwanted.extract_if(.., |it| it == id).count() > 0
+            || shelved.any(|all| {
+                all.iter().position(|it| it.id == *id).and_then(|at| all.remove(at)).is_some()
+            });
+        is_withdrawn.then(|| self.changed.notify_one()).is_some()
+    }
+
     /// How many spares the template with each name has.
     pub fn counts(&self) -> HashMap<TemplateId, usize> {
         let mut counts = HashMap::new();

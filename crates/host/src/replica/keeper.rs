@@ -117,6 +117,9 @@ impl Keeper {
             Ok(_) => None,
         };
         self.asking = self.replica.every().map(|_| (Instant::now(), ASK_EVERY.0));
+        if self.asking.is_none() {
+            self.replica.report.lock().error.clone_from(&self.failure);
+        }
     }
 
     /// Gives what the head shows afterwards.

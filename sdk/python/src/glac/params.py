@@ -146,6 +146,10 @@ class Ready(TypedDict, total=False):
     """How long it may take. Default: 120,000; at most 3,600,000."""
 
 
+Region: TypeAlias = Literal["na", "eu", "ap"]
+"""A group of hosts that share an object store."""
+
+
 class Ulimit(TypedDict, total=False):
     """A resource limit. -1 is unlimited."""
 
@@ -234,6 +238,9 @@ class CreateApp(TypedDict, total=False):
     """Whether it has a `url`, which anyone may use. Default: true."""
     ready: Ready | None
     """Default: it takes connections on `port` or, without one, has run for a second."""
+    regions: Sequence[Region]
+    """Where it runs, with `scale` for each. A request is answered in the region where it
+    arrives, if that is one of these, and else in the first. Default: the control plane's."""
     runtime: Runtime
     scale: Scale
     secret_env: Mapping[str, str]
@@ -281,6 +288,9 @@ class DeploymentApp(TypedDict, total=False):
     """Whether it has a `url`, which anyone may use. Default: true."""
     ready: Ready | None
     """Default: it takes connections on `port` or, without one, has run for a second."""
+    regions: Sequence[Region]
+    """Where it runs, with `scale` for each. A request is answered in the region where it
+    arrives, if that is one of these, and else in the first. Default: the control plane's."""
     runtime: Runtime
     scale: Scale
     secret_env: Mapping[str, str]
@@ -309,6 +319,8 @@ class CreateDrive(TypedDict, total=False):
     durability: Durability
     name: str | None
     """Unique among the project's drives. It works wherever the id does."""
+    region: Region | None
+    """Default: the control plane's, or the next that has a host."""
     size_bytes: int | None
     """From 16 MiB to 1 TiB. Default: 10 GiB. Only what is written takes space."""
 
@@ -408,6 +420,9 @@ class CreateSandbox(TypedDict, total=False):
     """Ports that are open to anyone, through their links and at `ipv6_address`. At most 256."""
     ready: Ready | None
     """Default: the service is ready once it has run for a second."""
+    region: Region | None
+    """Where to make it. Default: where its drives and volumes are, else the control plane's
+    region, or the next that has room."""
     runtime: Runtime
     secret_env: Mapping[str, str]
     """Variables and the names of their secrets. A command gets the value current when it starts."""
@@ -609,6 +624,9 @@ class CreateVersion(TypedDict, total=False):
     """Whether it has a `url`, which anyone may use. Default: true."""
     ready: Ready | None
     """Default: it takes connections on `port` or, without one, has run for a second."""
+    regions: Sequence[Region]
+    """Where it runs, with `scale` for each. A request is answered in the region where it
+    arrives, if that is one of these, and else in the first. Default: the control plane's."""
     runtime: Runtime
     scale: Scale
     secret_env: Mapping[str, str]
@@ -727,6 +745,9 @@ class RunOnce(TypedDict, total=False):
     """Ports that are open to anyone, through their links and at `ipv6_address`. At most 256."""
     ready: Ready | None
     """Default: the service is ready once it has run for a second."""
+    region: Region | None
+    """Where to make it. Default: where its drives and volumes are, else the control plane's
+    region, or the next that has room."""
     runtime: Runtime
     secret_env: Mapping[str, str]
     """Variables and the names of their secrets. A command gets the value current when it starts."""
@@ -919,6 +940,9 @@ class RunOnceOptions(TypedDict, total=False):
     """Ports that are open to anyone, through their links and at `ipv6_address`. At most 256."""
     ready: Ready | None
     """Default: the service is ready once it has run for a second."""
+    region: Region | None
+    """Where to make it. Default: where its drives and volumes are, else the control plane's
+    region, or the next that has room."""
     runtime: Runtime
     secret_env: Mapping[str, str]
     """Variables and the names of their secrets. A command gets the value current when it starts."""

@@ -154,6 +154,10 @@ class Ready(Model):
     """How long it may take. Default: 120,000; at most 3,600,000."""
 
 
+Region: TypeAlias = Literal["na", "eu", "ap"] | str
+"""A group of hosts that share an object store."""
+
+
 class Ulimit(Model):
     """A resource limit. -1 is unlimited."""
 
@@ -253,6 +257,9 @@ class App(Model):
     """Whether it has a `url`, which anyone may use. Default: true."""
     ready: Ready | None
     """Default: it takes connections on `port` or, without one, has run for a second."""
+    regions: list[Region]
+    """Where it runs, with `scale` for each. A request is answered in the region where it
+    arrives, if that is one of these, and else in the first. Default: the control plane's."""
     runtime: Runtime
     scale: Scale
     secret_env: dict[str, str]
@@ -413,6 +420,9 @@ class AppVersion(Model):
     """Whether it has a `url`, which anyone may use. Default: true."""
     ready: Ready | None
     """Default: it takes connections on `port` or, without one, has run for a second."""
+    regions: list[Region]
+    """Where it runs, with `scale` for each. A request is answered in the region where it
+    arrives, if that is one of these, and else in the first. Default: the control plane's."""
     runtime: Runtime
     scale: Scale
     secret_env: dict[str, str]
@@ -535,7 +545,7 @@ class Drive(Model):
     """The drive that it is a fork of, which may have been deleted since."""
     id: DriveId
     name: str | None
-    region: str | None
+    region: Region
     sandbox: SandboxId | None
     """The sandbox that may write to it."""
     size_bytes: int
@@ -594,6 +604,7 @@ Cause: TypeAlias = (
         "restart",
         "guest",
         "failed_save",
+        "drain",
         "recovery",
         "unknown",
     ]
@@ -611,18 +622,23 @@ class EventData(Model):
     duration_ms: int | None
     """How long a wake took."""
     failure_code: FailureCode | None
+    from_: str | None
+    """The host that it has left."""
     image: str | None
     """A new sandbox's image."""
     name: str | None
     """A new sandbox's name."""
     reason: str | None
-    """Why its saved memory could not be loaded."""
+    """Why its saved memory could not be loaded. Or why it moved: `host_lost`, `host_stopped` or
+    `drain`."""
     state_at: datetime | None
-    """The instant that those carry on from."""
+    """The instant that it carries on from."""
     tier: SleepTier | None
     """The tier that it went to, or woke from."""
+    to: str | None
+    """The host that it has come to."""
     with_processes: bool | None
-    """Whether it came back from its host's loss or reboot with its processes."""
+    """Whether it moved, or came back from its host's loss or reboot, with its processes."""
 
 
 class Event(Model):
@@ -635,7 +651,7 @@ class Event(Model):
     sandbox: SandboxId
     type: str
     """`sandbox.` and then `created`, `started`, `slept`, `saved`, `woke`, `stopped`,
-    `memory_lost`, `restored`, `failed` or `deleted`. New types may be added."""
+    `memory_lost`, `restored`, `moved`, `failed` or `deleted`. New types may be added."""
 
 
 class EventList(Model):
@@ -796,7 +812,8 @@ class Sandbox(Model):
     failure_code: FailureCode | None
     forked_from: SandboxId | None
     """The sandbox that it is a fork of, which may have been deleted since."""
-    host: str | None
+    host: str
+    """The name of its host."""
     hostname: str
     id: SandboxId
     image: str
@@ -820,7 +837,8 @@ class Sandbox(Model):
     project_network: bool
     public_ports: list[int]
     ready: Ready | None
-    region: str | None
+    region: Region
+    """That of its host."""
     runtime: Runtime
     secret_env: dict[str, str]
     """Variables and the names of their secrets. The values are never shown."""
@@ -857,12 +875,20 @@ class Health(Model):
     """The server's version."""
 
 
+HostStatus: TypeAlias = (
+    Literal["ready", "draining", "unreachable", "lost", "stopped", "unknown"] | str
+)
+"""How a host stands with the control plane. New statuses may be added."""
+
+
 class Host(Model):
-    """A machine that runs instances."""
+    """A machine that runs instances. Its figures are as of its last report."""
 
     cores: int
     disk_available_bytes: int
     disk_total_bytes: int
+    last_seen_at: datetime | None
+    """When it last renewed its lease with this control plane."""
     memory_available_bytes: int
     memory_capacity_bytes: int
     """The most that it lets that come to."""
@@ -870,8 +896,14 @@ class Host(Model):
     """The sizes of its running instances, added up."""
     memory_total_bytes: int
     name: str
+    object_store: str | None
+    """Where it copies to. Without one, its sandboxes cannot leave it."""
+    region: Region
     running_instances: int
     """Those that are starting or running."""
+    sandboxes: int
+    """All that are placed on it, sleeping ones too."""
+    status: HostStatus
     vmm: str
     """The VMM, its release, the accelerator and the CPU. Saved memory needs the same."""
 

@@ -31,6 +31,10 @@ export const ROUTES = {
   fork_drive: ["POST", "/v1/drives/{id}/fork", "keyed"],
   list_events: ["GET", "/v1/events"],
   list_hosts: ["GET", "/v1/hosts"],
+  get_host: ["GET", "/v1/hosts/{id}"],
+  remove_host: ["DELETE", "/v1/hosts/{id}"],
+  drain_host: ["POST", "/v1/hosts/{id}/drain"],
+  readmit_host: ["POST", "/v1/hosts/{id}/readmit"],
   list_images: ["GET", "/v1/images"],
   import_image: ["POST", "/v1/images"],
   pull_image: ["POST", "/v1/images/pull"],
@@ -328,6 +332,30 @@ export interface Operations {
     };
     body: never;
     answer: schema.HostList;
+  };
+  get_host: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: schema.Host;
+  };
+  remove_host: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: never;
+  };
+  drain_host: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: schema.Host;
+  };
+  readmit_host: {
+    path: [id: string];
+    query: never;
+    body: never;
+    answer: schema.Host;
   };
   list_images: {
     path: [];

@@ -82,6 +82,11 @@ export interface App {
   public: boolean;
   /** Default: it takes connections on `port` or, without one, has run for a second. */
   ready: Ready | null;
+  /**
+   * Where it runs, with `scale` for each. A request is answered in the region where it arrives, if
+   * that is one of these, and else in the first. Default: the control plane's.
+   */
+  regions: Region[];
   runtime: Runtime;
   scale: Scale;
   /** Variables and the names of their secrets. An instance gets the values current when it is made. */
@@ -211,6 +216,11 @@ export interface AppVersion {
   public: boolean;
   /** Default: it takes connections on `port` or, without one, has run for a second. */
   ready: Ready | null;
+  /**
+   * Where it runs, with `scale` for each. A request is answered in the region where it arrives, if
+   * that is one of these, and else in the first. Default: the control plane's.
+   */
+  regions: Region[];
   runtime: Runtime;
   scale: Scale;
   /** Variables and the names of their secrets. An instance gets the values current when it is made. */
@@ -252,6 +262,7 @@ export type Cause =
   | "restart"
   | "guest"
   | "failed_save"
+  | "drain"
   | "recovery"
   | "unknown"
   | (string & {});
@@ -461,6 +472,11 @@ export interface CreateApp {
   public?: boolean;
   /** Default: it takes connections on `port` or, without one, has run for a second. */
   ready?: Ready | null;
+  /**
+   * Where it runs, with `scale` for each. A request is answered in the region where it arrives, if
+   * that is one of these, and else in the first. Default: the control plane's.
+   */
+  regions?: Region[];
   runtime?: Runtime;
   scale?: Scale;
   /** Variables and the names of their secrets. An instance gets the values current when it is made. */
@@ -485,6 +501,8 @@ export interface CreateDrive {
   durability?: Durability;
   /** Unique among the project's drives. It works wherever the id does. */
   name?: string | null;
+  /** Default: the control plane's, or the next that has a host. */
+  region?: Region | null;
   /** From 16 MiB to 1 TiB. Default: 10 GiB. Only what is written takes space. */
   size_bytes?: number | null;
 }
@@ -554,6 +572,11 @@ export interface CreateSandbox {
   public_ports?: number[] | null;
   /** Default: the service is ready once it has run for a second. */
   ready?: Ready | null;
+  /**
+   * Where to make it. Default: where its drives and volumes are, else the control plane's region,
+   * or the next that has room.
+   */
+  region?: Region | null;
   runtime?: Runtime;
   /** Variables and the names of their secrets. A command gets the value current when it starts. */
   secret_env?: Record<string, string>;
@@ -704,6 +727,11 @@ export interface CreateVersion {
   public?: boolean;
   /** Default: it takes connections on `port` or, without one, has run for a second. */
   ready?: Ready | null;
+  /**
+   * Where it runs, with `scale` for each. A request is answered in the region where it arrives, if
+   * that is one of these, and else in the first. Default: the control plane's.
+   */
+  regions?: Region[];
   runtime?: Runtime;
   scale?: Scale;
   /** Variables and the names of their secrets. An instance gets the values current when it is made. */
@@ -775,6 +803,11 @@ export interface DeploymentApp {
   public?: boolean;
   /** Default: it takes connections on `port` or, without one, has run for a second. */
   ready?: Ready | null;
+  /**
+   * Where it runs, with `scale` for each. A request is answered in the region where it arrives, if
+   * that is one of these, and else in the first. Default: the control plane's.
+   */
+  regions?: Region[];
   runtime?: Runtime;
   scale?: Scale;
   /** Variables and the names of their secrets. An instance gets the values current when it is made. */
@@ -801,7 +834,7 @@ export interface Drive {
   forked_from?: DriveId | null;
   id: DriveId;
   name?: string | null;
-  region?: string | null;
+  region: Region;
   /** The sandbox that may write to it. */
   sandbox?: SandboxId | null;
   size_bytes: number;
@@ -945,7 +978,7 @@ export interface SandboxEvent {
   sandbox: SandboxId;
   /**
    * `sandbox.` and then `created`, `started`, `slept`, `saved`, `woke`, `stopped`,
-   * `memory_lost`, `restored`, `failed` or `deleted`. New types may be added.
+   * `memory_lost`, `restored`, `moved`, `failed` or `deleted`. New types may be added.
    */
   type: string;
 }
@@ -956,17 +989,21 @@ export interface EventData {
   /** How long a wake took. */
   duration_ms?: number | null;
   failure_code?: FailureCode | null;
+  /** The host that it has left. */
+  from?: string | null;
   /** A new sandbox's image. */
   image?: string | null;
   /** A new sandbox's name. */
   name?: string | null;
-  /** Why its saved memory could not be loaded. */
+  /** Why its saved memory could not be loaded. Or why it moved: `host_lost`, `host_stopped` or `drain`. */
   reason?: string | null;
-  /** The instant that those carry on from. */
+  /** The instant that it carries on from. */
   state_at?: string | null;
   /** The tier that it went to, or woke from. */
   tier?: SleepTier | null;
-  /** Whether it came back from its host's loss or reboot with its processes. */
+  /** The host that it has come to. */
+  to?: string | null;
+  /** Whether it moved, or came back from its host's loss or reboot, with its processes. */
   with_processes?: boolean | null;
 }
 
@@ -1058,11 +1095,13 @@ export interface Health {
   version: string;
 }
 
-/** A machine that runs instances. */
+/** A machine that runs instances. Its figures are as of its last report. */
 export interface Host {
   cores: number;
   disk_available_bytes: number;
   disk_total_bytes: number;
+  /** When it last renewed its lease with this control plane. */
+  last_seen_at?: string | null;
   memory_available_bytes: number;
   /** The most that it lets that come to. */
   memory_capacity_bytes: number;
@@ -1070,8 +1109,14 @@ export interface Host {
   memory_reserved_bytes: number;
   memory_total_bytes: number;
   name: string;
+  /** Where it copies to. Without one, its sandboxes cannot leave it. */
+  object_store?: string | null;
+  region: Region;
   /** Those that are starting or running. */
   running_instances: number;
+  /** All that are placed on it, sleeping ones too. */
+  sandboxes: number;
+  status: HostStatus;
   /** The VMM, its release, the accelerator and the CPU. Saved memory needs the same. */
   vmm: string;
 }
@@ -1082,6 +1127,10 @@ export interface HostList {
   /** The `cursor` of the next page, or null on the last. */
   next_cursor?: string | null;
 }
+
+/** How a host stands with the control plane. New statuses may be added. */
+export type HostStatus =
+  "ready" | "draining" | "unreachable" | "lost" | "stopped" | "unknown" | (string & {});
 
 /** An image that the server holds. */
 export interface ImageInfo {
@@ -1361,6 +1410,9 @@ export interface Ready {
   timeout_ms?: number | null;
 }
 
+/** A group of hosts that share an object store. */
+export type Region = "na" | "eu" | "ap" | (string & {});
+
 /** Something that code has shown, such as a plot or a table. */
 export interface RichResult {
   /** Its forms, by media type, as in Jupyter. `image/png` and `image/jpeg` are in base64. */
@@ -1417,6 +1469,11 @@ export interface RunOnce {
   public_ports?: number[] | null;
   /** Default: the service is ready once it has run for a second. */
   ready?: Ready | null;
+  /**
+   * Where to make it. Default: where its drives and volumes are, else the control plane's region,
+   * or the next that has room.
+   */
+  region?: Region | null;
   runtime?: Runtime;
   /** Variables and the names of their secrets. A command gets the value current when it starts. */
   secret_env?: Record<string, string>;
@@ -1519,7 +1576,8 @@ export interface SandboxInfo {
   failure_code?: FailureCode | null;
   /** The sandbox that it is a fork of, which may have been deleted since. */
   forked_from?: SandboxId | null;
-  host?: string | null;
+  /** The name of its host. */
+  host: string;
   hostname: string;
   id: SandboxId;
   /** The image that it was made from. */
@@ -1543,7 +1601,8 @@ export interface SandboxInfo {
   project_network?: boolean;
   public_ports?: number[];
   ready?: Ready | null;
-  region?: string | null;
+  /** That of its host. */
+  region: Region;
   runtime: Runtime;
   /** Variables and the names of their secrets. The values are never shown. */
   secret_env: Record<string, string>;

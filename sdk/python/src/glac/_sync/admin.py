@@ -104,3 +104,18 @@ class Hosts(Resource):
         for page in self._transport.pages(op.LIST_HOSTS()):
             for host in page.hosts:
                 yield host
+
+    def get(self, name: str) -> types.Host:
+        return self._transport.call(op.GET_HOST(name))
+
+    def drain(self, name: str) -> types.Host:
+        """Moves its sandboxes away, with their processes. The answer's `sandboxes` have stayed."""
+        return self._transport.call(op.DRAIN_HOST(name, repeatable=True))
+
+    def readmit(self, name: str) -> types.Host:
+        """Lets a lost or drained host back in."""
+        return self._transport.call(op.READMIT_HOST(name, repeatable=True))
+
+    def remove(self, name: str) -> None:
+        """Forgets a lost or stopped host."""
+        self._transport.delete(op.REMOVE_HOST(name))

@@ -95,14 +95,14 @@ class Transport:
         """Sends a call until it has a whole answer.
 
         `done_if` is the code that the call is refused with once it has been carried out. After an
-        attempt that broke, that counts as success.
+        attempt that may have been, that counts as success.
         """
         retry = self.retry(repeatable=request.repeatable)
         while True:
             try:
                 return self.read(self.open(request))
             except GlacError as error:
-                if retry.breaks and isinstance(error, ApiError) and error.code == done_if:
+                if retry.perhaps_done and isinstance(error, ApiError) and error.code == done_if:
                     return b""
                 sleep(retry.delay_after(error))
 

@@ -106,14 +106,18 @@ impl Control {
             Some(id) => self.original::<SnapshotDetails>(&row.project, id).await?.details.vmm,
             None => None,
         };
+        let has_checkpoints = row.settings.checkpoint.value().is_some();
+        if has_checkpoints {
+            cluster.check_for_checkpoints(only.as_deref())?;
+        }
+        let has_drives = row.mounts.iter().any(|it| !is_volume(it) && it.held().is_some());
         let need = Need {
             regions: self.regions_for(region),
             memory_bytes: limits(&row.settings).memory_bytes,
             only: only.as_ref().map(|node| node.name.as_str()),
             near: near.as_ref().map(|node| node.name.as_str()),
             vmm: vmm.as_deref(),
-            needs_a_store: only.is_none()
-                && row.mounts.iter().any(|it| !is_volume(it) && it.held().is_some()),
+            needs_a_store: has_checkpoints || (has_drives && only.is_none()),
             origin: Some(origin),
             ..Need::default()
         };

@@ -88,6 +88,9 @@ impl Control {
         instance.look().await?;
         let wished = update.clone().applied_to(&row.settings)?;
         check_checkpoints(&wished, row.mounts.iter().any(is_volume))?;
+        if let (Some(cluster), Some(_)) = (self.hosts.cluster(), update.checkpoint.value()) {
+            cluster.check_for_checkpoints(Some(&instance.node()))?;
+        }
         // First, so that no sandbox is ever said to have room that it lacks.
         let disk_bytes = limits(&wished).disk_bytes;
         if disk_bytes > limits(&row.settings).disk_bytes {

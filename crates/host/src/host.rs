@@ -286,6 +286,7 @@ impl Host {
     ) -> Result<bool, Failure> {
         let template = Templates::get(&self.shared, &recipe, &image, on_report).await;
         let template = template.map_err(|error| Failure::of(&error))?;
+        self.shared.share_template(&template).await;
         self.shared.pool.open(Stock { template: template.id.clone(), recipe, image });
         Ok(template.is_tied())
     }

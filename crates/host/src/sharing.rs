@@ -10,17 +10,19 @@ use glac_disk::{Disks, Location};
 use glac_platform::PlatformImage;
 use glac_types::{Error, ErrorCode, ProjectId, Region, TemplateId};
 use serde::{Deserialize, Serialize};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::error::internal;
 use crate::host::{Host, Shared};
 use crate::images::{ImageSource, RootImage};
 use crate::mounts::outlast_outage;
 use crate::snapshots::Snapshot;
+use crate::templates::Template;
 use crate::{OnProgress, stored, templates};
 
 /// An image that a sandbox has pulled is given its name while it is still being sent.
 const PATIENCE_FOR_IMAGE: Duration = Duration::from_secs(30);
+const PATIENCE_FOR_STORE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Search {
@@ -134,6 +136,12 @@ impl Shared {
             self.disks.share(head, &snapshots, folder).await?;
         }
         Ok(())
+    }
+
+    /// Waits a while for that to be done, so that no other host of the region builds its own.
+    pub async fn share_template(&self, Template { id, original, .. }: &Template) {
+        let sharing = self.share_now(id.as_str(), vec![id.to_string()], Some(&original.dir));
+        drop(timeout(PATIENCE_FOR_STORE, sharing).await);
     }
 
     pub async fn unshare(&self, head: &str) -> anyhow::Result<()> {

@@ -124,6 +124,16 @@ impl Uplink {
         }
     }
 
+    /// Waits a while for the control plane to have an inventory of after this instant.
+    pub async fn report_stock(&self) {
+        let mut standing = self.standing.subscribe();
+        // The first may have been on its way already.
+        for _ in 0..2 {
+            self.nudge.notify_one();
+            drop(timeout(HOLD_FOR, standing.changed()).await);
+        }
+    }
+
     pub async fn orders_done(&self) {
         drop(self.orders.subscribe().wait_for(|left| *left == 0).await);
     }

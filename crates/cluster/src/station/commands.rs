@@ -6,10 +6,11 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glac_host::{Command, CommandSpec, Login, LoginOutput, LoginSpec, Running, internal};
 use glac_types::{
-    Encoding, Error, Exec, ExecId, Exit, OutputLine, RunResult, SandboxId, Signal, TtySize,
+    Encoding, Error, Exec, ExecId, Exit, OutputLine, RunResult, SandboxId, SandboxStatus, Signal,
+    TtySize,
 };
 
-use super::{Holding, Station};
+use super::{Attending, Holding, Station};
 use crate::calls::{Body, Flow, Found, Hold};
 
 impl Station {
@@ -28,15 +29,25 @@ impl Station {
         id: SandboxId,
         exec: Option<ExecId>,
     ) -> Result<Flow<Option<Found>, ()>, Error> {
-        let instance = self.attend(&id).await?;
+        let instance = self.with_commands(&id).await?;
         let command = exec.map_or_else(|| instance.service(), |exec| instance.command(&exec));
         let (found, holding) = command.map(|command| self.found(command)).unzip();
         Ok(Flow::holding(found, holding))
     }
 
     pub(crate) async fn list_commands(&self, id: SandboxId) -> Result<Vec<(u64, Exec)>, Error> {
-        let commands = self.attend(&id).await?.commands();
+        let commands = self.with_commands(&id).await?.commands();
         Ok(commands.iter().map(|command| (command.number(), command.describe())).collect())
+    }
+
+    /// One that has come from another host has none until it has fetched them.
+    async fn with_commands(&self, id: &SandboxId) -> Result<Attending, Error> {
+        let instance = self.attend(id).await?;
+        let has_moved = instance.relay.as_ref().is_some_and(|relay| relay.epoch.is_some());
+        if has_moved && instance.commands().is_empty() {
+            instance.wait_for(|now| now.status != SandboxStatus::Starting).await;
+        }
+        Ok(instance)
     }
 
     pub(crate) async fn describe_command(&self, command: Hold) -> Result<Exec, Error> {

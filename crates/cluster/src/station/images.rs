@@ -97,7 +97,9 @@ impl Station {
     }
 
     async fn shared(&self, image: RootImage) -> Result<RootImage, Error> {
-        self.host.share_image(&image).await.map(|()| image)
+        self.host.share_image(&image).await?;
+        self.report_stock().await;
+        Ok(image)
     }
 
     /// The work is done as its flow is read, and so never gets far ahead of that.

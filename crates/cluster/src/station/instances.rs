@@ -147,6 +147,7 @@ impl Station {
                 return Err(error);
             }
             self.host.keep_snapshot(snapshot.clone());
+            self.report_stock().await;
         }
         let (id, image_digest) = (snapshot.id.clone(), snapshot.image.digest.clone());
         Ok(Flow::holding(Taken { id, image_digest, pause, memory_bytes }, snapshot))

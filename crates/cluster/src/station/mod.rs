@@ -79,6 +79,13 @@ impl Station {
         })
     }
 
+    /// Follows the making of something that instances will be placed by.
+    async fn report_stock(&self) {
+        if let Some(uplink) = &self.uplink {
+            uplink.report_stock().await;
+        }
+    }
+
     fn uplink(&self) -> Result<&Arc<Uplink>, Error> {
         self.uplink
             .as_ref()

@@ -233,6 +233,17 @@ impl Cluster {
         self.once_hosts_allow(place).await.unwrap_or_default()
     }
 
+    /// Refuses unless this host, or with none any host, has an object store.
+    pub fn check_for_checkpoints(&self, host: Option<&Node>) -> Result<(), Error> {
+        let (can, whose) = match host {
+            Some(host) => (self.berth(&host.name)?.has_store(), "the sandbox's host does not"),
+            None => (self.berths.read().values().any(|it| it.has_store()), "none does"),
+        };
+        let message = format!("checkpoints need a host that has an --object-store, and {whose}");
+        let refusal = Error::new(ErrorCode::CheckpointsUnavailable, message);
+        can.then_some(()).ok_or(refusal.with_field("checkpoint"))
+    }
+
     /// Counts memory against a host until its next inventory.
     pub fn promise(&self, node: &Node, memory_bytes: u64) {
         self.berth(&node.name)

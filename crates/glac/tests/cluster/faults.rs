@@ -172,7 +172,7 @@ fn until_back(control: &Server, host: &Node) {
         if seen["status"] == "lost" {
             control.readmit(host);
         }
-        seen["status"] == "ready" && time(&seen["last_seen_at"]) > since
+        seen["status"] == "ready" && is_seen_since(&seen, since)
     });
 }
 

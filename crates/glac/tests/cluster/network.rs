@@ -70,7 +70,8 @@ fn a_connection_between_members_outlives_a_drain_of_either_end() {
     let mut assert_echo = |words: &'static str| {
         for (connection, output) in connections.iter().zip(&mut outputs) {
             connection.feed(words, false).expect(200);
-            let echo = output.find(|line| line["data"].is_string()).unwrap();
+            let echo = output.next().unwrap();
+            assert_eq!(echo["stream"], "stdout", "{words}: {echo}");
             assert_eq!(Exec::data(&echo), words.as_bytes());
         }
     };

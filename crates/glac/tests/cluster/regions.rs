@@ -49,11 +49,13 @@ fn a_named_template_has_its_service_running_in_every_region() {
     let fields = json!({"name": "site", "image": "service", "start": true, "ready": {"port": 80}});
     control.post("/v1/templates", fields).expect(201);
     assert_eq!(control.get("/v1/templates/site?wait=true").expect(200)["status"], "ready");
-    let [na, eu] = ["na", "eu"].map(|region| {
+    // Each region boots it once for itself.
+    for region in ["na", "eu"] {
         let fields = json!({"template": "site", "region": region, "public_ports": [80]});
-        drawn(control, &running(control.sandbox(fields)))
-    });
-    assert_eq!(na, eu);
+        let [first, second] =
+            [(); 2].map(|()| drawn(control, &running(control.sandbox(fields.clone()))));
+        assert_eq!(first, second);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use glac_testkit::{Cluster, Peer, Weather, eventually, json};
 
-use crate::shared::turn;
+use crate::shared::{shared, turn};
 use crate::support::*;
 
 #[test]
@@ -80,4 +80,32 @@ fn failed_uploads_spoil_no_later_sleep_and_one_that_never_arrived_gives_way_to_t
     assert_eq!(shaken.sh(MARKS), "one two three");
     until_moved(&unsent, [&lost, &heir], json!({"with_processes": false}));
     assert_eq!(unsent.sh(MARKS), "disk");
+}
+
+#[test]
+#[ignore = "scripts/test-long has the time"]
+fn a_shared_store_is_swept_of_a_deleted_drive_but_not_of_what_another_host_has_of_it() {
+    let shared = shared();
+    let (control, [first, second]) = (shared.control(), &shared.na);
+    let bucket = shared.cluster.bucket("na");
+    let with = |drives| small(control, json!({"drives": drives}));
+    let (original, fill) = (drive(control, "original", "sync"), "head -c 8388608 /dev/urandom");
+    let sum = shared.only_on(first, || {
+        let writer = with(original);
+        let sum = writer.sh(&format!("{fill} >/data/common; sync; md5sum </data/common"));
+        control.post("/v1/drives/original/fork", json!({"name": "heir"})).expect(201);
+        writer.sh(&format!("{fill} >/data/own; sync"));
+        sum
+    });
+    let heir = json!([{"name": "heir", "path": "/data"}]);
+    let reader = shared.only_on(second, || with(heir));
+
+    let before = bucket.list();
+    control.delete("/v1/drives/original").expect(204);
+    eventually("what was the original's alone has gone", || {
+        let now = bucket.list();
+        let gone = before.iter().filter(|(name, _)| !now.contains_key(*name));
+        gone.map(|(_, bytes)| bytes).sum::<u64>() >= 8 << 20
+    });
+    assert_eq!(reader.sh("md5sum </data/common"), sum);
 }

@@ -167,7 +167,12 @@ pub fn until_checkpointed(sandbox: &Sandbox) -> Timestamp {
 #[track_caller]
 pub fn until_heard_from(control: &Server, host: &Node) {
     let now = Timestamp::now();
-    eventually("the host reports in", || time(&control.host(host)["last_seen_at"]) > now);
+    eventually("the host reports in", || is_seen_since(&control.host(host), now));
+}
+
+/// A control plane that has just become active has seen none.
+pub fn is_seen_since(host: &Value, since: Timestamp) -> bool {
+    !host["last_seen_at"].is_null() && time(&host["last_seen_at"]) > since
 }
 
 /// Waits until no head is waiting to be sent.

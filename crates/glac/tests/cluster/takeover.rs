@@ -169,6 +169,8 @@ fn a_host_that_copies_nothing_has_no_checkpoints_and_keeps_its_sandboxes_until_i
     sandbox.sh(MARK);
     sandbox.sleep("saved");
     cluster.join(&other);
+    let turned_on = sandbox.request(Method::PATCH, "").json(&json!({"checkpoint": {}}));
+    turned_on.reply().expect_error(409, "checkpoints_unavailable");
 
     bare.kill();
     control.until_host(&bare, "lost");

@@ -58,12 +58,13 @@ impl Jobs {
     ) -> anyhow::Result<(Recalled, Option<SystemTime>)> {
         let (disks, folder) = (&self.host.disks, self.host.layout.scratch_folder()?);
         let head = InstanceDir(folder.path().into());
+        let mut lost = None;
         let note = match self.recall_memory(&head).await {
             Ok(_) if !head.record().exists() => return Ok((Recalled::No, None)),
             Ok(note) => note,
             // Its disks have heads of their own.
             Err(error) if is_final(&error) && head.record().exists() => {
-                self.lose_memory(&error).await;
+                lost = Some(error);
                 None
             }
             Err(error) => return Err(error),
@@ -77,6 +78,10 @@ impl Jobs {
         if is_lost {
             stored::sync(&self.host.layout.instances()).await?;
             stored::rename(&head.record(), &self.dir.record()).await?;
+        }
+        // Only now is there a record to say so in.
+        if let Some(error) = lost {
+            self.lose_memory(&error).await;
         }
         Ok(match (note, was_running) {
             (Some(note), _) => (Recalled::WithMemory, Some(note.taken_at)),

@@ -46,3 +46,23 @@ install_clients() {
         npm ci --prefix "$REPO" --ignore-scripts --no-audit --no-fund --loglevel error
     "$REPO/sdk/typescript/scripts/make-test-project" "$GLAC_TEST_CLIENTS/node"
 }
+
+install_e2b_release() {
+    say "Installing the $(basename "$1") of E2B's SDKs that are tested"
+    /usr/bin/python3 -m venv --clear --without-pip "$2"
+    "$GLAC_TEST_CLIENTS/python/bin/pip" --python "$2/bin/python" install --quiet --requirement="$1/requirements.txt"
+    cp "$1/package.json" "$2"
+    npm install --prefix "$2" --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel error
+}
+
+# Puts E2B's SDKs beside those, with the Node that the newest needs.
+install_e2b() {
+    local tests=$REPO/crates/glac/tests/clients/e2b release own
+    install_from_conda node npm "nodejs 24.*"
+    ln -sf "$(target_dir)/node/bin/node" "$GLAC_TEST_CLIENTS/e2b-node"
+    for release in newest older; do
+        own=$GLAC_TEST_CLIENTS/e2b-$release
+        unless_done "$own/.done" "$tests/$release"/* -- install_e2b_release "$tests/$release" "$own"
+        cp "$tests"/*.js "$own"
+    done
+}

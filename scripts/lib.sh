@@ -225,6 +225,7 @@ prepare_tests() {
     unpack_services
     install_python_tool schemathesis 4.32.5
     install_clients
+    install_e2b
     install_s3_server
     install_from_conda compose docker-compose "docker-compose 5.*"
 

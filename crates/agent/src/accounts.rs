@@ -123,6 +123,11 @@ impl Accounts {
     }
 }
 
+/// What follows the `~` of a path that starts at a user's home.
+pub fn below_home(path: &str) -> Option<&str> {
+    path.strip_prefix("~/").map(|rest| rest.trim_start_matches('/')).or((path == "~").then_some(""))
+}
+
 /// The start of a file that the image controls, or nothing. A FIFO in its place does not block.
 pub fn read_config(path: &Path) -> Vec<u8> {
     let mut content = Vec::with_capacity(4096);

@@ -53,6 +53,9 @@ pub fn main() -> ExitCode {
     let args = Vec::from_iter(std::env::args().skip(1));
     let outcome = match Vec::from_iter(args.iter().map(String::as_str))[..] {
         ["sftp"] => sftp::serve(),
+        ["watch", depth, path] => {
+            files::watch::run(path.as_ref(), depth == "deep", io::stdout().lock())
+        }
         ["pack", ref paths @ ..] => archive::pack(paths, io::stdout().lock()),
         ["unpack", to, owner, mode] => archive::unpack(io::stdin().lock(), to, owner, mode),
         ["unit"] => {

@@ -4,8 +4,8 @@ use std::io;
 
 use axum::body::Body;
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::header;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use glac_control::{Caller, Operator};
@@ -72,13 +72,17 @@ impl FromRequestParts<Shared> for OperatorAuth {
     }
 }
 
-fn authenticate(control: &Shared, credential: &str, scope: Option<Scope>) -> Result<Caller, Error> {
+pub fn authenticate(
+    control: &Shared,
+    credential: &str,
+    scope: Option<Scope>,
+) -> Result<Caller, Error> {
     let caller = control.authenticate(credential, scope)?;
     tracing::Span::current().record("project", caller.project().as_str());
     Ok(caller)
 }
 
-fn bearer(parts: &Parts) -> Result<&str, Error> {
+pub fn bearer(parts: &Parts) -> Result<&str, Error> {
     let value = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     match value.and_then(|value| value.split_once(' ')) {
         Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => Ok(key.trim()),
@@ -140,11 +144,17 @@ impl FromRequestParts<Shared> for IdempotencyKey {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &Shared) -> Answer<Self> {
+        Ok(Self::of(&parts.headers)?)
+    }
+}
+
+impl IdempotencyKey {
+    pub fn of(headers: &HeaderMap) -> Result<Self, Error> {
         const NAME: &str = "Idempotency-Key";
-        match parts.headers.get(NAME).map(|value| value.to_str()) {
+        match headers.get(NAME).map(|value| value.to_str()) {
             None => Ok(Self(None)),
             Some(Ok(key)) if (1..=255).contains(&key.len()) => Ok(Self(Some(key.into()))),
-            Some(_) => Err(Error::invalid_field(NAME, "must be 1 to 255 ASCII characters").into()),
+            Some(_) => Err(Error::invalid_field(NAME, "must be 1 to 255 ASCII characters")),
         }
     }
 }
@@ -156,6 +166,12 @@ impl FromRequest<Shared> for SmallBody {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &Shared) -> Answer<Self> {
+        Ok(Self::read(request).await?)
+    }
+}
+
+impl SmallBody {
+    pub async fn read(request: Request) -> Result<Self, Error> {
         let length = request.headers().get(header::CONTENT_LENGTH);
         let announced = length.and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0);
         let (mut pieces, mut body) = (stream(request.into_body()), Vec::new());
@@ -166,7 +182,7 @@ impl FromRequest<Shared> for SmallBody {
             })?);
         }
         let message = "a JSON body is at most 4 MiB; send large data as a file or to /stdin";
-        Err(Error::new(ErrorCode::TooLarge, message).into())
+        Err(Error::new(ErrorCode::TooLarge, message))
     }
 }
 

@@ -6,6 +6,7 @@
 mod answer;
 mod console;
 mod cors;
+mod e2b;
 mod extract;
 mod linger;
 mod mcp;
@@ -18,11 +19,13 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{Method, Uri, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use glac_control::Control;
 use glac_types::{Error, ErrorCode};
 
 pub use crate::answer::Failure;
+pub use crate::e2b::{E2B_PORTS, E2B_SANDBOX_HEADER};
 
 type Shared = Arc<Control>;
 
@@ -33,6 +36,7 @@ pub fn router(control: Arc<Control>) -> Router {
         .route("/openapi.json", get((json, document)))
         .route("/mcp", any(mcp::serve))
         .merge(console::routes())
+        .merge(e2b::routes(control.clone()))
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
         .layer(axum::middleware::map_request(linger::wrap))
@@ -47,8 +51,10 @@ pub fn openapi_json() -> String {
     document.to_pretty_json().expect("the document is plain data") + "\n"
 }
 
-async fn no_such_route(uri: Uri) -> Failure {
-    Error::not_found(format!("there is no route {}; /openapi.json lists them", uri.path())).into()
+async fn no_such_route(method: Method, uri: Uri) -> Response {
+    let message = format!("there is no route {}; /openapi.json lists them", uri.path());
+    e2b::refuse(&method, &uri)
+        .unwrap_or_else(|| Failure::from(Error::not_found(message)).into_response())
 }
 
 async fn no_such_method(method: Method, uri: Uri) -> Failure {

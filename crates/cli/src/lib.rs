@@ -14,6 +14,7 @@ mod copy;
 mod cubes;
 mod dockerfile;
 mod drives;
+mod e2b;
 mod escape;
 mod events;
 mod exec;
@@ -35,6 +36,7 @@ mod templates;
 mod terminal;
 mod usage;
 mod values;
+mod watch;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -110,6 +112,9 @@ pub enum Command {
     /// List, drain and readmit the machines that run sandboxes (needs the operator's key)
     #[command(subcommand)]
     Hosts(hosts::Hosts),
+    /// Point programs that were written for E2B at this server
+    #[command(subcommand)]
+    E2b(e2b::E2b),
     /// Serve the Model Context Protocol on standard input and output
     Mcp,
     /// Remember a server and its API key
@@ -124,8 +129,11 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
         _ => false,
     };
     let data_dir = || data_dir().map_err(|error| Error::Settings(format!("{error:#}")));
-    let client = || Client::new(Settings::discover(data_dir)?);
     let work = async {
+        if let Command::E2b(command) = command {
+            return command.run(&Settings::discover(data_dir)?);
+        }
+        let client = || Client::new(Settings::discover(data_dir)?);
         match command {
             Command::Run(command) => command.run(&client()?).await,
             Command::Sandboxes(command) => command.run(&client()?).await,
@@ -147,6 +155,7 @@ pub async fn run(command: Command, data_dir: impl FnOnce() -> Result<PathBuf>) -
             Command::Accounts(command) => command.run(&client()?).await,
             Command::Plans(command) => command.run(&client()?).await,
             Command::Hosts(command) => command.run(&client()?).await,
+            Command::E2b(_) => unreachable!("it needs no client"),
             Command::Mcp => mcp::serve(client()?).await.map(|()| 0),
             Command::Login(command) => command.run().await.map(|()| 0),
         }
@@ -175,12 +184,8 @@ pub fn failure(error: &anyhow::Error, code: u8) -> ExitCode {
 pub fn usage_error(error: &clap::Error) -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).take(2).collect();
     let words: Vec<_> = args.iter().filter_map(|arg| arg.to_str()).collect();
-    match words[..] {
-        // It would otherwise be taken for a typing error.
-        ["e2b", ..] => show::note("the command `e2b` is not supported yet"),
-        // If this cannot be printed, there is nowhere to say so either.
-        _ => drop(error.print()),
-    }
+    // If this cannot be printed, there is nowhere to say so either.
+    let _ = error.print();
     ExitCode::from(match words[..] {
         _ if !error.use_stderr() => 0,
         ["run", ..] | ["sandboxes" | "sandbox", "exec" | "shell"] => OWN_FAILURE,

@@ -66,6 +66,8 @@ pub enum Sandboxes {
     Contexts(code::Contexts),
     /// Copy files into or out of a sandbox
     Cp(copy::Cp),
+    /// Print the changes in a folder as they happen
+    Watch(crate::watch::Watch),
     /// Print the link to a port
     Url(access::Url),
     /// Print a credential for some uses of one sandbox
@@ -92,6 +94,7 @@ impl Sandboxes {
             Self::Execs(command) => command.run(client).await?,
             Self::Contexts(command) => command.run(client).await?,
             Self::Logs(command) => command.run(client).await?,
+            Self::Watch(command) => command.run(client).await?,
             Self::Url(command) => command.run(client).await?,
             Self::Token(command) => command.run(client).await?,
             Self::Kill(command) => command.run(client).await?,

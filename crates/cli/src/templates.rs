@@ -61,7 +61,8 @@ pub struct Create {
 
 /// The flags that only a sandbox has a use for still parse, so that they are refused with a reason.
 pub(crate) fn hide_unusable(flag: clap::Arg) -> clap::Arg {
-    let unusable = ["snapshot", "template", "expires_at"].contains(&flag.get_id().as_str());
+    let unusable = ["snapshot", "template", "expires_at", "suspend_at", "public_links"]
+        .contains(&flag.get_id().as_str());
     flag.hide(unusable)
 }
 

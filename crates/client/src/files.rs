@@ -2,12 +2,13 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use glac_types::{
-    DeleteFileQuery, Entry, EntryList, FileQuery, MakeDir, MakeSymlink, MoveFile, UpdateFile,
-    UserQuery, WriteFileQuery,
+    DeleteFileQuery, Entry, EntryList, FileEvent, FileQuery, MakeDir, MakeSymlink, MoveFile,
+    UpdateFile, UserQuery, WatchLine, WatchQuery, WriteFileQuery,
 };
 use reqwest::header::RANGE;
 use reqwest::{Method, RequestBuilder, Response};
 
+use crate::lines::Lines;
 use crate::retry::Repeat;
 use crate::transport::{copy, next_chunk};
 use crate::{Client, Result, Upload};
@@ -34,7 +35,28 @@ impl Download {
     }
 }
 
+/// A folder's changes. It is not resumed, since some could be missed meanwhile.
+#[derive(Debug)]
+pub struct Watch(Lines);
+
+impl Watch {
+    /// `None` once the folder has gone.
+    pub async fn next(&mut self) -> Result<Option<FileEvent>> {
+        match self.0.next().await? {
+            Some(WatchLine::Event(event)) => Ok(Some(event)),
+            Some(WatchLine::Error(error)) => Err(error.into()),
+            None => Ok(None),
+        }
+    }
+}
+
 impl Client {
+    /// Returns once no change will be missed.
+    pub async fn watch_files(&self, sandbox: &str, folder: &WatchQuery) -> Result<Watch> {
+        let request = self.files(Method::GET, sandbox, Some("watch"))?.query(folder);
+        Ok(Watch(Lines::new(self.download(request).await?.response)))
+    }
+
     pub async fn read_file(&self, sandbox: &str, file: &FileQuery) -> Result<Download> {
         self.download(self.files(Method::GET, sandbox, None)?.query(file)).await
     }

@@ -35,7 +35,7 @@ pub use apps::AppLogs;
 pub use code::CodeLines;
 pub use error::{Error, Result};
 pub use events::Events;
-pub use files::Download;
+pub use files::{Download, Watch};
 pub use output::{Output, OutputReader};
 pub use settings::Settings;
 pub use terminal::Terminal;

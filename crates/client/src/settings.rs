@@ -62,6 +62,15 @@ impl Settings {
         Ok(path)
     }
 
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// The URL's host, with its port if that is not the usual one.
+    pub fn authority(&self) -> &str {
+        self.url.authority()
+    }
+
     pub fn url(&self) -> &str {
         self.url.as_str().trim_end_matches('/')
     }

@@ -9,6 +9,7 @@ use glac_types::{
     CreateSandbox, Error, ImageSource, LimitsRequest, Plan, ROOT_DISK_BYTES, Sandbox, SandboxId,
     SandboxStatus,
 };
+use serde::Serialize;
 
 use crate::hosts::Hosts;
 use crate::mounts::Claim;
@@ -29,7 +30,18 @@ impl Control {
         request: CreateSandbox,
         idempotency_key: Option<String>,
     ) -> Result<Sandbox, Error> {
-        let idempotency = idempotency(idempotency_key, "create", &request);
+        self.create_sandbox_for(caller, &request.clone(), request, idempotency_key).await
+    }
+
+    /// The same, for a request that has been translated from `asked`. A retry is told by that.
+    pub async fn create_sandbox_for(
+        self: &Arc<Self>,
+        caller: &Caller,
+        asked: &impl Serialize,
+        request: CreateSandbox,
+        idempotency_key: Option<String>,
+    ) -> Result<Sandbox, Error> {
+        let idempotency = idempotency(idempotency_key, "create", asked);
         let create = self.clone().create(caller.clone(), request, Life::Kept, idempotency);
         let (row, instance) = to_the_end(create).await?;
         Ok(describe(row, &instance.node(), instance.status()))
@@ -149,6 +161,7 @@ impl Control {
             if matches!(recipe.image, Source::Registry { .. } | Source::Unavailable(_)));
         let is_remembered = origin.is_none();
         self.ledger.enter(row);
+        self.suspensions.follow(row);
         let instance = match (&self.hosts, origin) {
             (Hosts::Many(cluster), origin) => self.launch_afar(cluster, row, origin, leave),
             (Hosts::One(node, station), origin) => {

@@ -45,6 +45,7 @@ impl Control {
             }
         }
         self.ledger.close(&row.project, &row.id).await?;
+        self.suspensions.forget(&row.id);
         self.reserve.adjust();
         Ok(())
     }

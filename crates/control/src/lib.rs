@@ -33,26 +33,28 @@ mod snapshots;
 mod sponsor;
 mod ssh;
 mod store;
+mod suspension;
 mod templates;
 mod tenants;
 mod tokens;
 mod usage;
 mod view;
 mod volumes;
+mod watches;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use cluster::{Leadership, Passed, Settings as ClusterSettings, Transferred, transfer};
-pub use code::CodeRun;
+pub use code::{CodeRun, CodeTerms};
 pub use commands::Attended;
 pub use cubes::{Answered, Cube, Lease};
 pub use glac_cluster::{
     Claim, Command, Download, Duplex, Files, Login, PortOf, Ports, Site, Tunnel,
 };
 use glac_host::internal;
-pub use glac_host::{LoginProgram, LoginSpec, Visit};
+pub use glac_host::{Locks, LoginProgram, LoginSpec, Visit};
 use glac_types::{Error, ProjectId, Region, TemplateId};
 pub use keys::{Caller, Operator};
 pub use opening::Hosting;
@@ -60,6 +62,7 @@ pub use sleep::{note_wake, timing_wakes};
 pub use ssh::ssh_host_seed;
 use tokio::sync::{Mutex, Notify, RwLock, watch};
 use tracing::Instrument;
+pub use watches::Watch;
 
 use crate::cubes::Cubes;
 use crate::deletion::Reserve;
@@ -68,6 +71,7 @@ use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::secrets::Vault;
 use crate::store::Store;
+use crate::suspension::Suspensions;
 use crate::templates::Builder;
 use crate::tenants::Tenants;
 use crate::tokens::Mint;
@@ -111,6 +115,7 @@ pub struct Control {
     changing_tenants: Mutex<()>,
     ledger: Arc<Ledger>,
     metrics: Arc<Metrics>,
+    suspensions: Arc<Suspensions>,
     /// Changes with any project's `delete_after_idle_days`.
     idle_limit_changed: watch::Sender<()>,
     /// Rung when a sandbox's `expires_at` has been set.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use glac_cluster::{Claim, PortOf, Ports, Site};
 use glac_types::{CreateToken, Error, PortLink, SandboxId, Scope, Token};
 
+use crate::origins::policy;
 use crate::sandboxes::no_such_sandbox;
 use crate::sleep::rouse;
 use crate::tokens::for_another_sandbox;
@@ -27,7 +28,7 @@ impl Control {
         let (row, _) = self.find(caller, id).await?;
         let port = port.parse::<u16>().ok().filter(|port| *port > 0);
         let port = port.ok_or_else(|| Error::invalid_field("port", "must be from 1 to 65535"))?;
-        let public = row.settings.public_ports.iter().flatten().any(|public| *public == port);
+        let public = policy(&row.project, &row.settings).has_public_link(port);
         Ok(PortLink { url: self.site.url(&format!("{port}-{}", row.id)), public })
     }
 

@@ -83,6 +83,7 @@ impl Control {
             object_store: config.object_store,
             site: config.site.into(),
             mint: Mint::new(&fs_err::read(key_file)?),
+            suspensions: Default::default(),
             expiry_changed: Default::default(),
             naming_images: Default::default(),
             launching: Default::default(),

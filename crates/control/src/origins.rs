@@ -173,6 +173,7 @@ pub fn policy(project: &ProjectId, settings: &CreateSandbox) -> Policy {
     Policy {
         egress: settings.egress.clone().unwrap_or_default(),
         public_ports: settings.public_ports.iter().flatten().copied().collect(),
+        public_links: settings.public_links == Some(true),
         member: settings.is_on_project_network().then(member),
         forward: None,
     }
@@ -180,7 +181,10 @@ pub fn policy(project: &ProjectId, settings: &CreateSandbox) -> Policy {
 
 /// Nobody can reach a template, by port or by name.
 pub fn policy_of_build(project: &ProjectId, settings: &CreateSandbox) -> Policy {
-    policy(project, &CreateSandbox { name: None, public_ports: None, ..settings.clone() })
+    policy(
+        project,
+        &CreateSandbox { name: None, public_ports: None, public_links: None, ..settings.clone() },
+    )
 }
 
 fn no_such<K: Kind>(id: &str) -> Error {

@@ -87,6 +87,7 @@ impl Control {
             sleep(READ_EVERY).await;
             self.read_meters(None);
             self.enforce_caps();
+            self.enforce_suspensions();
         }
     }
 

@@ -43,11 +43,28 @@ impl Control {
         caller: &Caller,
         query: SandboxQuery,
     ) -> Result<SandboxList, Error> {
+        self.search_sandboxes(caller, query, false, |_| true).await
+    }
+
+    /// The same in either order, of those that also pass a filter.
+    pub async fn search_sandboxes(
+        &self,
+        caller: &Caller,
+        query: SandboxQuery,
+        newest_first: bool,
+        is_wanted: impl Fn(&Sandbox) -> bool,
+    ) -> Result<SandboxList, Error> {
         let size = query.page().size();
         let mut after = page::position(query.cursor.as_deref(), page::time_and_id)?;
+        if newest_first && query.cursor.is_none() {
+            after.0 = i64::MAX;
+        }
         let mut sandboxes = Vec::new();
         while sandboxes.len() <= size {
-            let rows = self.store.sandboxes(&caller.project, &after, size.max(100) + 1).await?;
+            let rows = self
+                .store
+                .sandboxes(&caller.project, &after, size.max(100) + 1, newest_first)
+                .await?;
             let Some(last) = rows.last() else { break };
             after = (last.created_at.as_microsecond(), last.id.to_string());
             let found = rows.into_iter().filter_map(|row| {
@@ -57,7 +74,7 @@ impl Control {
                     .matches(status.status, &labels(&row.settings))
                     .then(|| describe(row, &instance.node(), status))
             });
-            sandboxes.extend(found);
+            sandboxes.extend(found.filter(&is_wanted));
         }
         let cursor = |last: &Sandbox| page::after(last.created_at, &last.id);
         let next_cursor = page::cut(&mut sandboxes, size, cursor);
@@ -121,6 +138,7 @@ impl Control {
         row.generation += 1;
         instance.take_reading();
         self.ledger.relabel(row);
+        self.suspensions.follow(row);
         self.refresh_service(row, instance).await?;
         instance.enforce(self.spec(row).await).await?;
         if let Some(cluster) = self.hosts.cluster() {

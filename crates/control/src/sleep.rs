@@ -106,6 +106,11 @@ impl Control {
                 tokio::time::sleep(RETRY_AFTER).await;
                 continue;
             }
+            if self.suspensions.check(&instance.id()).is_err() {
+                let _ = Box::pin(instance.sleep(SleepTier::Saved, Cause::Suspension)).await;
+                tokio::time::sleep(RETRY_AFTER).await;
+                continue;
+            }
             // On the heap, since every sandbox has this task and few come this far.
             let Err(error) = Box::pin(self.clone().delete_by_id(instance.id())).await else {
                 return;

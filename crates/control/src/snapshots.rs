@@ -101,6 +101,7 @@ impl Control {
             let node = instance.node();
             let settings = CreateSandbox {
                 expires_at: source.settings.expires_at,
+                suspend_at: source.settings.suspend_at,
                 delete_after_idle_ms: source.settings.delete_after_idle_ms,
                 ..heritable(&source)
             };
@@ -203,6 +204,7 @@ fn heritable(row: &SandboxRow) -> CreateSandbox {
         template: None,
         delete_after_idle_ms: None,
         expires_at: None,
+        suspend_at: None,
         cube: None,
         region: None,
         ..row.settings.clone()
@@ -223,5 +225,6 @@ fn describe(SnapshotRow { id, name, details, created_at, .. }: SnapshotRow) -> S
         limits,
         saved_memory_bytes,
         pause_us,
+        note: settings.note,
     }
 }

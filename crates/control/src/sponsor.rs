@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::ledger::Ledger;
 use crate::store::SandboxRow;
+use crate::suspension::Suspensions;
 use crate::tenants::{Claimant, Tenants};
 use crate::{Control, view};
 
@@ -20,6 +21,7 @@ struct Tab {
     claimant: Claimant,
     tenants: Arc<Mutex<Tenants>>,
     ledger: Arc<Ledger>,
+    suspensions: Arc<Suspensions>,
 }
 
 /// What a sandbox is launched with.
@@ -54,12 +56,18 @@ impl Control {
             project: row.project.clone(),
             limits: view::limits(&row.settings),
         };
-        Tab { claimant, tenants: self.tenants.clone(), ledger: self.ledger.clone() }
+        Tab {
+            claimant,
+            tenants: self.tenants.clone(),
+            ledger: self.ledger.clone(),
+            suspensions: self.suspensions.clone(),
+        }
     }
 }
 
 impl Tab {
     fn seat(&self) -> Result<(), Error> {
+        self.suspensions.check(&self.claimant.sandbox)?;
         self.tenants.lock().seat(&self.claimant)
     }
 }

@@ -14,6 +14,7 @@ use glac_types::{
 use crate::{Caller, Control};
 
 const FORMAT: &str = "glt1";
+const NEVER: i64 = 100_000_000_000;
 
 impl Control {
     pub async fn create_token(
@@ -25,6 +26,25 @@ impl Control {
         let (row, _) = self.find(caller, sandbox).await?;
         let key = caller.key.as_ref().expect("tokens are made only over HTTP");
         Ok(self.mint.issue((&row.project, key), &row.id, &request, Timestamp::now()))
+    }
+
+    /// One that lasts as long as its key and its sandbox do, and is the same each time.
+    pub fn lasting_token(&self, caller: &Caller, sandbox: &SandboxId, scopes: &[Scope]) -> String {
+        let key = caller.key.as_ref().expect("tokens are made only over HTTP");
+        self.mint.write((&caller.project, key), sandbox, scopes, NEVER)
+    }
+
+    /// All such tokens that there can be for the sandboxes that have a note.
+    pub async fn lasting_tokens(
+        &self,
+        scopes: &[Scope],
+    ) -> Result<Vec<(SandboxId, String)>, Error> {
+        let all = self.store.noted_sandboxes().await?.into_iter();
+        let mint = |(project, key, id)| {
+            let token = self.mint.write((&project, &key), &id, scopes, NEVER);
+            (id, token)
+        };
+        Ok(all.map(mint).collect())
     }
 
     /// `None` if this is not shaped like a token, and so may be a key.
@@ -78,17 +98,27 @@ impl Mint {
 
     fn issue(
         &self,
-        (project, key): (&ProjectId, &ApiKeyId),
+        maker: (&ProjectId, &ApiKeyId),
         sandbox: &SandboxId,
         request: &CreateToken,
         now: Timestamp,
     ) -> Token {
-        let scopes = request.scopes.iter().fold(0, |all, scope| all | bit(*scope));
         // Rounded up, so that it lasts at least as long as was asked.
         let expiry = now.as_second() + 1 + i64::from(request.seconds());
-        let claims = format!("{FORMAT}.{project}.{key}.{sandbox}.{scopes}.{expiry}");
-        let token = format!("{claims}.{}", self.sign(&claims));
+        let token = self.write(maker, sandbox, &request.scopes, expiry);
         Token { token, expires_at: Timestamp::from_second(expiry).expect("it is within a year") }
+    }
+
+    fn write(
+        &self,
+        (project, key): (&ProjectId, &ApiKeyId),
+        sandbox: &SandboxId,
+        scopes: &[Scope],
+        expiry: i64,
+    ) -> String {
+        let scopes = scopes.iter().fold(0, |all, scope| all | bit(*scope));
+        let claims = format!("{FORMAT}.{project}.{key}.{sandbox}.{scopes}.{expiry}");
+        format!("{claims}.{}", self.sign(&claims))
     }
 
     fn read(&self, text: &str) -> Result<Option<Claims>, Error> {

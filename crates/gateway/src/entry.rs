@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use glac_api::Failure;
+use glac_api::{E2B_PORTS, Failure};
 use glac_cluster::Member;
 use glac_cluster::talk::Door;
 use glac_types::{Error, ErrorCode, Region, SandboxId};
@@ -61,6 +61,7 @@ impl Client {
             .map(|link| link.sandbox.clone())
             .or_else(|| sandbox_in(request.uri().path()));
         member.let_in(about.as_ref()).await?;
+        let link = link.filter(|link| !E2B_PORTS.contains(&link.port));
         match link.zip(site).filter(|(link, _)| member.answers_for(&link.sandbox)) {
             Some((link, site)) => {
                 let office = Office::Host(member.clone(), site);

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use axum::Router;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use glac_api::Failure;
+use glac_api::{E2B_PORTS, E2B_SANDBOX_HEADER, Failure};
 use glac_cluster::talk::Door;
 use glac_cluster::{PATH, PROTOCOL};
 use glac_control::{Control, Cube, Duplex, Passed, Visit};
@@ -121,14 +121,19 @@ impl Front {
 }
 
 impl Desk for Client {
-    async fn answer(&self, request: Request<Body>) -> Response {
+    async fn answer(&self, mut request: Request<Body>) -> Response {
         let Self { front: Front { control, api }, visitor, .. } = self;
         if let Some((cube, port)) = &self.cube {
             return visitor.call(control, cube, Some(*port), request).await;
         }
         let authority = authority(&request).unwrap_or_default();
         if let Some(link) = control.site().link(authority) {
-            return visitor.visit(link, request).await;
+            if !E2B_PORTS.contains(&link.port) {
+                return visitor.visit(link, request).await;
+            }
+            let id = link.sandbox.as_str().try_into().expect("an id is plain text");
+            request.headers_mut().insert(E2B_SANDBOX_HEADER, id);
+            return api.clone().call(request).await.into_response();
         }
         let is_a_host = request.uri().path() == PATH
             && request.headers().get(header::UPGRADE).is_some_and(|it| it == PROTOCOL);

@@ -50,6 +50,7 @@ pub use glac_disk::{Launcher, Location, Standing, Tenure};
 pub use glac_image::Reference;
 pub use glac_net::{Addresses, Forward, MEMBERS, Member, Neighbour, Policy, Visit};
 pub use glac_platform::{BASE_IMAGE, is_platform_name};
+pub use glac_protocol::AGENT_PROGRAM;
 pub use host::{Config, Host, Wanted};
 pub use images::{ImageSource, RootImage, describe_config};
 pub use instance::{Backing, Instance, InstanceSpec, Origin, Running, Status};

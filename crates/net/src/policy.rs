@@ -21,6 +21,9 @@ pub type Sighting = (String, IpAddr);
 pub struct Policy {
     pub egress: Egress,
     pub public_ports: BTreeSet<u16>,
+    /// Whether the links of the other ports are too. No packet is let in for this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub public_links: bool,
     pub member: Option<Member>,
     /// Present if it has no guest, and is the address of a cube.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,6 +41,10 @@ pub enum Forward {
 }
 
 impl Policy {
+    pub fn has_public_link(&self, port: u16) -> bool {
+        self.public_links || self.public_ports.contains(&port)
+    }
+
     /// No way in or out.
     pub fn sealed() -> Self {
         let egress = Egress { default: Some(EgressDefault::Deny), ..Egress::default() };

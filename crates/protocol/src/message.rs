@@ -55,7 +55,7 @@ requests! {
     Look -> Report,
     Notice -> (),
     Awake -> (),
-    Spawn -> (),
+    Spawn -> Option<u32>,
     Watch -> Progress,
     Feed -> Fed,
     Resize -> (),
@@ -255,7 +255,7 @@ pub const MAX_LIVE_COMMANDS: usize = 1024;
 /// How much of the end of a command's output is kept.
 pub const KEPT_OUTPUT: u64 = 16 << 20;
 
-/// Starts a command, unless one with this id is known already.
+/// Starts a command, unless one with this id is known already. The answer is its process's id.
 ///
 /// A program that is missing or not executable is no fault: the command exists, says so on its
 /// standard error, and has exited with 127 or 126.
@@ -268,7 +268,8 @@ pub struct Spawn {
     pub env: BTreeMap<String, String>,
     /// `name`, `uid`, `name:group` or `uid:gid`. Absent: root.
     pub user: Option<String>,
-    /// The caller's folder, which must exist. A relative one starts from the default folder.
+    /// The caller's folder, which must exist. A relative one starts from the default folder, and
+    /// `~` is the user's home.
     pub cwd: Option<String>,
     /// The image's `WORKDIR`: the default folder, made if it is missing. Absent: the user's home,
     /// or `/` if that cannot be entered.
@@ -390,6 +391,7 @@ pub struct HangUp {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     pub path: String,
+    /// After a `+`, the user owns what is made and has the home, but the rights are root's.
     pub user: Option<String>,
     pub workdir: Option<String>,
 }

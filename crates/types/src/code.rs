@@ -169,6 +169,9 @@ pub struct CodeContext {
     pub busy: bool,
     /// How many runs its kernel has had.
     pub execution_count: u64,
+    /// Its kernel's working folder, if it has a kernel.
+    #[serde(default)]
+    pub cwd: Option<String>,
 }
 
 /// One page of contexts.

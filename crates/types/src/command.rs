@@ -189,6 +189,9 @@ pub struct RunResult {
 pub struct Exec {
     pub id: ExecId,
     pub status: ExecStatus,
+    /// The id of its process in the guest.
+    #[serde(default)]
+    pub pid: Option<u32>,
     /// Null for the user's shell.
     pub command: Option<CommandLine>,
     /// Whether it is the sandbox's service.

@@ -82,6 +82,8 @@ pub enum ErrorCode {
     CommandLost,
     CommandEnded,
     SandboxFailed,
+    /// The sandbox's `suspend_at` has passed.
+    Suspended,
     DeployFailed,
     DriveInUse,
     CheckpointsUnavailable,
@@ -124,6 +126,7 @@ impl ErrorCode {
             | Self::CommandLost
             | Self::CommandEnded
             | Self::SandboxFailed
+            | Self::Suspended
             | Self::DeployFailed
             | Self::DriveInUse
             | Self::CheckpointsUnavailable

@@ -71,6 +71,8 @@ pub enum Cause {
     Idle,
     Plan,
     SpendCap,
+    /// Its `suspend_at` has come.
+    Suspension,
     /// The host was running out of memory.
     NoCapacity,
     Restart,

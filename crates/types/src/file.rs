@@ -254,6 +254,56 @@ impl Request for MakeSymlink {
     }
 }
 
+/// A folder to watch.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct WatchQuery {
+    /// Absolute, or from where a command would start.
+    pub path: String,
+    /// Whose rights to use. Default: root's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// Watch the folders below it too, new ones included.
+    #[serde(default)]
+    pub recursive: bool,
+}
+
+impl Query for WatchQuery {
+    fn validate(&self) -> Result<(), Error> {
+        check_place(&self.path, self.user.as_deref())
+    }
+}
+
+/// A change in a folder that is watched.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct FileEvent {
+    #[serde(rename = "type")]
+    pub kind: FileEventKind,
+    /// Absolute.
+    pub path: String,
+}
+
+/// A move is `moved_away` at the old path and `created` at the new. `overflow` says that some were missed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FileEventKind {
+    Created,
+    Written,
+    Deleted,
+    MovedAway,
+    Attributes,
+    Overflow,
+}
+
+/// A line of a watch. An `error` is the last.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WatchLine {
+    Event(FileEvent),
+    Error(Error),
+}
+
 fn check_place(path: &str, user: Option<&str>) -> Result<(), Error> {
     check::path("path", path)?;
     check::user(user)

@@ -48,6 +48,9 @@ pub struct Sandbox {
     pub init: Option<crate::Init>,
     #[serde(default)]
     pub public_ports: Vec<u16>,
+    /// Whether the links of all its ports are open to anyone.
+    #[serde(default)]
+    pub public_links: bool,
     #[serde(default)]
     pub egress: Egress,
     #[serde(default)]
@@ -71,6 +74,8 @@ pub struct Sandbox {
     pub delete_after_idle_ms: Option<u64>,
     /// When it is deleted.
     pub expires_at: Option<Timestamp>,
+    /// From when it is kept asleep.
+    pub suspend_at: Option<Timestamp>,
     /// How far it has come, while it is `starting`.
     pub progress: Option<Progress>,
     /// Why it did not start, when it is `failed`.
@@ -94,6 +99,9 @@ pub struct Sandbox {
     pub region: Region,
     /// The name of its host.
     pub host: String,
+    /// See [`CreateSandbox::note`](crate::CreateSandbox::note).
+    #[serde(skip)]
+    pub note: Option<String>,
 }
 
 /// Where a sandbox is in its life.

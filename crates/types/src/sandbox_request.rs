@@ -80,6 +80,9 @@ pub struct CreateSandbox {
     /// Ports that are open to anyone, through their links and at `ipv6_address`. At most 256.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub public_ports: Option<Vec<u16>>,
+    /// Whether the links of all its ports are open to anyone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_links: Option<bool>,
     /// Default: all of the outside is allowed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub egress: Option<Egress>,
@@ -121,6 +124,9 @@ pub struct CreateSandbox {
     /// When to delete it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+    /// From this time it is saved, whatever it is doing, and nothing wakes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspend_at: Option<Timestamp>,
     /// Where to make it. Default: where its drives and volumes are, else the control plane's region,
     /// or the next that has room.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -132,6 +138,10 @@ pub struct CreateSandbox {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(ignore)]
     pub cube: Option<OfCube>,
+    /// What another API that the server speaks keeps about it. No request sets this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub note: Option<String>,
 }
 
 /// The image's own first process, which makes the sandbox a server rather than a container.
@@ -179,7 +189,7 @@ impl StopRequest {
 
 impl Request for CreateSandbox {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
-        for name in ["launch", "cube"] {
+        for name in ["launch", "cube", "note"] {
             require(!fields.contains_key(name), name, || format!("unknown field `{name}`"))?;
         }
         objects_only(&fields, &["limits", "stop", "runtime", "ready", "egress", "checkpoint"])?;
@@ -205,6 +215,8 @@ impl Request for CreateSandbox {
         self.check_mounts(Vec::new())?;
         self.checkpoint.value().map_or(Ok(()), CheckpointRequest::validate)?;
         self.check_sleep()?;
+        let is_ahead = self.suspend_at.is_none_or(|at| at > Timestamp::now());
+        require(is_ahead, "suspend_at", || "has passed; give a time in the future")?;
         check::expires_at(self.expires_at.as_ref())
     }
 }
@@ -243,6 +255,7 @@ impl CreateSandbox {
                 grace_ms: self.stop.grace_ms.or(base.stop.grace_ms),
             },
             public_ports: self.public_ports.or_else(|| base.public_ports.clone()),
+            public_links: self.public_links,
             egress: self.egress.or_else(|| base.egress.clone()),
             project_network: self.project_network.or(base.project_network),
             volumes: self.volumes,
@@ -256,6 +269,8 @@ impl CreateSandbox {
             connection_idle_seconds: self.connection_idle_seconds.or(base.connection_idle_seconds),
             delete_after_idle_ms: self.delete_after_idle_ms,
             expires_at: self.expires_at,
+            suspend_at: self.suspend_at,
+            note: self.note,
             region: self.region,
             cube: None,
             ..base.clone()

@@ -62,6 +62,10 @@ pub struct UpdateSandbox {
     #[serde(skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<Vec<u16>>)]
     pub public_ports: Patch<Vec<u16>>,
+    /// Whether the links of all its ports are open to anyone.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<bool>)]
+    pub public_links: Patch<bool>,
     /// Replaces all the rules, at once and for open connections too.
     #[serde(skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<Egress>)]
@@ -102,6 +106,12 @@ pub struct UpdateSandbox {
     #[serde(skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<Timestamp>)]
     pub expires_at: Patch<Timestamp>,
+    /// From this time it is saved, whatever it is doing, and nothing wakes it. Null lets it wake again.
+    #[serde(skip_serializing_if = "Patch::is_absent")]
+    #[schema(value_type = Option<Timestamp>)]
+    pub suspend_at: Patch<Timestamp>,
+    #[serde(skip)]
+    pub note: Patch<String>,
 }
 
 /// Changes to how a sandbox is stopped. Null restores the default.
@@ -144,6 +154,9 @@ impl UpdateSandbox {
         self.connection_idle_seconds.apply(&mut settings.connection_idle_seconds);
         self.delete_after_idle_ms.apply(&mut settings.delete_after_idle_ms);
         self.expires_at.apply(&mut settings.expires_at);
+        self.suspend_at.apply(&mut settings.suspend_at);
+        self.public_links.apply(&mut settings.public_links);
+        self.note.apply(&mut settings.note);
         check_not_smaller(self.limits.disk_bytes, settings.limits.disk_bytes)?;
         settings.limits.disk_bytes = self.limits.disk_bytes.or(settings.limits.disk_bytes);
         match self.stop {

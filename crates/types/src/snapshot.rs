@@ -26,6 +26,9 @@ pub struct Snapshot {
     pub saved_memory_bytes: u64,
     /// How long the sandbox stood still for it, in microseconds.
     pub pause_us: u64,
+    /// See [`CreateSandbox::note`](crate::CreateSandbox::note).
+    #[serde(skip)]
+    pub note: Option<String>,
 }
 
 /// One page of snapshots.

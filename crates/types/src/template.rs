@@ -18,12 +18,14 @@ use crate::{
 };
 
 /// The fields of a sandbox that a template has no use for, and why.
-const NOT_TAKEN: [(&str, &str); 6] = [
+const NOT_TAKEN: [(&str, &str); 8] = [
     ("snapshot", "a template is built from an image; create sandboxes from the snapshot itself"),
     ("template", "a template is built from an image, not from another template"),
     ("volumes", "a volume has one sandbox at a time; set this on the template's sandboxes"),
     ("region", "a template serves every region; set this on its sandboxes"),
     ("drives", "a drive has one writer at a time; set this on the template's sandboxes"),
+    ("suspend_at", "a template does not run; set this on its sandboxes"),
+    ("public_links", "a template has no links; set this on its sandboxes"),
     ("expires_at", "a template stays until it is deleted; set this on its sandboxes"),
 ];
 
@@ -63,6 +65,9 @@ pub struct Template {
     pub failure_code: Option<FailureCode>,
     /// How many running copies of it are waiting to be handed out.
     pub pooled: u32,
+    /// See [`CreateSandbox::note`](crate::CreateSandbox::note).
+    #[serde(skip)]
+    pub note: Option<String>,
 }
 
 /// Where a template is in its life.

@@ -109,3 +109,13 @@ def test_a_source_that_fails_raises_its_own_error_and_changes_nothing(sbx, path)
 def test_a_large_upload_that_is_refused_raises_the_refusal(sbx):
     with pytest.raises(ForbiddenError):
         sbx.files.write("/etc/refused", bytes(32 << 20), user="user")
+
+
+def test_a_watch_tells_what_happens_in_a_folder_until_that_has_gone(sbx, path):
+    sbx.files.mkdir(path)
+    with sbx.files.watch(path) as events:
+        sbx.run(["sh", "-c", 'mkdir "$0/a" && rm -r "$0"', path])
+        told = [(event.type, event.path) for event in events]
+    assert told == [("created", f"{path}/a"), ("deleted", f"{path}/a"), ("deleted", path)]
+    with pytest.raises(NotFoundError), sbx.files.watch(path):
+        pass

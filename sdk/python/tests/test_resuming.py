@@ -29,7 +29,9 @@ def test_output_arrives_once_over_connections_that_break(flaky_sbx, proxy):
 def test_output_carries_on_from_the_host_that_its_sandbox_has_moved_to(flaky_sbx, proxy):
     moved = {"error": {"code": "moved", "message": "it has", "retryable": False}}
     command = flaky_sbx.exec("echo one; echo two")
-    proxy.fail("/output", answer(200, [{"offset": 0, "stream": "stdout", "data": "b25lCg=="}, moved]))
+    proxy.fail(
+        "/output", answer(200, [{"offset": 0, "stream": "stdout", "data": "b25lCg=="}, moved])
+    )
     assert "".join(piece.text for piece in command.output()) == "one\ntwo\n"
 
 

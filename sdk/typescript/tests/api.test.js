@@ -242,6 +242,9 @@ test(
         })
         .map(([, { operationId }]) => operationId),
     );
-    assert.deepEqual(lacking.sort(), FOR_CLUSTERS.map((action) => `${action}_host`));
+    assert.deepEqual(
+      lacking.sort(),
+      FOR_CLUSTERS.map((action) => `${action}_host`),
+    );
   },
 );

@@ -178,3 +178,20 @@ test("a removal whose answer is lost succeeds, and a move is not repeated", asyn
   await through.remove(to);
   await assert.rejects(through.remove(to), NotFoundError);
 });
+
+test("a watch tells what happens below a folder, until that has gone", async () => {
+  const folder = `/tmp/${unique("watched")}`;
+  await files.mkdir(`${folder}/below`);
+  const events = await files.watch(folder, { recursive: true });
+  await files.write(`${folder}/below/file`, "text");
+  await files.remove(folder, { recursive: true });
+  const told = (await toArray(events)).map(
+    ({ type, path }) => `${type} ${path.slice(folder.length)}`,
+  );
+  assert.deepEqual(
+    told.slice(0, 3),
+    ["created", "written", "deleted"].map((it) => `${it} /below/file`),
+  );
+  assert.deepEqual(told.slice(3), ["deleted /below", "deleted "]);
+  await assert.rejects(files.watch(folder), NotFoundError);
+});

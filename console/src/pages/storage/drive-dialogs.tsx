@@ -49,13 +49,19 @@ export function driveDialogs({ drives }: Glac, done: () => void) {
           <TextField name="name" label="Name (optional)" hint="Sandboxes mount it by this." />
           <SizeField placeholder="10" hint="Only what is written takes space." />
           <DurabilityField />
-<RegionField hint="The sandboxes that mount it are made there." />
+          <RegionField hint="The sandboxes that mount it are made there." />
         </>
       ),
       action: {
         name: "Create drive",
         run: (values) =>
-          drives.create({ ...identityOf(values), size_bytes: sizeOf(values), region: text(values, "region") }).then(done),
+          drives
+            .create({
+              ...identityOf(values),
+              size_bytes: sizeOf(values),
+              region: text(values, "region"),
+            })
+            .then(done),
       },
     });
 

@@ -17,6 +17,7 @@ use crate::fault::{Context, invalid};
 use crate::port::Presence;
 
 pub struct Command {
+    pub pid: u32,
     pub input: Input,
     pub is_login: bool,
     pub deadline: Option<Instant>,
@@ -53,9 +54,18 @@ impl Command {
         is_login: bool,
         deadline: Option<Instant>,
     ) -> Self {
+        let pid = process.pid.as_raw_pid().unsigned_abs();
         let state =
             Mutex::new(State { spool, is_unheard: false, process: Some(process), end: None });
-        Self { input, is_login, deadline, state, progressed: Notify::new(), drained: Notify::new() }
+        Self {
+            pid,
+            input,
+            is_login,
+            deadline,
+            state,
+            progressed: Notify::new(),
+            drained: Notify::new(),
+        }
     }
 
     pub async fn watch(&self, from: u64) -> Result<(Progress, Bytes), Fault> {

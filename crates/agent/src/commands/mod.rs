@@ -91,15 +91,16 @@ impl Commands {
     }
 
     /// The command is known from the first poll on, so a request sent right behind finds it.
-    pub async fn spawn(self: &Arc<Self>, call: Spawn) -> Result<(), Fault> {
+    pub async fn spawn(self: &Arc<Self>, call: Spawn) -> Result<Option<u32>, Fault> {
         // Its caller learns that it went with the machine.
         if self.table.lock().stopping {
             return pending().await;
         }
-        let Some(run) = self.start(call)? else { return Ok(()) };
-        let (verdict, launched) = oneshot::channel();
+        let id = call.id.clone();
+        let Some(run) = self.start(call)? else { return Ok(Some(self.get(&id)?.pid)) };
+        let ((verdict, launched), pid) = (oneshot::channel(), run.command.pid);
         tokio::spawn(self.clone().follow(run, verdict));
-        launched.await.unwrap_or(Ok(()))
+        launched.await.unwrap_or(Ok(())).map(|()| Some(pid))
     }
 
     /// Runs a program for the agent itself, one at a time, and gives its exit code.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use glac_protocol::message::{Fault, FaultKind, Program, Spawn};
 
-use crate::accounts::User;
+use crate::accounts::{User, below_home};
 use crate::fault::{Context, invalid};
 use crate::machine::settings::Limits;
 
@@ -79,14 +79,18 @@ impl Plan {
         }
 
         let needs_default = !call.cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/'));
-        let workdir = call.workdir.as_deref().filter(|dir| needs_default && !dir.is_empty());
+        let in_home = call.cwd.as_deref().and_then(below_home);
+        let workdir = call
+            .workdir
+            .as_deref()
+            .filter(|dir| needs_default && in_home.is_none() && !dir.is_empty());
         if let Some(dir) = workdir.filter(|dir| !Path::new(dir).is_dir()) {
             std::fs::create_dir_all(dir)
                 .context(format_args!("cannot make the image's working folder {dir}"))
                 .map_err(|fault| Fault { kind: FaultKind::BadCwd, ..fault })?;
         }
         let home = Some(&*user.home).filter(|_| needs_default && workdir.is_none());
-        let cwd = call.cwd.as_deref().filter(|dir| !dir.is_empty());
+        let cwd = in_home.or(call.cwd.as_deref()).filter(|dir| !dir.is_empty());
         let folder = |dir: Option<&str>| dir.map(|dir| c_string(dir, "the folder")).transpose();
 
         Ok(Self {

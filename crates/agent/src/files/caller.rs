@@ -10,15 +10,19 @@ use std::path::{Path, PathBuf};
 
 use glac_protocol::message::Fault;
 use rustix::fs::{Gid, Uid};
-use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use rustix::thread::{
+    capabilities, set_capabilities, set_thread_groups, set_thread_res_gid, set_thread_res_uid,
+};
 
-use crate::accounts::{Accounts, User};
+use crate::accounts::{Accounts, User, below_home};
 use crate::fault::{Context, invalid};
 
 pub struct Caller {
     pub user: User,
     pub accounts: Accounts,
     workdir: Option<String>,
+    /// It keeps root's capabilities.
+    is_unbound: bool,
 }
 
 /// The current thread acts as a caller until this is dropped.
@@ -29,8 +33,9 @@ pub struct Rights {
 
 impl Caller {
     pub fn new(user: Option<&str>, workdir: Option<String>) -> Result<Self, Fault> {
-        let accounts = Accounts::load();
-        Ok(Self { user: accounts.user(user)?, accounts, workdir })
+        let (accounts, unbound) = (Accounts::load(), user.and_then(|it| it.strip_prefix('+')));
+        let user = accounts.user(unbound.or(user))?;
+        Ok(Self { user, accounts, workdir, is_unbound: unbound.is_some() })
     }
 
     pub fn assume(&self) -> Result<Rights, Fault> {
@@ -41,6 +46,7 @@ impl Caller {
             set_thread_groups(&groups)
                 .and_then(|()| set_thread_res_gid(None, Gid::from_raw(*gid), None))
                 .and_then(|()| set_thread_res_uid(None, Uid::from_raw(*uid), None))
+                .and_then(|()| if self.is_unbound { regain_capabilities() } else { Ok(()) })
                 .context(format_args!("cannot act as user {uid}"))?;
         }
         Ok(rights)
@@ -52,13 +58,14 @@ impl Caller {
         if path.is_empty() || path.len() >= libc::PATH_MAX as usize || path.contains('\0') {
             return Err(invalid("a path has 1 to 4095 bytes, and no NUL byte"));
         }
+        let in_home = below_home(path);
         let start = match &self.workdir {
             _ if path.starts_with('/') => "/",
-            Some(workdir) if !workdir.is_empty() => workdir,
+            Some(workdir) if in_home.is_none() && !workdir.is_empty() => workdir,
             _ if Path::new(&self.user.home).join(".").is_dir() => &self.user.home,
             _ => "/",
         };
-        Ok(Path::new("/").join(start).join(path).components().collect())
+        Ok(Path::new("/").join(start).join(in_home.unwrap_or(path)).components().collect())
     }
 }
 
@@ -79,8 +86,16 @@ pub fn as_root<T>(step: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     if caller.is_root() {
         return step();
     }
+    let had = capabilities(None)?;
     set_thread_res_uid(None, Uid::ROOT, None)?;
     let result = step();
     set_thread_res_uid(None, caller, None)?;
+    set_capabilities(None, had)?;
     result
+}
+
+fn regain_capabilities() -> rustix::io::Result<()> {
+    let mut sets = capabilities(None)?;
+    sets.effective = sets.permitted;
+    set_capabilities(None, sets)
 }

@@ -18,11 +18,14 @@ use crate::fault::refusal;
 /// has the name when this is dropped is removed.
 pub struct Draft(PathBuf);
 
+/// How the name of one begins.
+pub const DRAFT: &str = ".glac-";
+
 impl Draft {
     pub fn beside(path: &Path) -> io::Result<Self> {
         let mut random = [0; 8];
         rustix::rand::getrandom(&mut random, GetRandomFlags::INSECURE)?;
-        Ok(Self(parent_of(path)?.join(format!(".glac-{:016x}", u64::from_ne_bytes(random)))))
+        Ok(Self(parent_of(path)?.join(format!("{DRAFT}{:016x}", u64::from_ne_bytes(random)))))
     }
 
     pub fn path(&self) -> &Path {

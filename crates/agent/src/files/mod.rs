@@ -6,6 +6,7 @@ mod entry;
 mod pool;
 mod read;
 pub mod tree;
+pub mod watch;
 mod write;
 
 use std::collections::BTreeMap;

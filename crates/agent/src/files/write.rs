@@ -13,7 +13,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use glac_protocol::message::{Entry, Fault};
-use rustix::fs::{Access, AtFlags, CWD, StatxAttributes, StatxFlags};
+use rustix::fs::{
+    Access, AtFlags, CWD, StatxAttributes, StatxFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT,
+};
 
 use super::caller::{Caller, as_root};
 use super::change::{Draft, flush, flush_parent, make_parents, parent_of, permissions};
@@ -95,11 +97,20 @@ impl Upload {
         let _rights = self.caller.assume()?;
         match &self.method {
             Method::InPlace => self.finish_in_place(),
-            Method::Replace { old, draft } => self.replace(old.as_deref(), draft.as_ref()),
+            Method::Replace { old, draft } => {
+                self.replace(old.as_deref(), draft.as_ref()).map(|()| self.announce())
+            }
         }
         .and_then(|()| flush_parent(&self.path))
         .and_then(|()| describe(&self.caller, &self.path))
         .context(format_args!("cannot write {}", self.path.display()))
+    }
+
+    /// Its content was written before it had a name. Setting its time alone counts as a write to inotify.
+    fn announce(&self) {
+        let at = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
+        let times = Timestamps { last_access: at(UTIME_OMIT), last_modification: at(UTIME_NOW) };
+        let _ = rustix::fs::utimensat(CWD, &self.path, &times, AtFlags::SYMLINK_NOFOLLOW);
     }
 
     fn finish_in_place(&self) -> io::Result<()> {

@@ -5,15 +5,17 @@ use axum::body::Body;
 use axum::extract::{RawQuery, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use glac_control::Download;
 use glac_types::{
     DeleteFileQuery, Entry, EntryList, Error, ErrorCode, FileQuery, MakeDir, MakeSymlink, MoveFile,
-    UpdateFile, UserQuery, WriteFileQuery,
+    UpdateFile, UserQuery, WatchLine, WatchQuery, WriteFileQuery,
 };
 use utoipa_axum::routes;
 
 use super::{InSandbox, Routes};
 use crate::Shared;
-use crate::answer::{Answer, Failure};
+use crate::answer::{Answer, Failure, ndjson};
 use crate::extract::{FilesAuth, Path, Query, SmallBody, Valid, stream};
 use crate::openapi::Binary;
 use crate::range::{Wanted, wanted};
@@ -23,6 +25,7 @@ pub fn routes() -> Routes {
         .routes(routes!(read_file, write_file, update_file, delete_file))
         .routes(routes!(stat_file))
         .routes(routes!(list_files))
+        .routes(routes!(watch_files))
         .routes(routes!(make_dir))
         .routes(routes!(make_symlink))
         .routes(routes!(move_file))
@@ -42,7 +45,11 @@ async fn read_file(
     Query(FileQuery { path, user }): Query<FileQuery>,
     headers: HeaderMap,
 ) -> Answer<Response> {
-    let file = control.files(&caller, &id, user).await?.open(&path).await?;
+    Ok(send(control.files(&caller, &id, user).await?.open(&path).await?, &headers))
+}
+
+/// Answers with a file, or the part of it that these headers ask for.
+pub fn send(file: Download, headers: &HeaderMap) -> Response {
     let size = file.size();
     let range = headers.get(header::RANGE).and_then(|range| range.to_str().ok());
     let (status, part, content_range) = match wanted(range.unwrap_or_default(), size) {
@@ -54,9 +61,7 @@ async fn read_file(
         Wanted::Unsatisfiable => {
             let message = format!("the range lies outside the file, which has {size} bytes");
             let failure = Failure::from(Error::new(ErrorCode::RangeNotSatisfiable, message));
-            return Ok(
-                ([(header::CONTENT_RANGE, format!("bytes */{size}"))], failure).into_response()
-            );
+            return ([(header::CONTENT_RANGE, format!("bytes */{size}"))], failure).into_response();
         }
     };
     let length = [(header::CONTENT_LENGTH, part.end - part.start)];
@@ -65,7 +70,7 @@ async fn read_file(
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::ACCEPT_RANGES, "bytes"),
     ];
-    Ok((status, length, kind, content_range, Body::from_stream(file.read(part))).into_response())
+    (status, length, kind, content_range, Body::from_stream(file.read(part))).into_response()
 }
 
 /// Write a file
@@ -137,6 +142,27 @@ async fn list_files(
     Query(FileQuery { path, user }): Query<FileQuery>,
 ) -> Answer<Json<EntryList>> {
     Ok(Json(EntryList { entries: control.files(&caller, &id, user).await?.list(&path).await? }))
+}
+
+/// Watch a folder
+///
+/// The answer begins once no change will be missed, and ends when the folder has gone. It does not
+/// keep the sandbox awake.
+#[utoipa::path(get, path = "/v1/sandboxes/{id}/files/watch", tag = "files",
+    params(InSandbox, WatchQuery),
+    responses((status = OK, body = WatchLine, content_type = "application/x-ndjson")))]
+async fn watch_files(
+    FilesAuth(caller): FilesAuth,
+    State(control): State<Shared>,
+    Path(InSandbox { id }): Path<InSandbox>,
+    Query(query): Query<WatchQuery>,
+) -> Answer<Response> {
+    let events = control.watch_files(&caller, &id, query).await?.events(0, true);
+    Ok(ndjson(events.scan(false, |has_failed, event| {
+        let is_over = std::mem::replace(has_failed, event.is_err());
+        let line = event.map_or_else(WatchLine::Error, |(event, _)| WatchLine::Event(event));
+        std::future::ready((!is_over).then_some(line))
+    })))
 }
 
 /// Make a folder and those above it

@@ -21,6 +21,7 @@ mod usage;
 
 use utoipa_axum::router::OpenApiRouter;
 
+pub use self::files::send as send_file;
 use crate::Shared;
 
 type Routes = OpenApiRouter<Shared>;

@@ -33,6 +33,12 @@ struct ChangeableFlags {
     /// When to delete it: a time, a span from now such as 90m, or never
     #[arg(long, value_name = "WHEN", value_parser = values::expiry)]
     expires_at: Option<Expiry>,
+    /// From when to keep it asleep: a time, a span from now such as 90m, or never
+    #[arg(long, value_name = "WHEN", value_parser = values::expiry)]
+    suspend_at: Option<Expiry>,
+    /// Open the links of all its ports to anyone
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    public_links: Option<bool>,
     /// Copy its memory and disks this often, for it to carry on from if its host is lost; on is 10
     #[arg(long, value_name = "SECONDS|on|off", value_parser = storage::checkpoints)]
     checkpoint: Option<Checkpoints>,
@@ -50,6 +56,8 @@ impl ChangeableFlags {
         draft.set("limits.disk_bytes", self.disk);
         self.stop.write(draft);
         draft.set("expires_at", self.expires_at.map(|Expiry(time)| time));
+        draft.set("suspend_at", self.suspend_at.map(|Expiry(time)| time));
+        draft.set("public_links", self.public_links);
         draft.set("checkpoint", self.checkpoint);
         self.network.write(draft);
         self.sleep.write(draft);

@@ -70,7 +70,7 @@ impl Instance {
     pub fn is_public(&self, port: u16) -> bool {
         match &self.0 {
             Kind::Here(_, instance) => instance.is_public(port),
-            Kind::There(mirror) => mirror.public_ports.lock().contains(&port),
+            Kind::There(mirror) => mirror.policy.lock().has_public_link(port),
         }
     }
 
@@ -149,7 +149,7 @@ impl Instance {
     /// Returns once its rules, or those of a later generation, are in force.
     pub async fn enforce(&self, spec: InstanceSpec) -> Result<(), Error> {
         if let Kind::There(mirror) = &self.0 {
-            mirror.set_public_ports(spec.policy.public_ports.clone());
+            mirror.set_policy(spec.policy.clone());
         }
         self.once(async |node, _| node.enforce(spec).await).await
     }

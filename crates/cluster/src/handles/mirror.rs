@@ -1,11 +1,10 @@
 //! An instance on another machine: which host has it, and what that last said of it.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use glac_host::{Sponsor, Status};
+use glac_host::{Policy, Sponsor, Status};
 use glac_types::{Error, SandboxId};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock, watch};
@@ -20,7 +19,7 @@ pub struct Mirror {
     pub sponsor: Arc<dyn Sponsor>,
     /// Held to launch it, move it or remove it.
     pub turn: tokio::sync::Mutex<()>,
-    pub(super) public_ports: Mutex<BTreeSet<u16>>,
+    pub(super) policy: Mutex<Policy>,
     /// `None` once it has been removed.
     pub(super) status: watch::Sender<Option<Status>>,
     post: watch::Sender<Post>,
@@ -54,16 +53,8 @@ impl Mirror {
     /// Until it has been launched there, it is away.
     pub fn new(id: SandboxId, node: Arc<Node>, sponsor: Arc<dyn Sponsor>, status: Status) -> Self {
         let post = watch::Sender::new(Post { presence: Presence::Away(node.unavailable()), node });
-        let (turn, public_ports, gate) = Default::default();
-        Self {
-            id,
-            sponsor,
-            turn,
-            public_ports,
-            status: watch::Sender::new(Some(status)),
-            post,
-            gate,
-        }
+        let (turn, policy, gate) = Default::default();
+        Self { id, sponsor, turn, policy, status: watch::Sender::new(Some(status)), post, gate }
     }
 
     pub fn node(&self) -> Arc<Node> {
@@ -102,8 +93,8 @@ impl Mirror {
         self.status.send_modify(|now| now.iter_mut().for_each(|now| now.clone_from(&status)));
     }
 
-    pub fn set_public_ports(&self, ports: BTreeSet<u16>) {
-        *self.public_ports.lock() = ports;
+    pub fn set_policy(&self, policy: Policy) {
+        *self.policy.lock() = policy;
     }
 
     pub fn set_removed(&self) {

@@ -58,7 +58,7 @@ impl Control {
             leave.sponsor.clone(),
             status,
         ));
-        mirror.set_public_ports(policy(&row.project, &row.settings).public_ports);
+        mirror.set_policy(policy(&row.project, &row.settings));
         cluster.mirrors.write().insert(row.id.clone(), mirror.clone());
         match origin {
             Some(origin) => {
@@ -120,6 +120,7 @@ impl Control {
         let (row, origin, leave, is_deleted) = match new {
             Some(New { row, origin, leave }) => (row, origin, Some(leave), false),
             None => {
+                let _turn = cluster.rereading.acquire().await;
                 let found = self.store.any_sandbox(&mirror.id).await?;
                 let (row, is_deleted) =
                     found.ok_or_else(|| crate::sandboxes::no_such_sandbox(mirror.id.as_str()))?;

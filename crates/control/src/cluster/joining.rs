@@ -16,7 +16,6 @@ use crate::store::{HostRow, Standing, now};
 use glac_types::{ProjectId, Region};
 
 impl Cluster {
-    /// Every host on record has a whole lease from now in which to report in.
     pub async fn open(
         settings: Settings,
         region: Region,

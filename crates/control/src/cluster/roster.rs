@@ -12,7 +12,7 @@ use glac_cluster::{JoinKey, Mirror, Node};
 use glac_host::{Catalogue, Inventory, Location, Locks, Tenure};
 use glac_types::{Error, ErrorCode, ProjectId, Region, SandboxId};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
 use super::berth::Berth;
@@ -27,6 +27,8 @@ const PATIENCE_FOR_HOSTS: Duration = Duration::from_secs(3);
 
 /// How long a call waits for every host to have heard of what it has done. A frozen one never does.
 const PATIENCE_FOR_ORDERS: Duration = Duration::from_secs(1);
+
+const MOST_REREAD_AT_ONCE: usize = 16;
 
 #[derive(Debug)]
 pub struct Settings {
@@ -52,6 +54,8 @@ pub struct Cluster {
     pub(super) drives: Locks,
     /// Shared by each sandbox that is starting from a snapshot, which its host may have yet to fetch.
     pub(super) snapshots: Locks,
+    /// Few rows are read for deliveries at once, or hosts that are joining would queue behind them all.
+    pub(super) rereading: Semaphore,
     /// Changes when a host has come or gone.
     pub(super) changed: watch::Sender<()>,
     /// Rung when something has been removed from an object store.
@@ -86,6 +90,7 @@ impl Cluster {
             enrolling: Default::default(),
             drives: Locks::default(),
             snapshots: Locks::default(),
+            rereading: Semaphore::new(MOST_REREAD_AT_ONCE),
             changed: watch::Sender::new(()),
             garbage: Notify::new(),
             settings,

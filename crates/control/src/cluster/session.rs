@@ -1,5 +1,6 @@
 //! The control plane's end of one host's link.
 
+use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -46,6 +47,8 @@ impl Control {
         let stream =
             match timeout(PATIENCE_FOR_HANDSHAKE, cluster.settings.key.accept(stream)).await {
                 Ok(Ok(stream)) => stream,
+                // It has given up waiting, and will try again.
+                Ok(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => return,
                 Ok(Err(error)) => {
                     return tracing::warn!(
                         "{from} is refused as a host; is its --join-token the same? {error}"

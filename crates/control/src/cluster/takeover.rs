@@ -1,5 +1,6 @@
 //! Declaring hosts lost, and giving what they had to others.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -9,7 +10,7 @@ use glac_host::{Holding, Move, MoveReason, News, Reading, Tenure};
 use glac_types::{Error, SandboxId, SandboxStatus};
 use tokio::time::{sleep, timeout};
 
-use super::berth::Berth;
+use super::berth::{Berth, State};
 use super::homes::distinct;
 use super::{Cluster, Need};
 use crate::Control;
@@ -27,8 +28,14 @@ const MOVES_AT_ONCE: usize = 16;
 impl Control {
     pub(crate) fn begin_watching(self: &Arc<Self>, cluster: &Arc<Cluster>) {
         tokio::spawn(cluster.clone().sweep_stores());
-        for berth in cluster.berths().into_iter().filter(|berth| berth.vacancy().is_some()) {
-            tokio::spawn(self.clone().empty(cluster.clone(), berth));
+        for berth in cluster.berths() {
+            if berth.vacancy().is_some() {
+                tokio::spawn(self.clone().empty(cluster.clone(), berth));
+            } else {
+                // It can report in only from now, however long it has taken to read the database.
+                let State { promise, row, .. } = &mut *berth.state.lock();
+                promise.renew(Tenure::now(), row.lease);
+            }
         }
         let (control, cluster) = (self.clone(), cluster.clone());
         tokio::spawn(async move {
@@ -74,18 +81,24 @@ impl Control {
 
     /// Goes on for as long as the host is absent, since a sandbox may still be on its way there.
     async fn empty(self: Arc<Self>, cluster: Arc<Cluster>, berth: Arc<Berth>) {
-        let mut changes = cluster.changed.subscribe();
+        let (mut changes, mut settled) = (cluster.changed.subscribe(), HashSet::new());
         let is_listed = || cluster.berth(&berth.node.name).is_ok_and(|it| Arc::ptr_eq(&it, &berth));
         while berth.vacancy().is_some() && is_listed() {
             changes.mark_unchanged();
-            if let Ok(ids) = self.store.sandboxes_on(&berth.node.name).await {
-                let moves = stream::iter(ids).map(|id| self.take_over(&cluster, &berth, id));
-                moves.buffer_unordered(MOVES_AT_ONCE).count().await;
+            if let Ok(mut ids) = self.store.sandboxes_on(&berth.node.name).await {
+                ids.retain(|id| !settled.contains(id));
+                let (control, cluster, berth) = (&self, &cluster, &berth);
+                let moves = stream::iter(ids).map(|id| async move {
+                    control.take_over(cluster, berth, id.clone()).await.ok().map(|()| id)
+                });
+                let done: Vec<_> = moves.buffer_unordered(MOVES_AT_ONCE).collect().await;
+                settled.extend(done.into_iter().flatten());
             }
             let _ = timeout(OFFER_EVERY, changes.changed()).await;
         }
     }
 
+    /// It fails if it is to be tried again.
     async fn take_over(
         self: &Arc<Self>,
         cluster: &Cluster,

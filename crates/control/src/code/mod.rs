@@ -26,19 +26,42 @@ pub struct CodeRun {
     reader: Reader,
 }
 
+/// What a run expects of its context.
+#[derive(Debug, Default)]
+pub struct CodeTerms {
+    /// Its working folder, if this is its first run.
+    pub first_cwd: Option<String>,
+    /// It is not made for this.
+    pub must_exist: bool,
+    /// Its first line comes as soon as it has been accepted, and is empty output.
+    pub greets: bool,
+}
+
 impl Control {
     pub async fn run_code(
         &self,
         caller: &Caller,
         sandbox: &str,
+        request: CodeRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<CodeRun, Error> {
+        self.run_code_on(caller, sandbox, request, CodeTerms::default(), idempotency_key).await
+    }
+
+    pub async fn run_code_on(
+        &self,
+        caller: &Caller,
+        sandbox: &str,
         CodeRequest { code, context, timeout_ms, cwd, env }: CodeRequest,
+        CodeTerms { first_cwd, must_exist, greets }: CodeTerms,
         idempotency_key: Option<&str>,
     ) -> Result<CodeRun, Error> {
         let request = json!({
             "op": "run", "context": context.as_deref().unwrap_or(DEFAULT_CONTEXT),
             "code": code, "timeout_ms": timeout_ms, "chdir": cwd.is_some(),
+            "chdir_first": first_cwd.is_some(), "must_exist": must_exist, "greets": greets,
         });
-        let command = CommandRequest { cwd, env, ..command_for(request) };
+        let command = CommandRequest { cwd: cwd.or(first_cwd), env, ..command_for(request) };
         self.interpret(caller, sandbox, command, idempotency_key).await
     }
 

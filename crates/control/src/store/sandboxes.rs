@@ -1,7 +1,7 @@
 //! Sandboxes: what was asked for. How each one is doing is its host's to say.
 
 use glac_host::Move;
-use glac_types::{CreateSandbox, ProjectId, SandboxId, Timestamp};
+use glac_types::{ApiKeyId, CreateSandbox, ProjectId, SandboxId, Timestamp};
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
 
@@ -132,14 +132,36 @@ impl Store {
         project: &ProjectId,
         after: &(i64, String),
         most: usize,
+        newest_first: bool,
     ) -> Result<Vec<SandboxRow>> {
-        let list = query(
+        let list = query(if newest_first {
+            "SELECT * FROM sandboxes
+             WHERE project = $1 AND (created_at, id) < ($2, $3) AND life <> 'deleted'
+             ORDER BY created_at DESC, id DESC LIMIT $4"
+        } else {
             "SELECT * FROM sandboxes
              WHERE project = $1 AND (created_at, id) > ($2, $3) AND life <> 'deleted'
-             ORDER BY created_at, id LIMIT $4",
-        );
+             ORDER BY created_at, id LIMIT $4"
+        });
         let list = list.bind(project.as_str()).bind(after.0).bind(&after.1).bind(most as i64);
         list.fetch_all(&self.readers).await?.iter().map(sandbox).collect()
+    }
+
+    /// Those that have a note, and perhaps a few more, each with every key of its project.
+    pub async fn noted_sandboxes(&self) -> Result<Vec<(ProjectId, ApiKeyId, SandboxId)>> {
+        let list = query(
+            r#"SELECT sandboxes.project, api_keys.id AS api_key, sandboxes.id
+               FROM sandboxes JOIN api_keys ON api_keys.project = sandboxes.project
+               WHERE settings LIKE '%"note":%' AND life <> 'deleted'"#,
+        );
+        let read = |row: &AnyRow| {
+            Ok((
+                parsed(row, "project", str::parse)?,
+                parsed(row, "api_key", str::parse)?,
+                parsed(row, "id", str::parse)?,
+            ))
+        };
+        list.fetch_all(&self.reporters).await?.iter().map(read).collect()
     }
 
     /// Deleted ones too.

@@ -142,7 +142,7 @@ async fn one_project_sees_nothing_of_another(store: Store, project: ProjectId) {
     assert_eq!(store.sandbox(&other, "web").await.unwrap(), Some(theirs.clone()));
     assert_eq!(store.sandbox(&project, "web").await.unwrap(), None);
     assert_eq!(store.sandbox(&project, theirs.id.as_str()).await.unwrap(), None);
-    assert_eq!(store.sandboxes(&project, &Default::default(), 9).await.unwrap(), []);
+    assert_eq!(store.sandboxes(&project, &Default::default(), 9, false).await.unwrap(), []);
     assert_eq!(store.sealed_secret(&project, "token").await.unwrap(), None);
     assert!(!store.delete_secret(&project, "token").await.unwrap());
 }

@@ -274,6 +274,7 @@ impl Control {
             start: settings.start,
             ready: settings.ready,
             init: settings.init,
+            note: settings.note,
         }
     }
 }

@@ -8,6 +8,7 @@ use hyper::{Request, Uri};
 use percent_encoding::percent_decode_str;
 
 const HEADER: &str = "glac-token";
+const E2B_HEADER: &str = "e2b-traffic-access-token";
 const PARAMETER: &str = "sandbox_token";
 const COOKIE: &str = "glac_token";
 
@@ -34,7 +35,8 @@ impl Credentials {
             headers.remove(header::REFERER);
             headers.extend(HeaderValue::try_from(clean).ok().map(|it| (header::REFERER, it)));
         }
-        let header = headers.remove(HEADER).map(|value| text(value.as_bytes()));
+        let header = headers.remove(HEADER).or(headers.remove(E2B_HEADER));
+        let header = header.map(|value| text(value.as_bytes()));
         Self { header, query, cookies: take_cookies(headers) }
     }
 }

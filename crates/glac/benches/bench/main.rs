@@ -15,6 +15,7 @@ mod copies;
 mod cubes;
 mod density;
 mod disks;
+mod e2b;
 mod links;
 mod memory;
 mod placement;
@@ -39,7 +40,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 31] = [
+const PARTS: [(&str, Part, &[&str]); 32] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -68,6 +69,7 @@ const PARTS: [(&str, Part, &[&str]); 31] = [
     ("forwarding", cluster::forwarding, NO_POOLS),
     ("placement", placement::placement, NO_POOLS),
     ("sdks", clients::sdks, NO_POOLS),
+    ("e2b", e2b::command, NO_POOLS),
     ("code", clients::code, POOLS),
     ("records", records::records, NO_POOLS),
     ("metering", records::metering, NO_POOLS),

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use glac_cluster::JoinKey;
 use glac_testkit::{Cluster, Process, eventually, json};
 use glac_vmm::Vmm;
 use tokio::runtime::Runtime;
@@ -29,8 +30,10 @@ fn measure(hosts: u32) -> Samples {
     let cluster = Cluster::started(LEASE_SECONDS);
     let (control, runtime) = (&cluster.control, Runtime::new().unwrap());
     let (api, launched) = (Api::new(control), Arc::<AtomicUsize>::default());
+    let key = JoinKey::of(Cluster::TOKEN).unwrap();
     for number in 0..hosts {
-        let host = simulated::Host { number, control: control.url(), launched: launched.clone() };
+        let (control, key, launched) = (control.url(), key.clone(), launched.clone());
+        let host = simulated::Host { number, control, key, launched };
         runtime.spawn(host.run());
     }
     let are_ready = || {
@@ -56,8 +59,10 @@ fn measure(hosts: u32) -> Samples {
     control.until_active();
     let active = began.elapsed();
     while launched.load(Ordering::Relaxed) < count as usize {
-        assert!(began.elapsed() < Duration::from_secs(900), "{launched:?} have been launched");
-        thread::sleep(Duration::from_millis(100));
+        let is_well =
+            began.elapsed() < Duration::from_secs(180) && !control.log().contains("is lost");
+        assert!(is_well, "{launched:?} have been launched after {:?}", began.elapsed());
+        thread::sleep(Duration::from_millis(250));
     }
     let known = began.elapsed();
     // The ledger notes where each has come to rest.

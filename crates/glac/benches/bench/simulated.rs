@@ -8,7 +8,7 @@ use std::time::Duration;
 use glac_cluster::talk::{Grant, Hello, Notice, Petition, Renewal, VERSION, Welcome, encode};
 use glac_cluster::{Channel, Incoming, JoinKey, Link, Side, dial};
 use glac_host::{Addresses, Arrival, Inventory, News, State, Status};
-use glac_testkit::{Cluster, Value, json};
+use glac_testkit::{Value, json};
 use glac_types::{Cause, Error, Region, SandboxId, TemplateId};
 
 use crate::bare;
@@ -16,6 +16,7 @@ use crate::bare;
 pub struct Host {
     pub number: u32,
     pub control: String,
+    pub key: JoinKey,
     /// How many sandboxes it and the others have been given.
     pub launched: Arc<AtomicUsize>,
 }
@@ -30,8 +31,7 @@ impl Host {
     }
 
     async fn converse(&self, inventory: &Inventory) -> Result<(), Error> {
-        let key = JoinKey::of(Cluster::TOKEN).unwrap();
-        let stream = dial(std::slice::from_ref(&self.control), &key).await?;
+        let stream = dial(std::slice::from_ref(&self.control), &self.key).await?;
         let launched = self.launched.clone();
         let link = Link::start(stream, Side::Host, move |link, incoming| {
             if let Incoming::Channel(_, channel) = incoming {

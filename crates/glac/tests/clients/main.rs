@@ -6,6 +6,7 @@
 
 mod browsers;
 mod code;
+mod e2b;
 mod large;
 mod manual;
 mod mcp;

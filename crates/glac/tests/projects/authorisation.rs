@@ -79,6 +79,7 @@ fn cases() -> BTreeMap<&'static str, (Access, &'static str, Value)> {
         (Scoped("tty"), "", &none, "attach_terminal"),
         (Scoped("ports"), "", &none, "get_port_link"),
         (Scoped("files"), file, &none, "read_file write_file delete_file stat_file list_files"),
+        (Scoped("files"), file, &none, "watch_files"),
         (Scoped("files"), file, &none, "make_dir"),
         (Scoped("files"), file, &json!({"size_bytes": 0}), "update_file"),
         (Scoped("files"), file, &json!({"target": "b"}), "make_symlink"),

@@ -1,12 +1,13 @@
 //! One command, and its files.
 //!
-//! `ID` holds a line of JSON that is written before it starts, and a second once it has ended.
+//! `ID` holds a line of JSON that is written before it starts, then one with its process's id, and
+//! one more once it has ended.
 //! `ID.out` is its [`Log`], and `ID.in` the input that came with its request, until that is fed.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use glac_protocol::MAX_DATA;
 use glac_protocol::message::{self, KEPT_OUTPUT, WindowSize};
@@ -30,6 +31,7 @@ pub struct Command {
     id: ExecId,
     path: PathBuf,
     pub(super) record: Record,
+    pub(super) pid: OnceLock<u32>,
     pub(super) log: Mutex<Log>,
     /// Also marked as changed when the log grows.
     pub(super) state: watch::Sender<State>,
@@ -90,8 +92,13 @@ impl Command {
             remove_files(&path);
             return None;
         };
-        let end = lines.find_map(|line| serde_json::from_slice(line).ok());
-        Some(Self::new(dir, id, record, end.map_or(State::Running(None), State::Ended)))
+        let end = lines.clone().find_map(|line| serde_json::from_slice(line).ok());
+        let mut command =
+            Self::new(dir, id, record, end.map_or(State::Running(None), State::Ended));
+        if let Some([pid]) = lines.find_map(|line| serde_json::from_slice::<[u32; 1]>(line).ok()) {
+            command.pid = pid.into();
+        }
+        Some(command)
     }
 
     fn new(dir: &Path, id: ExecId, record: Record, state: State) -> Self {
@@ -99,6 +106,7 @@ impl Command {
         Self {
             log: Mutex::new(Log::open(path.with_extension("out"), LOG_SIZE)),
             state: watch::Sender::new(state),
+            pid: OnceLock::new(),
             input: Arc::default(),
             choked: AtomicBool::new(false),
             doomed: AtomicBool::new(false),
@@ -135,6 +143,7 @@ impl Command {
         Exec {
             id: self.id.clone(),
             status,
+            pid: self.pid.get().copied(),
             command: self.record.command.clone(),
             service: self.record.is_service,
             tty: self.record.tty,
@@ -251,12 +260,23 @@ impl Command {
     /// Ends it, whether or not that can be stored.
     pub(super) fn finish(&self, end: End) -> io::Result<()> {
         let end = if self.doomed.load(Ordering::Relaxed) { End::Lost } else { end };
-        // The newline in front parts it from an earlier attempt that a full disk cut short.
-        let line = [b"\n".into(), serde_json::to_vec(&end)?].concat();
-        let file = fs_err::OpenOptions::new().append(true).open(&self.path);
-        let stored = file.and_then(|mut file| file.write_all(&line));
+        let stored = self.append(&end);
         self.state.send_replace(State::Ended(end));
         stored
+    }
+
+    /// If that cannot be stored, the next server does without.
+    pub(super) fn note_pid(&self, pid: Option<u32>) {
+        if let Some(pid) = pid.filter(|pid| self.pid.set(*pid).is_ok()) {
+            // In a list, so that half of it is not taken for the whole.
+            let _ = self.append(&[pid]);
+        }
+    }
+
+    fn append(&self, value: &impl Serialize) -> io::Result<()> {
+        // The newline in front parts it from an earlier attempt that a full disk cut short.
+        let line = [b"\n".into(), serde_json::to_vec(value)?].concat();
+        fs_err::OpenOptions::new().append(true).open(&self.path)?.write_all(&line)
     }
 
     pub(super) fn refuse(&self, error: Error) {

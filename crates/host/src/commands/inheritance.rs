@@ -51,6 +51,7 @@ impl Inheritance {
                 input.map(|mut input| input.read_to_end(&mut bytes)).transpose()?;
                 let (id, record) = (command.id().clone(), command.record.clone());
                 let heir = Command::create(&dir, id, record, &bytes)?;
+                heir.note_pid(command.pid.get().copied());
                 copy_output(&command, &heir, position)?;
             }
             Ok(())

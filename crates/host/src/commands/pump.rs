@@ -23,7 +23,7 @@ pub fn start(
     commands: Arc<Commands>,
     command: Arc<Command>,
     agent: &Agent,
-    spawned: Option<Pending<()>>,
+    spawned: Option<Pending<Option<u32>>>,
 ) {
     // Asked for without waiting for that answer, which saves a short command a round trip.
     let first = watch(&command, &agent.client);
@@ -31,10 +31,11 @@ pub fn start(
     let turn = command.input.clone().try_lock_owned().ok();
     let agent = agent.clone();
     tokio::spawn(async move {
-        if let Some(spawned) = spawned
-            && let Err(error) = spawned.await
-        {
-            return commands.withdraw(&command, from_guest(error));
+        if let Some(spawned) = spawned {
+            match spawned.await {
+                Ok((pid, _)) => command.note_pid(pid),
+                Err(error) => return commands.withdraw(&command, from_guest(error)),
+            }
         }
         command.state.send_if_modified(|state| {
             let is_running = matches!(state, State::Spawning | State::Running(_));

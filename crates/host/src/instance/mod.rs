@@ -406,7 +406,7 @@ impl Instance {
     }
 
     pub fn is_public(&self, port: u16) -> bool {
-        self.place.policy().public_ports.contains(&port)
+        self.place.policy().has_public_link(port)
     }
 
     /// Stops it in good order if it runs, and boots it from its disk. If it has never had one, it

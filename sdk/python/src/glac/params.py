@@ -416,6 +416,8 @@ class CreateSandbox(TypedDict, total=False):
     """1 to 63 of `a-z`, `0-9` and `-`, unique in the project. It works wherever the id does."""
     project_network: bool | None
     """Whether it is on its project's private network. It cannot be changed."""
+    public_links: bool | None
+    """Whether the links of all its ports are open to anyone."""
     public_ports: Sequence[int] | None
     """Ports that are open to anyone, through their links and at `ipv6_address`. At most 256."""
     ready: Ready | None
@@ -439,6 +441,8 @@ class CreateSandbox(TypedDict, total=False):
     start_command: CommandLine | None
     """A service that is running, as root, before the sandbox takes its first call."""
     stop: StopRequest
+    suspend_at: datetime | str | None
+    """From this time it is saved, whatever it is doing, and nothing wakes it."""
     template: str | None
     """The id or name of a template to copy, in place of an image."""
     volumes: Sequence[VolumeMount]
@@ -741,6 +745,8 @@ class RunOnce(TypedDict, total=False):
     """Keep the input open after `stdin`, for more to be sent."""
     project_network: bool | None
     """Whether it is on its project's private network. It cannot be changed."""
+    public_links: bool | None
+    """Whether the links of all its ports are open to anyone."""
     public_ports: Sequence[int] | None
     """Ports that are open to anyone, through their links and at `ipv6_address`. At most 256."""
     ready: Ready | None
@@ -766,6 +772,8 @@ class RunOnce(TypedDict, total=False):
     stdin: str | None
     """The command's input, in `encoding`."""
     stop: StopRequest
+    suspend_at: datetime | str | None
+    """From this time it is saved, whatever it is doing, and nothing wakes it."""
     template: str | None
     """The id or name of a template to copy, in place of an image."""
     timeout_ms: int | None
@@ -878,6 +886,8 @@ class UpdateSandbox(TypedDict, total=False):
     metadata: Mapping[str, str] | None
     """Replaces all the labels."""
     name: str | None
+    public_links: bool | None
+    """Whether the links of all its ports are open to anyone."""
     public_ports: Sequence[int] | None
     """Replaces all the public ports, at once."""
     secret_env: Mapping[str, str] | None
@@ -889,6 +899,9 @@ class UpdateSandbox(TypedDict, total=False):
     sleep_notice_ms: int | None
     """Null: no warning."""
     stop: UpdateStop | None
+    suspend_at: datetime | str | None
+    """From this time it is saved, whatever it is doing, and nothing wakes it. Null lets it wake
+    again."""
     wake_for_timers: WakeForTimers | None
     """Null restores the default."""
 
@@ -936,6 +949,8 @@ class RunOnceOptions(TypedDict, total=False):
     """1 to 63 of `a-z`, `0-9` and `-`, unique in the project. It works wherever the id does."""
     project_network: bool | None
     """Whether it is on its project's private network. It cannot be changed."""
+    public_links: bool | None
+    """Whether the links of all its ports are open to anyone."""
     public_ports: Sequence[int] | None
     """Ports that are open to anyone, through their links and at `ipv6_address`. At most 256."""
     ready: Ready | None
@@ -959,6 +974,8 @@ class RunOnceOptions(TypedDict, total=False):
     start_command: CommandLine | None
     """A service that is running, as root, before the sandbox takes its first call."""
     stop: StopRequest
+    suspend_at: datetime | str | None
+    """From this time it is saved, whatever it is doing, and nothing wakes it."""
     template: str | None
     """The id or name of a template to copy, in place of an image."""
     timeout_ms: int | None

@@ -451,6 +451,8 @@ class CodeContext(Model):
 
     busy: bool
     """Whether code is running in it."""
+    cwd: str | None
+    """Its kernel's working folder, if it has a kernel."""
     execution_count: int
     """How many runs its kernel has had."""
     name: str
@@ -600,6 +602,7 @@ Cause: TypeAlias = (
         "idle",
         "plan",
         "spend_cap",
+        "suspension",
         "no_capacity",
         "restart",
         "guest",
@@ -687,6 +690,8 @@ class Exec(Model):
     id: ExecId
     output_bytes: int
     """How much it has written to both streams, which is the position of its next byte."""
+    pid: int | None
+    """The id of its process in the guest."""
     service: bool
     """Whether it is the sandbox's service."""
     signal: int | None
@@ -835,6 +840,8 @@ class Sandbox(Model):
     project_address: str | None
     """Its address on the project's network, if it is a member."""
     project_network: bool
+    public_links: bool
+    """Whether the links of all its ports are open to anyone."""
     public_ports: list[int]
     ready: Ready | None
     region: Region
@@ -856,6 +863,8 @@ class Sandbox(Model):
     start_command: CommandLine | None
     status: SandboxStatus
     stop: Stop
+    suspend_at: datetime | None
+    """From when it is kept asleep."""
     template: TemplateId | None
     """The named template that it was made from, which may have been deleted since."""
     volumes: list[MountedVolume]

@@ -84,6 +84,7 @@ export const ROUTES = {
   move_file: ["POST", "/v1/sandboxes/{id}/files/move"],
   stat_file: ["GET", "/v1/sandboxes/{id}/files/stat"],
   make_symlink: ["POST", "/v1/sandboxes/{id}/files/symlink"],
+  watch_files: ["GET", "/v1/sandboxes/{id}/files/watch"],
   fork_sandbox: ["POST", "/v1/sandboxes/{id}/fork", "keyed"],
   get_sandbox_metrics: ["GET", "/v1/sandboxes/{id}/metrics"],
   get_port_link: ["GET", "/v1/sandboxes/{id}/ports/{port}"],
@@ -780,6 +781,19 @@ export interface Operations {
     };
     body: schema.MakeSymlink;
     answer: schema.Entry;
+  };
+  watch_files: {
+    path: [id: string];
+    query: {
+      /** Absolute, or from where a command would start. */
+      path: string;
+      /** Whose rights to use. Default: root's. */
+      user?: string;
+      /** Watch the folders below it too, new ones included. */
+      recursive?: boolean;
+    };
+    body: never;
+    answer: never;
   };
   fork_sandbox: {
     path: [id: string];

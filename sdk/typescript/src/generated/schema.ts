@@ -258,6 +258,7 @@ export type Cause =
   | "idle"
   | "plan"
   | "spend_cap"
+  | "suspension"
   | "no_capacity"
   | "restart"
   | "guest"
@@ -290,6 +291,8 @@ export interface CheckpointRequest {
 export interface CodeContext {
   /** Whether code is running in it. */
   busy: boolean;
+  /** Its kernel's working folder, if it has a kernel. */
+  cwd?: string | null;
   /** How many runs its kernel has had. */
   execution_count: number;
   name: string;
@@ -568,6 +571,8 @@ export interface CreateSandbox {
   name?: string | null;
   /** Whether it is on its project's private network. It cannot be changed. */
   project_network?: boolean | null;
+  /** Whether the links of all its ports are open to anyone. */
+  public_links?: boolean | null;
   /** Ports that are open to anyone, through their links and at `ipv6_address`. At most 256. */
   public_ports?: number[] | null;
   /** Default: the service is ready once it has run for a second. */
@@ -593,6 +598,8 @@ export interface CreateSandbox {
   /** A service that is running, as root, before the sandbox takes its first call. */
   start_command?: CommandLine | null;
   stop?: StopRequest;
+  /** From this time it is saved, whatever it is doing, and nothing wakes it. */
+  suspend_at?: string | null;
   /** The id or name of a template to copy, in place of an image. */
   template?: string | null;
   /** With `drives`, at most 8. They are mounted before any command or service runs. */
@@ -951,6 +958,7 @@ export type ErrorCode =
   | "command_lost"
   | "command_ended"
   | "sandbox_failed"
+  | "suspended"
   | "deploy_failed"
   | "drive_in_use"
   | "checkpoints_unavailable"
@@ -1025,6 +1033,8 @@ export interface Exec {
   id: ExecId;
   /** How much it has written to both streams, which is the position of its next byte. */
   output_bytes: number;
+  /** The id of its process in the guest. */
+  pid?: number | null;
   /** Whether it is the sandbox's service. */
   service?: boolean;
   /** The number of the signal that ended it. */
@@ -1068,6 +1078,17 @@ export type FailureCode =
   | "step_failed"
   | "unknown"
   | (string & {});
+
+/** A change in a folder that is watched. */
+export interface FileEvent {
+  /** Absolute. */
+  path: string;
+  type: FileEventKind;
+}
+
+/** A move is `moved_away` at the old path and `created` at the new. `overflow` says that some were missed. */
+export type FileEventKind =
+  "created" | "written" | "deleted" | "moved_away" | "attributes" | "overflow" | (string & {});
 
 /** Copies to make of a sandbox. */
 export interface Fork {
@@ -1465,6 +1486,8 @@ export interface RunOnce {
   open_stdin?: boolean;
   /** Whether it is on its project's private network. It cannot be changed. */
   project_network?: boolean | null;
+  /** Whether the links of all its ports are open to anyone. */
+  public_links?: boolean | null;
   /** Ports that are open to anyone, through their links and at `ipv6_address`. At most 256. */
   public_ports?: number[] | null;
   /** Default: the service is ready once it has run for a second. */
@@ -1492,6 +1515,8 @@ export interface RunOnce {
   /** The command's input, in `encoding`. */
   stdin?: string | null;
   stop?: StopRequest;
+  /** From this time it is saved, whatever it is doing, and nothing wakes it. */
+  suspend_at?: string | null;
   /** The id or name of a template to copy, in place of an image. */
   template?: string | null;
   /** Kill the command, and all that it started, after this long. Default: never. */
@@ -1599,6 +1624,8 @@ export interface SandboxInfo {
   /** Its address on the project's network, if it is a member. */
   project_address?: string | null;
   project_network?: boolean;
+  /** Whether the links of all its ports are open to anyone. */
+  public_links?: boolean;
   public_ports?: number[];
   ready?: Ready | null;
   /** That of its host. */
@@ -1620,6 +1647,8 @@ export interface SandboxInfo {
   start_command?: CommandLine | null;
   status: SandboxStatus;
   stop: Stop;
+  /** From when it is kept asleep. */
+  suspend_at?: string | null;
   /** The named template that it was made from, which may have been deleted since. */
   template?: TemplateId | null;
   volumes?: MountedVolume[];
@@ -1946,6 +1975,8 @@ export interface UpdateSandbox {
   /** Replaces all the labels. */
   metadata?: Record<string, string> | null;
   name?: string | null;
+  /** Whether the links of all its ports are open to anyone. */
+  public_links?: boolean | null;
   /** Replaces all the public ports, at once. */
   public_ports?: number[] | null;
   /** Replaces all the variables that come from secrets. */
@@ -1957,6 +1988,8 @@ export interface UpdateSandbox {
   /** Null: no warning. */
   sleep_notice_ms?: number | null;
   stop?: UpdateStop | null;
+  /** From this time it is saved, whatever it is doing, and nothing wakes it. Null lets it wake again. */
+  suspend_at?: string | null;
   /** Null restores the default. */
   wake_for_timers?: WakeForTimers | null;
 }
@@ -2030,3 +2063,12 @@ export interface VolumeMount {
  * pending when the sandbox fell quiet or a process last started, or was set for over 65 seconds.
  */
 export type WakeForTimers = "owed" | "all" | "none" | (string & {});
+
+/** A line of a watch. An `error` is the last. */
+export type WatchLine =
+  | {
+      event: FileEvent;
+    }
+  | {
+      error: ErrorInfo;
+    };

@@ -1,6 +1,9 @@
 import { type Bytes, decode } from "../bytes.js";
 import { type Content, toSource } from "../content.js";
-import type { Entry, Mode, UpdateFile } from "../generated/schema.js";
+import { apiError } from "../errors.js";
+import type { Entry, FileEvent, Mode, UpdateFile, WatchLine } from "../generated/schema.js";
+import { jsonLines } from "../http/lines.js";
+import { prepare } from "../http/request.js";
 import type { Transport } from "../http/transport.js";
 import type { LocalEntry, Source } from "../platform.js";
 import type { CallOptions } from "../waiting.js";
@@ -104,6 +107,25 @@ export class Files {
   /** A folder's entries, by name. */
   async list(path: string, options: FileOptions = {}): Promise<Entry[]> {
     return (await this.#transport.call("list_files", this.#about(path, options))).entries;
+  }
+
+  /**
+   * The changes in a folder, from when this resolves until the folder has gone. Leaving the loop or
+   * `signal` ends it. A broken connection is thrown, since some could be missed before the next.
+   */
+  async watch(
+    path: string,
+    { recursive, ...options }: FileOptions & { recursive?: boolean } = {},
+  ): Promise<AsyncGenerator<FileEvent, void>> {
+    const call = this.#about(path, options);
+    const request = prepare("watch_files", { ...call, query: { ...call.query, recursive } });
+    const answer = await this.#transport.send(request);
+    return (async function* () {
+      for await (const line of jsonLines<WatchLine>(answer.body)) {
+        if ("error" in line) throw apiError(line.error, {});
+        yield line.event;
+      }
+    })();
   }
 
   /** Describes the path itself, not what a symlink there points to. */

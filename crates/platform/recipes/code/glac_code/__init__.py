@@ -4,7 +4,8 @@ The host starts `glac-code` as an ordinary command for each call, with one line 
 input. That joins it to the server here, which answers in lines of JSON and hangs up. So the code
 has that command's variables, and its output is kept and resumed as any command's is.
 
-    {"version": 1, "op": "run", "context", "code", "timeout_ms", "chdir"}
+    {"version": 1, "op": "run", "context", "code", "timeout_ms", "chdir",
+     "chdir_first", "must_exist", "greets"}
         {"stdout": TEXT}, {"stderr": TEXT} and {"result": {…}}, and last {"end": {…}}
     {"version": 1, "op": "list"}                    {"contexts": [CONTEXT, …]}
     {"version": 1, "op": "interrupt", "context"}    {"context": CONTEXT}

@@ -24,7 +24,11 @@ class Context:
 
     def describe(self) -> dict[str, Any]:
         count = self._kernel.execution_count if self._kernel else 0
-        return {"name": self._name, "busy": self._turn.locked(), "execution_count": count}
+        busy, cwd = self._turn.locked(), self._kernel.cwd() if self._kernel else None
+        return {"name": self._name, "busy": busy, "execution_count": count, "cwd": cwd}
+
+    def has_been_used(self) -> bool:
+        return self._kernel is not None and self._used.exists()
 
     def interrupt(self) -> None:
         self._interrupted.set()

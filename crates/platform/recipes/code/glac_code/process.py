@@ -102,6 +102,11 @@ class KernelProcess:
         self._cells = {message["msg_id"]: cell}
         self._client.shell_channel.send(message)
 
+    def cwd(self) -> str | None:
+        with suppress(OSError):
+            return os.readlink(f"/proc/{self._process.pid}/cwd")
+        return None
+
     def interrupt(self) -> None:
         self._signal(signal.SIGINT)
 

@@ -32,7 +32,7 @@ class Server:
         if op == "list":
             return {"contexts": [self.contexts[name].describe() for name in sorted(self.contexts)]}
         if name not in self.contexts:
-            if op not in ("run", "warm"):
+            if op not in ("run", "warm") or request.get("must_exist"):
                 return {"missing": f'there is no context "{name}"; running code in one makes it'}
             if len(self.contexts) >= MAX_CONTEXTS:
                 return {"refused": f"a sandbox has {MAX_CONTEXTS} contexts at most; delete one"}
@@ -42,6 +42,9 @@ class Server:
         match op:
             case "run":
                 code, timeout_ms, chdir = request["code"], request["timeout_ms"], request["chdir"]
+                chdir |= request.get("chdir_first", False) and not context.has_been_used()
+                if request.get("greets"):
+                    caller.say({"stdout": ""})
                 return {"end": await context.run(caller, code, timeout_ms, chdir)}
             case "warm":
                 return await context.warm(caller)

@@ -2,8 +2,8 @@
 
 import builtins
 import posixpath
-from collections.abc import AsyncGenerator
-from contextlib import aclosing, nullcontext
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
@@ -11,9 +11,10 @@ from typing import IO, Any
 
 from .. import _operations as op
 from .. import types
-from .._answer import translated
+from .._answer import api_error, decode, translated
 from .._local import StrPath, replacing
 from .._request import Request, present, to_bytes
+from .._text import Lines
 from ..errors import BadAnswerError, FileChangedError, GlacError, NotFoundError
 from .runtime import notify, run_blocking, sleep
 from .transport import AsyncTransport
@@ -141,6 +142,30 @@ class AsyncFiles:
         """Describes the path itself, not what a symlink there points to."""
         request = op.STAT_FILE(self._sandbox, query={"path": path, "user": user})
         return await self._transport.call(request)
+
+    @asynccontextmanager
+    async def watch(
+        self, path: StrPath, *, recursive: bool = False, user: str | None = None
+    ) -> AsyncIterator[AsyncIterator[types.FileEvent]]:
+        """Gives the changes in a folder from the start of the block on, until the folder has gone.
+
+        A broken connection is raised, since some could be missed before the next.
+        """
+        query = {"path": path, "recursive": recursive, "user": user}
+        response = await self._transport.open(op.WATCH_FILES(self._sandbox, query=query))
+
+        async def events() -> AsyncGenerator[types.FileEvent, None]:
+            lines = Lines()
+            with translated(self._transport.url):
+                async for chunk in response.aiter_bytes():
+                    for line in map(decode, lines.feed(chunk)):
+                        if "error" in line:
+                            raise api_error(line["error"])
+                        if "event" in line:
+                            yield types.FileEvent(line["event"])
+
+        async with aclosing(response), aclosing(events()) as all_events:
+            yield all_events
 
     async def mkdir(
         self, path: StrPath, *, mode: int | str | None = None, user: str | None = None

@@ -3,8 +3,8 @@
 
 import builtins
 import posixpath
-from collections.abc import Generator
-from contextlib import closing, nullcontext
+from collections.abc import Generator, Iterator
+from contextlib import asynccontextmanager, closing, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
@@ -12,9 +12,10 @@ from typing import IO, Any
 
 from .. import _operations as op
 from .. import types
-from .._answer import translated
+from .._answer import api_error, decode, translated
 from .._local import StrPath, replacing
 from .._request import Request, present, to_bytes
+from .._text import Lines
 from ..errors import BadAnswerError, FileChangedError, GlacError, NotFoundError
 from .runtime import notify, run_blocking, sleep
 from .transport import Transport
@@ -142,6 +143,30 @@ class Files:
         """Describes the path itself, not what a symlink there points to."""
         request = op.STAT_FILE(self._sandbox, query={"path": path, "user": user})
         return self._transport.call(request)
+
+    @asynccontextmanager
+    def watch(
+        self, path: StrPath, *, recursive: bool = False, user: str | None = None
+    ) -> Iterator[Iterator[types.FileEvent]]:
+        """Gives the changes in a folder from the start of the block on, until the folder has gone.
+
+        A broken connection is raised, since some could be missed before the next.
+        """
+        query = {"path": path, "recursive": recursive, "user": user}
+        response = self._transport.open(op.WATCH_FILES(self._sandbox, query=query))
+
+        def events() -> Generator[types.FileEvent, None]:
+            lines = Lines()
+            with translated(self._transport.url):
+                for chunk in response.iter_bytes():
+                    for line in map(decode, lines.feed(chunk)):
+                        if "error" in line:
+                            raise api_error(line["error"])
+                        if "event" in line:
+                            yield types.FileEvent(line["event"])
+
+        with closing(response), closing(events()) as all_events:
+            yield all_events
 
     def mkdir(
         self, path: StrPath, *, mode: int | str | None = None, user: str | None = None

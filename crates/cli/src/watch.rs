@@ -31,7 +31,7 @@ impl Watch {
         while let Some(event) = watch.next().await? {
             show::line(match format.json {
                 true => serde_json::to_string(&event)?,
-                false => show::printable(&format!("{} {}", show::word(&event.kind), event.path)),
+                false => show::printable(&format!("{} {}", show::word(event.kind), event.path)),
             })?;
         }
         Ok(())

@@ -15,6 +15,7 @@ RULES = [
     (r"\basynchronous\b", "synchronous"),
     (r"\b__a(enter|exit|iter)__\b", r"__\1__"),
     (r"\ba(close|closing|read|iter_bytes)\b", r"\1"),
+    (r"\basynccontextmanager\b", "contextmanager"),
     (r"\bwebsockets\.asyncio\b", "websockets.sync"),
 ]
 

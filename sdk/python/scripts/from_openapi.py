@@ -42,8 +42,8 @@ class Api:
 
             from ._model import Model
         '''
-        # `Exit` comes only within streams.
-        return module(head, (model(*each) for each in self._closure([*roots, "Exit"])))
+        # These two come only within streams.
+        return module(head, (model(*each) for each in self._closure([*roots, "Exit", "FileEvent"])))
 
     def params(self) -> str:
         roots = [name for each in self._operations.values() for name in references(body(each))]

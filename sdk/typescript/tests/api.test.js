@@ -150,7 +150,10 @@ async function sandboxes(glac, t) {
   assert.ok((await sandbox.metrics()).at(-1).memory_bytes > 0);
 
   await files.mkdir("/srv/a");
+  const changes = await files.watch("/srv/a");
   await files.write("/srv/a/one", "kept");
+  assert.deepEqual((await changes.next()).value, { type: "created", path: "/srv/a/one" });
+  await changes.return();
   await files.move("/srv/a/one", "/srv/a/two");
   await files.symlink("/srv/a/link", "two");
   await files.setAttributes("/srv/a/two", { mode: "0600" });

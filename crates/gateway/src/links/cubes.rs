@@ -18,6 +18,10 @@ use super::{Visitor, headers, passage};
 const OFFER_FOR: Duration = Duration::from_secs(3);
 const OFFER_EVERY: Duration = Duration::from_millis(50);
 
+/// A service that is exiting still takes connections for a moment. So the place of a request that it has
+/// dropped is not at once given to the next.
+const REST_AFTER_LOSS: Duration = Duration::from_millis(500);
+
 impl Visitor {
     /// `port` is the one that a guest has connected to. Otherwise it is the cube's own.
     pub async fn call(
@@ -64,7 +68,13 @@ impl Visitor {
             request = match self.exchange(&link, &lease.ports, request).await {
                 Ok(response) => break (response, lease, link.port),
                 Err(Unanswered { request: Some(request), .. }) if !is_last => *request,
-                Err(Unanswered { error, .. }) => return Err(error),
+                Err(Unanswered { error, .. }) => {
+                    tokio::spawn(async move {
+                        tokio::time::sleep(REST_AFTER_LOSS).await;
+                        drop(lease);
+                    });
+                    return Err(error);
+                }
             };
             refused_at.get_or_insert_with(Instant::now);
             control.refused(lease);

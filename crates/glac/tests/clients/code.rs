@@ -113,7 +113,7 @@ fn contexts_are_separate_and_a_dead_kernel_is_reported_and_restarted() {
     let first = contexts(&sandbox, "?limit=1");
     assert_eq!(
         first["contexts"],
-        json!([{"name": "default", "busy": false, "execution_count": 1}])
+        json!([{"name": "default", "busy": false, "execution_count": 1, "cwd": "/root"}])
     );
     let rest = contexts(&sandbox, &format!("?cursor={}", first["next_cursor"].as_str().unwrap()));
     assert_eq!(

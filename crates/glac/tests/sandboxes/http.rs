@@ -7,9 +7,6 @@ use reqwest::blocking::Body;
 
 use crate::support::{MIB, assert_has, begin, small, small_fields, small_with};
 
-/// Fields of features that do not exist. One leaves this list when it starts to work.
-const NOT_BUILT: &str = "region";
-
 #[track_caller]
 fn assert_refuses(reply: Reply, field: &str, words: &str) {
     let error = reply.expect_error(400, "invalid_field");
@@ -80,18 +77,6 @@ fn every_failure_has_the_same_form() {
         server.get(path).expect_error(404, "not_found");
     }
     server.delete("/v1/sandboxes").expect_error(405, "method_not_allowed");
-}
-
-#[test]
-fn a_field_whose_feature_does_not_exist_is_refused_by_name() {
-    let (server, sandbox) = (Server::shared(), small());
-    for field in NOT_BUILT.split_whitespace() {
-        let mut body = json!({field: null});
-        assert_refuses(server.post("/v1/sandboxes", body.clone()), field, "not supported");
-        assert_refuses(sandbox.patch(body.clone()), field, "not supported");
-        body["command"] = json!("true");
-        assert_refuses(server.post("/v1/run", body), field, "not supported");
-    }
 }
 
 #[test]

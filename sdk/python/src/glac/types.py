@@ -721,6 +721,21 @@ class Exit(Model):
     timed_out: bool
 
 
+FileEventKind: TypeAlias = (
+    Literal["created", "written", "deleted", "moved_away", "attributes", "overflow"] | str
+)
+"""A move is `moved_away` at the old path and `created` at the new. `overflow` says that some
+were missed."""
+
+
+class FileEvent(Model):
+    """A change in a folder that is watched."""
+
+    path: str
+    """Absolute."""
+    type: FileEventKind
+
+
 class Checkpoint(Model):
     """How a sandbox's checkpoints stand."""
 

@@ -54,7 +54,9 @@ async fn sandboxes_are_paged_by_time_and_id_and_a_taken_name_changes_nothing(
     store.mark_deleted(&rows[1].id).await.unwrap();
     let after = (created_at.as_microsecond(), rows[0].id.to_string());
     assert_eq!(store.sandboxes(&project, &after, 1, false).await.unwrap(), rows[2..3]);
-    assert_eq!(store.sandboxes(&project, &after, 9, true).await.unwrap(), rows[..1]);
+    let before = (after.0, rows[2].id.to_string());
+    assert_eq!(store.sandboxes(&project, &before, 9, true).await.unwrap(), rows[..1]);
+    // The project has no key.
     assert_eq!(store.noted_sandboxes().await.unwrap(), []);
     assert_eq!(store.sandbox_in_any_project(&rows[0].id).await.unwrap().unwrap(), rows[0]);
     assert_eq!(store.sandbox_in_any_project(&rows[1].id).await.unwrap(), None);

@@ -4,7 +4,7 @@
 import builtins
 import posixpath
 from collections.abc import Generator, Iterator
-from contextlib import asynccontextmanager, closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
@@ -144,7 +144,7 @@ class Files:
         request = op.STAT_FILE(self._sandbox, query={"path": path, "user": user})
         return self._transport.call(request)
 
-    @asynccontextmanager
+    @contextmanager
     def watch(
         self, path: StrPath, *, recursive: bool = False, user: str | None = None
     ) -> Iterator[Iterator[types.FileEvent]]:

@@ -22,6 +22,8 @@ enum Kind {
     DiskFull,
     NotFound,
     Unavailable,
+    /// It needs an object that a sweep is holding, which is usually for a moment.
+    Swept,
     Overtaken,
     /// An object is not in the object store, where it should be.
     Lost,
@@ -46,7 +48,7 @@ impl Error {
 
     /// The object store could not be used. The same call can work once it is back.
     pub fn is_unavailable(&self) -> bool {
-        self.kind == Kind::Unavailable
+        matches!(self.kind, Kind::Unavailable | Kind::Swept)
     }
 
     /// A later head has been published under the same name.
@@ -64,7 +66,7 @@ impl Error {
         match self.kind {
             Kind::Lost | Kind::Corrupt => self.message.clone(),
             Kind::DiskFull => "the host's disk is full".into(),
-            Kind::Unavailable => {
+            Kind::Unavailable | Kind::Swept => {
                 "the object store cannot be used; the host's log has the cause".into()
             }
             _ => "the host's disk server failed; its log has the cause".into(),
@@ -86,6 +88,14 @@ impl Error {
 
     pub(crate) fn unavailable(message: impl Into<String>) -> Self {
         Self { kind: Kind::Unavailable, message: message.into() }
+    }
+
+    pub(crate) fn swept(what: impl fmt::Display) -> Self {
+        Self { kind: Kind::Swept, message: format!("{what} must wait for a sweep to end") }
+    }
+
+    pub(crate) fn is_swept(&self) -> bool {
+        self.kind == Kind::Swept
     }
 
     pub(crate) fn overtaken(name: &str) -> Self {

@@ -21,6 +21,8 @@ use crate::store::{Contents, Listing, Replication, Standing, Store};
 use crate::waits::Listeners;
 use crate::{fuse, log, server};
 
+const PATIENCE_FOR_SWEEP: Duration = Duration::from_secs(10);
+
 /// How long a start may take, which includes waiting for a dying server to finish its I/O.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
@@ -292,9 +294,20 @@ impl Disks {
     }
 
     async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        let since = tokio::time::Instant::now();
+        loop {
+            match self.call_once(&request).await {
+                Err(error) if error.is_swept() && since.elapsed() < PATIENCE_FOR_SWEEP => {}
+                answer => return answer,
+            }
+            tokio::time::sleep(PATIENCE_FOR_SWEEP / 100).await;
+        }
+    }
+
+    async fn call_once<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
         for _ in 0..ATTEMPTS {
             let mut link = self.connect().await?;
-            let answer = link.call(&request).await;
+            let answer = link.call(request).await;
             self.remember(link.supervisor);
             if let Some(answer) = answer? {
                 return Ok(answer);

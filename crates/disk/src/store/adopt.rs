@@ -72,7 +72,7 @@ impl Store {
         if let Some((_, head)) = found.as_ref().filter(|_| !condemned.is_empty()) {
             let reached = self.mark_in_store(Marks::default(), [&**head].into_iter())?.kept;
             if reached.iter().any(|digest| condemned.contains(digest)) {
-                return Err(Error::unavailable(format!("{name} must wait for a sweep to end")));
+                return Err(Error::swept(name));
             }
         }
         Ok(found)

@@ -137,7 +137,7 @@ impl Condemned {
 
     pub fn check_upload(&self, digest: Digest) -> Result<()> {
         match self.in_force().contains(&digest) {
-            true => Err(Error::unavailable(format!("{digest} must wait for a sweep to end"))),
+            true => Err(Error::swept(digest)),
             false => Ok(()),
         }
     }

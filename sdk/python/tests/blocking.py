@@ -28,7 +28,7 @@ class Loop:
             return [self.wrap(item) for item in value]
         if isinstance(value, AsyncIterator):
             return BlockingIterator(self, value)
-        if type(value).__module__.startswith("glac._async"):
+        if type(value).__module__.startswith("glac._async") or hasattr(value, "__aenter__"):
             return Blocking(self, value)
         if inspect.ismethod(value):
             return lambda *args, **kwargs: self.wrap(value(*args, **kwargs))

@@ -65,6 +65,7 @@ def test_the_server_describes_itself(glac):
 
 
 def test_a_single_machine_is_every_sandboxs_host_and_cannot_be_drained(glac, sbx):
+    sbx.refresh()
     host = glac.hosts.get(sbx.info.host)
     assert (host.status, host.region, sbx.info.region) == ("ready", "na", "na")
     for call in glac.hosts.drain, glac.hosts.readmit, glac.hosts.remove:

@@ -300,7 +300,7 @@ impl Disks {
                 Err(error) if error.is_swept() && since.elapsed() < PATIENCE_FOR_SWEEP => {}
                 answer => return answer,
             }
-            tokio::time::sleep(PATIENCE_FOR_SWEEP / 100).await;
+            sleep(PATIENCE_FOR_SWEEP / 100).await;
         }
     }
 

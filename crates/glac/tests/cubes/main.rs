@@ -8,6 +8,7 @@ mod compose_files;
 mod deployments;
 mod deploys;
 mod drives;
+mod holds;
 mod keyed;
 mod mcp;
 mod network;

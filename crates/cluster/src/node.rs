@@ -36,7 +36,7 @@ impl Node {
         Self { name, region, way: Way::There(watch::Sender::new(None)) }
     }
 
-    pub fn station(&self) -> Option<&Arc<Station>> {
+    pub(crate) fn station(&self) -> Option<&Arc<Station>> {
         match &self.way {
             Way::Here(station) => Some(station),
             Way::There(_) => None,

@@ -166,6 +166,7 @@ calls! {
     fn take_drive(id: DriveId, earlier: Vec<Region>) -> ();
     fn let_go_of_drive(id: DriveId) -> ();
 
+    /// This and the next three are the steps of a sweep of a store that hosts share.
     fn list_garbage() -> Vec<String>;
     fn condemn(digests: Vec<String>) -> Vec<String>;
     fn delete_condemned(digests: Vec<String>) -> ();

@@ -84,15 +84,15 @@ impl Member {
         loop {
             let (setback, lease) = match self.converse().await {
                 Ending::Fatal(error) => return Err(error),
-                Ending::Setback(error) => (Some(error), None),
-                Ending::Unfit(error, lease) => (Some(error), Some(lease.length())),
+                Ending::Setback(error) => (error, None),
+                Ending::Unfit(error, lease) => (error, Some(lease.length())),
             };
             unfit_since.take_if(|_| lease.is_none() || self.uplink.has_lease());
             let before = self.uplink.standing.borrow().setback.clone();
-            if let Some(error) = setback.as_ref().filter(|_| setback != before) {
-                tracing::warn!("it has no link to the control plane: {error}");
+            if before.as_ref() != Some(&setback) {
+                tracing::warn!("it has no link to the control plane: {setback}");
             }
-            self.uplink.standing.send_modify(|now| (now.link, now.setback) = (None, setback));
+            self.uplink.standing.send_modify(|now| (now.link, now.setback) = (None, Some(setback)));
             if let Some(lease) = lease
                 && unfit_since.get_or_insert_with(Instant::now).elapsed() > lease
             {

@@ -88,8 +88,9 @@ impl Member {
         self.uplink.nudge.notify_one();
         tracing::info!("it has joined the cluster as {:?}", self.settings.name);
 
-        let _settling =
-            AbortOnDropHandle::new(tokio::spawn(self.clone().settle(station.clone(), images)));
+        let _sharing = AbortOnDropHandle::new(tokio::spawn(
+            self.clone().share_images(station.clone(), images),
+        ));
         while let Some(order) = orders.recv().await {
             if let Err(error) = async { station.obey(order?).await }.await {
                 tracing::warn!("carrying out an order: {error}");
@@ -145,7 +146,7 @@ impl Member {
     }
 
     /// Shares what it alone has, which after the first time is nothing.
-    async fn settle(
+    async fn share_images(
         self: Arc<Self>,
         station: Arc<Station>,
         images: Vec<(glac_types::ProjectId, glac_host::RootImage)>,

@@ -27,13 +27,15 @@ pub struct Station {
     pub host: Host,
     /// Present in a cluster.
     uplink: Option<Arc<Uplink>>,
-    held: Arc<Mutex<HashMap<Hold, Arc<dyn Any + Send + Sync>>>>,
+    held: Held,
     next_hold: AtomicU64,
     entrances: Entrances,
 }
 
+type Held = Arc<Mutex<HashMap<Hold, Arc<dyn Any + Send + Sync>>>>;
+
 /// Ends a hold when it is dropped.
-struct Holding(Hold, Arc<Mutex<HashMap<Hold, Arc<dyn Any + Send + Sync>>>>);
+struct Holding(Hold, Held);
 
 /// An instance that a call is at work on. The control plane is told how that has left it.
 struct Attending {

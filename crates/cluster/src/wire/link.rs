@@ -44,7 +44,7 @@ pub enum Kind {
 const KINDS: [Kind; 7] =
     [Kind::Notice, Kind::Open, Kind::Part, Kind::LastPart, Kind::End, Kind::Credit, Kind::Reset];
 
-/// Each numbers its channels from its own.
+/// Each numbers its channels in twos from its value, so that the two never clash.
 #[derive(Debug, Clone, Copy)]
 pub enum Side {
     Control = 1,

@@ -1,7 +1,6 @@
 use std::time::{Duration, SystemTime};
 
 use glac_host::{Holding, Reading};
-use glac_types::CreateSandbox;
 
 use super::charge::HOUR;
 use super::*;
@@ -24,22 +23,10 @@ impl Fixture {
     }
 
     fn sandbox(&self, team: &str) -> SandboxRow {
-        let mut settings = CreateSandbox::default();
-        settings.metadata.insert("team".into(), team.into());
-        settings.limits.memory_bytes = Some(1 << 30);
-        let (id, project) = (SandboxId::random(), self.project.clone());
         let created_at = glac_types::Timestamp::from_microsecond(T).unwrap();
-        let row = SandboxRow {
-            id,
-            project,
-            generation: 1,
-            settings,
-            created_at,
-            forked_from: None,
-            host: String::new(),
-            moved: None,
-            mounts: Vec::new(),
-        };
+        let mut row = SandboxRow { created_at, ..store::tests::row(&self.project, None) };
+        row.settings.metadata.insert("team".into(), team.into());
+        row.settings.limits.memory_bytes = Some(1 << 30);
         self.ledger.enter(&row);
         row
     }

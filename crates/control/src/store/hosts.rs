@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
 
-use super::{Result, Store, json, now, parsed};
+use super::{Result, Store, from_json, json, now, parsed};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HostRow {
@@ -46,7 +46,7 @@ pub struct Home {
 impl Store {
     pub async fn hosts(&self) -> Result<Vec<HostRow>> {
         let rows = query("SELECT details FROM hosts").fetch_all(&self.readers).await?;
-        rows.iter().map(|row| parsed(row, "details", |text| serde_json::from_str(text))).collect()
+        rows.iter().map(|row| from_json(row, "details")).collect()
     }
 
     pub async fn put_host(&self, row: &HostRow) -> Result<()> {
@@ -125,7 +125,7 @@ impl Store {
             .fetch_optional(&self.readers)
             .await?;
         let home = |row: AnyRow| {
-            let pending = parsed(&row, "pending", |text| serde_json::from_str(text))?;
+            let pending = from_json(&row, "pending")?;
             Ok(Home { host: row.try_get("host")?, pending })
         };
         found.map(home).transpose()

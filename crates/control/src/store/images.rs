@@ -5,7 +5,7 @@ use glac_types::{ImageSource, ProjectId, Timestamp};
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
-use super::{Result, Store, json, parsed, time};
+use super::{Result, Store, from_json, json, parsed, time};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ImageRow {
@@ -70,7 +70,7 @@ fn image(row: &AnyRow) -> Result<ImageRow> {
             "built" => ImageSource::Built,
             _ => ImageSource::Pulled,
         },
-        image: parsed(row, "image", |text| serde_json::from_str(text))?,
+        image: from_json(row, "image")?,
         created_at: time(row, "created_at")?,
     })
 }

@@ -7,7 +7,7 @@ use glac_types::{Event, GroupBy, ProjectId, SandboxId, Timestamp};
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query, query_as, query_scalar};
 
-use super::{Result, Statement, Store, Transaction, json, parsed, time};
+use super::{Result, Statement, Store, Transaction, from_json, json, parsed, time};
 use crate::ledger::{Amounts, Batch, DAY, Meter, Micros, day_of, dimension_of, event_id};
 
 /// How many rows one statement inserts. SQLite takes time quadratic in its parameters.
@@ -49,7 +49,7 @@ pub struct Report(Transaction);
 impl Store {
     pub async fn meters(&self) -> Result<HashMap<SandboxId, Meter>> {
         let rows = query("SELECT * FROM meters").fetch_all(&self.readers).await?;
-        let meter = |row| parsed(row, "meter", |text| serde_json::from_str(text));
+        let meter = |row| from_json(row, "meter");
         rows.iter().map(|row| Ok((parsed(row, "sandbox", str::parse)?, meter(row)?))).collect()
     }
 
@@ -209,6 +209,6 @@ fn event(row: &AnyRow) -> Result<Event> {
         kind: row.try_get("type")?,
         at: time(row, "at")?,
         sandbox: parsed(row, "sandbox", str::parse)?,
-        data: parsed(row, "data", |text| serde_json::from_str(text))?,
+        data: from_json(row, "data")?,
     })
 }

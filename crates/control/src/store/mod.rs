@@ -159,6 +159,10 @@ where
     Ok(parse(&row.try_get::<String, _>(column)?).map_err(sqlx::Error::decode)?)
 }
 
+fn from_json<T: serde::de::DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T> {
+    parsed(row, column, |text| serde_json::from_str(text))
+}
+
 fn time(row: &AnyRow, column: &str) -> Result<Timestamp> {
     Ok(Timestamp::from_microsecond(row.try_get(column)?).map_err(sqlx::Error::decode)?)
 }

@@ -1,5 +1,5 @@
-//! What sandboxes are made of: snapshots, named templates, drives, volumes, cubes and their
-//! deployments. They differ only in their details.
+//! All that a project has by id and name, but for sandboxes and keys: snapshots, named templates,
+//! drives, volumes, cubes and their deployments. They differ only in their details.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
 
-use super::{Idempotency, Inserted, Result, Store, json, parsed, time};
+use super::{Idempotency, Inserted, Result, Store, from_json, json, parsed, time};
 
 /// The details of one kind.
 pub trait Kind: Serialize + DeserializeOwned {
@@ -45,10 +45,6 @@ impl Store {
         idempotency: Option<&Idempotency>,
     ) -> Result<Inserted> {
         let id = row.id.to_string();
-        let Some(mut transaction) = self.begin_making(&row.project, idempotency, &[&id]).await?
-        else {
-            return Ok(Inserted::KeyTaken);
-        };
         let insert = query(
             "INSERT INTO originals VALUES ($1, $2, $3, $4, $5, $6, '') ON CONFLICT DO NOTHING",
         )
@@ -58,11 +54,7 @@ impl Store {
         .bind(row.name.as_deref())
         .bind(json(&row.details))
         .bind(row.created_at.as_microsecond());
-        if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
-            return Ok(Inserted::NameTaken);
-        }
-        transaction.commit().await?;
-        Ok(Inserted::Yes)
+        self.make(&row.project, idempotency, &id, insert).await
     }
 
     pub async fn original<K: Kind>(
@@ -142,7 +134,7 @@ fn original<K: Kind>(row: &AnyRow) -> Result<OriginalRow<K>> {
         id: parsed(row, "id", str::parse)?,
         project: parsed(row, "project", str::parse)?,
         name: row.try_get("name")?,
-        details: parsed(row, "details", |text| serde_json::from_str(text))?,
+        details: from_json(row, "details")?,
         created_at: time(row, "created_at")?,
     })
 }

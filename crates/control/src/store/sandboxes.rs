@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
 
 use super::mounts::insert_mounts;
-use super::{Attachment, Idempotency, Inserted, Result, Store, json, parsed, time};
+use super::{Attachment, Idempotency, Inserted, Result, Store, from_json, json, parsed, time};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SandboxRow {
@@ -229,11 +229,11 @@ fn sandbox(row: &AnyRow) -> Result<SandboxRow> {
         id: parsed(row, "id", str::parse)?,
         project: parsed(row, "project", str::parse)?,
         generation: row.try_get("generation")?,
-        settings: parsed(row, "settings", |text| serde_json::from_str(text))?,
+        settings: from_json(row, "settings")?,
         created_at: time(row, "created_at")?,
         forked_from: source.transpose().map_err(sqlx::Error::decode)?,
         host: row.try_get("host")?,
-        moved: parsed(row, "moved", |text| serde_json::from_str(text))?,
-        mounts: parsed(row, "mounts", |text| serde_json::from_str(text))?,
+        moved: from_json(row, "moved")?,
+        mounts: from_json(row, "mounts")?,
     })
 }

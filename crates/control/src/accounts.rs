@@ -7,9 +7,9 @@ use glac_types::{
     UpdateAccount, UpdatePlan,
 };
 
+use crate::refusals::no_such;
 use crate::retries::idempotency;
-use crate::tenants::{self, no_such};
-use crate::{Control, Operator, page};
+use crate::{Control, Operator, page, tenants};
 
 /// That of an account which is given none.
 const USUAL_PLAN: &str = "free";

@@ -37,22 +37,8 @@ impl Control {
                 // A spare has an address of its host's, and a member needs one of the cluster's.
                 let takes_a_spare = !is_booted && !row.settings.is_on_project_network();
                 let (nodes, regions) = self.choose(cluster, row, origin).await?;
-                let book = async |node: &Node| {
-                    node.book(memory_bytes, Some(origin.clone()), takes_a_spare).await
-                };
-                let (mut refusal, mut booked) = (no_room(&regions), None);
-                for node in nodes {
-                    match timeout(PATIENCE, book(&node)).await {
-                        Ok(Ok(ticket)) => booked = Some((node, ticket)),
-                        Ok(Err(error)) if error.code == ErrorCode::NodeUnavailable => continue,
-                        Ok(Err(error)) => refusal = error,
-                        Err(_) => continue,
-                    }
-                    if booked.is_some() || !refusal.retryable {
-                        break;
-                    }
-                }
-                let (node, ticket) = booked.ok_or(refusal)?;
+                let booked = book_first(nodes, memory_bytes, origin, takes_a_spare, &regions);
+                let (node, ticket) = booked.await?;
                 cluster.promise(&node, memory_bytes);
                 row.host.clone_from(&node.name);
                 ticket
@@ -74,6 +60,7 @@ impl Control {
             .map_or(Ok(()), |region| Err(no_room(&[region])))
     }
 
+    /// The hosts to try, the best first, and the regions that they were looked for in.
     async fn choose(
         &self,
         cluster: &Cluster,
@@ -127,6 +114,28 @@ impl Control {
             _ => Ok((nodes, need.regions)),
         }
     }
+}
+
+/// Asks each in turn, until one has room or refuses for a reason that any would.
+async fn book_first(
+    nodes: Vec<Arc<Node>>,
+    memory_bytes: u64,
+    origin: &Origin,
+    takes_a_spare: bool,
+    regions: &[Region],
+) -> Result<(Arc<Node>, Ticket), Error> {
+    let mut refusal = no_room(regions);
+    for node in nodes {
+        let book = node.book(memory_bytes, Some(origin.clone()), takes_a_spare);
+        let Ok(answer) = timeout(PATIENCE, book).await else { continue };
+        match answer {
+            Ok(ticket) => return Ok((node, ticket)),
+            Err(error) if error.code == ErrorCode::NodeUnavailable => {}
+            Err(error) if error.retryable => refusal = error,
+            Err(error) => return Err(error),
+        }
+    }
+    Err(refusal)
 }
 
 pub(crate) fn no_room(regions: &[Region]) -> Error {

@@ -1,14 +1,13 @@
-//! Commands and files: finding the sandbox and working out the environment. The host does the rest.
+//! Commands and files: finding the sandbox, and waking it if they need that. The host does the rest.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt};
 use glac_cluster::{Claim, Command, Files, Instance};
 use glac_host::{CommandSpec, MoveReason};
 use glac_types::{
-    CommandRequest, CreateSandbox, Error, ExecId, ExecList, ExecStatus, OutputLine, PageQuery,
-    ProjectId, RunOnce, RunResult, SERVICE_ALIAS, SandboxStatus,
+    CommandRequest, Error, ExecId, ExecList, ExecStatus, OutputLine, PageQuery, RunOnce, RunResult,
+    SERVICE_ALIAS, SandboxStatus,
 };
 use tokio::sync::oneshot;
 
@@ -137,31 +136,6 @@ impl Control {
     ) -> Result<Files, Error> {
         let (row, instance) = self.find(caller, sandbox).await?;
         Ok(self.running(&row, &instance).await?.files(user))
-    }
-
-    /// A sandbox's variables, with its secrets as they are now.
-    pub(crate) async fn environment(
-        &self,
-        project: &ProjectId,
-        settings: &CreateSandbox,
-    ) -> Result<BTreeMap<String, String>, Error> {
-        let mut env = self.secret_values(project, &settings.secret_env).await?;
-        env.extend(settings.env.clone());
-        Ok(env)
-    }
-
-    /// Each variable with the current value of the secret that it names.
-    pub(crate) async fn secret_values(
-        &self,
-        project: &ProjectId,
-        secret_env: &BTreeMap<String, String>,
-    ) -> Result<BTreeMap<String, String>, Error> {
-        let mut values = BTreeMap::new();
-        for (variable, name) in secret_env {
-            let value = self.secret(project, &format!("secret_env.{variable}"), name).await?;
-            values.insert(variable.clone(), value);
-        }
-        Ok(values)
     }
 
     /// Finds a sandbox, and waits for the commands that it inherits if it is a new copy.

@@ -13,8 +13,8 @@ use serde::Serialize;
 
 use crate::hosts::Hosts;
 use crate::mounts::Claim;
+use crate::refusals::name_taken;
 use crate::retries::{idempotency, key_raced};
-use crate::sandboxes::name_taken;
 use crate::sponsor::Leave;
 use crate::store::{Idempotency, Inserted, Life, SandboxRow, now};
 use crate::view::{describe, image, limits};
@@ -137,7 +137,7 @@ impl Control {
             }
         }
         if rows[0].settings.expires_at.is_some() {
-            self.expiry_changed.notify_one();
+            self.reaper_bell.notify_one();
         }
         let mut launched = Vec::new();
         for (row, leave) in rows.into_iter().zip(leaves) {

@@ -3,12 +3,10 @@
 //! The row is marked first, which is the moment of deletion as far as any caller can tell. It is
 //! removed last, so whatever a crash interrupts in between is finished by the reaper.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use glac_types::{Error, ErrorCode, Timestamp};
-use rustix::fs::FallocateFlags;
+use glac_types::{Error, ErrorCode, SandboxId, Timestamp};
 
 use crate::hosts::Hosts;
 use crate::store::{self, SandboxRow, now};
@@ -36,6 +34,11 @@ impl Control {
             .or_else(|error| (error.code == ErrorCode::NodeUnavailable).then_some(()).ok_or(error))
     }
 
+    pub(crate) async fn delete_by_id(self: Arc<Self>, id: SandboxId) -> Result<(), Error> {
+        let Some(row) = self.store.sandbox_in_any_project(&id).await? else { return Ok(()) };
+        self.delete(row).await
+    }
+
     pub(crate) async fn remove(self: Arc<Self>, row: SandboxRow) -> Result<(), Error> {
         self.discharge(&row);
         if self.instance(&row.id).await.is_some() {
@@ -50,14 +53,14 @@ impl Control {
         Ok(())
     }
 
-    /// Deletes what has expired and finishes deletions, for ever.
+    /// Deletes what has expired, finishes deletions and forgets old records, for ever.
     pub(crate) async fn reap(self: Arc<Self>) {
         loop {
             let pause = self.reap_once().await.unwrap_or_else(|error| {
                 tracing::error!("deleting expired sandboxes: {:#}", anyhow::Error::from(error));
                 Duration::from_secs(5)
             });
-            let _ = tokio::time::timeout(pause, self.expiry_changed.notified()).await;
+            let _ = tokio::time::timeout(pause, self.reaper_bell.notified()).await;
         }
     }
 
@@ -73,49 +76,5 @@ impl Control {
         self.store.forget_deployments(now() - DEPLOYMENTS_LAST).await?;
         let until = |at: Timestamp| at.duration_since(now()).try_into().unwrap_or_default();
         Ok(self.store.next_expiry().await?.map_or(RETRY_EVERY, until).min(RETRY_EVERY))
-    }
-}
-
-/// Disk space set aside, because the way out of a full disk is a deletion, and that must be
-/// written down before it frees anything.
-#[derive(Debug)]
-pub struct Reserve(PathBuf);
-
-impl Reserve {
-    const BYTES: u64 = 8 << 20;
-
-    pub fn new(file: PathBuf) -> Self {
-        Self(file)
-    }
-
-    /// Sets the space aside if there is plenty, and gives it up if there is none.
-    pub fn adjust(&self) {
-        let Some(Ok(space)) = self.0.parent().map(rustix::fs::statvfs) else { return };
-        let free = space.f_bavail * space.f_frsize;
-        if free < Self::BYTES / 8 {
-            self.release();
-        } else if free > 4 * Self::BYTES
-            && let Ok(file) = std::fs::File::create_new(&self.0)
-        {
-            let _ = rustix::fs::fallocate(file, FallocateFlags::empty(), 0, Self::BYTES);
-        }
-    }
-
-    /// Makes a write, with the reserve if it needs it.
-    pub async fn with<T, F>(&self, write: impl Fn() -> F) -> store::Result<T>
-    where
-        F: Future<Output = store::Result<T>>,
-    {
-        match write().await {
-            Err(error) if error.is_disk_full() => {
-                self.release();
-                write().await
-            }
-            written => written,
-        }
-    }
-
-    fn release(&self) {
-        let _ = std::fs::remove_file(&self.0);
     }
 }

@@ -13,13 +13,12 @@ use glac_types::{
     PageQuery, Region, UpdateDrive,
 };
 use serde::{Deserialize, Serialize};
-use tokio::sync::OwnedRwLockReadGuard;
 
 use crate::booking::no_room;
 use crate::cluster::Need;
 use crate::hosts::Hosts;
+use crate::refusals::name_taken;
 use crate::retries::{idempotency, key_raced};
-use crate::sandboxes::name_taken;
 use crate::store::{Idempotency, Inserted, Kind, OriginalRow, now};
 use crate::{Caller, Control, to_the_end};
 
@@ -109,7 +108,7 @@ impl Control {
                 return Err(Error::invalid_field("size_bytes", why));
             }
             // First, so that no drive is ever said to have room that it lacks.
-            let (node, held) = control.keeper_of(&row.id).await?;
+            let (node, held) = control.hosts.keeper_of(&row.id).await?;
             node.grow_drive(row.id.clone(), size_bytes).await?;
             drop(held);
             row.details.size_bytes = size_bytes;
@@ -127,7 +126,7 @@ impl Control {
         let (control, row): (_, DriveRow) =
             (self.clone(), self.original(&caller.project, id).await?);
         to_the_end(async move {
-            let (node, _held) = control.keeper_of(&row.id).await?;
+            let (node, _held) = control.hosts.keeper_of(&row.id).await?;
             control.delete_unmounted(&row).await?;
             control.remove_disk(row.id.as_str(), &node, node.remove_drive(row.id.clone())).await
         })
@@ -155,7 +154,7 @@ impl Control {
         let (node, _held) = match &row.details.forked_from {
             Some(source) => {
                 self.flush_writer(source.as_str()).await?;
-                self.keeper_of(source).await?
+                self.hosts.keeper_of(source).await?
             }
             None => (self.host_for_a_drive(region).await?, None),
         };
@@ -182,27 +181,6 @@ impl Control {
             Inserted::Yes => self.describe_drive(row).await,
             Inserted::NameTaken => Err(name_taken("drive", row.name.as_deref())),
             Inserted::KeyTaken => earlier().await?.ok_or_else(key_raced),
-        }
-    }
-
-    /// The host that has a drive, and keeps it while the guard is held.
-    pub(crate) async fn keeper_of(
-        &self,
-        id: &DriveId,
-    ) -> Result<(Arc<Node>, Option<OwnedRwLockReadGuard<()>>), Error> {
-        match &self.hosts {
-            Hosts::One(node, _) => Ok((node.clone(), None)),
-            Hosts::Many(cluster) => {
-                cluster.keeper_of(id).await.map(|(node, held)| (node, Some(held)))
-            }
-        }
-    }
-
-    /// Of a drive or a volume. In a cluster, a volume has none until it is first mounted.
-    pub(crate) async fn home_of_disk(&self, disk: &str) -> Result<Option<Arc<Node>>, Error> {
-        match &self.hosts {
-            Hosts::One(node, _) => Ok(Some(node.clone())),
-            Hosts::Many(cluster) => Ok(cluster.home_of(disk).await?.map(|(node, _)| node)),
         }
     }
 
@@ -238,7 +216,7 @@ impl Control {
 
     async fn describe_drive(&self, row: DriveRow) -> Result<Drive, Error> {
         let DriveRow { id, name, details, created_at, .. } = row;
-        let node = self.home_of_disk(id.as_str()).await?;
+        let node = self.hosts.home_of_disk(id.as_str()).await?;
         let unknown = |error: Error| Standing { error: Some(error.message), ..Standing::default() };
         let standing = match node.as_ref().filter(|node| node.is_connected()) {
             Some(node) => node.drive_standing(id.clone()).await.unwrap_or_else(unknown),

@@ -1,14 +1,18 @@
-//! The hosts: one in this process, or a [cluster](crate::cluster). The rest of the control plane asks
-//! for them here, and is the same for both.
+//! The hosts: one in this process, or a [cluster](crate::cluster). What is asked of both alike
+//! is here. Booking, launching and removing tell the two apart for themselves.
 
 use std::sync::Arc;
 
 use glac_cluster::talk::Order;
 use glac_cluster::{Instance, Node, Station};
 use glac_host::{Catalogue, Host};
-use glac_types::{Error, ErrorCode, HostList, PageQuery, ProjectId, SandboxId, TemplateId};
+use glac_types::{
+    DriveId, Error, ErrorCode, HostList, PageQuery, ProjectId, SandboxId, TemplateId,
+};
+use tokio::sync::OwnedRwLockReadGuard;
 
 use crate::cluster::Cluster;
+use crate::refusals::no_such;
 use crate::{Control, Operator, page};
 
 #[derive(Debug)]
@@ -79,6 +83,27 @@ impl Hosts {
         }
     }
 
+    /// The host that has a drive, and keeps it while the guard is held.
+    pub async fn keeper_of(
+        &self,
+        id: &DriveId,
+    ) -> Result<(Arc<Node>, Option<OwnedRwLockReadGuard<()>>), Error> {
+        match self {
+            Self::One(node, _) => Ok((node.clone(), None)),
+            Self::Many(cluster) => {
+                cluster.keeper_of(id).await.map(|(node, held)| (node, Some(held)))
+            }
+        }
+    }
+
+    /// Of a drive or a volume. In a cluster, a volume has none until it is first mounted.
+    pub async fn home_of_disk(&self, disk: &str) -> Result<Option<Arc<Node>>, Error> {
+        match self {
+            Self::One(node, _) => Ok(Some(node.clone())),
+            Self::Many(cluster) => Ok(cluster.home_of(disk).await?.map(|(node, _)| node)),
+        }
+    }
+
     /// How many spares a named template has.
     pub fn pooled(&self, id: &TemplateId) -> usize {
         match self {
@@ -114,14 +139,14 @@ impl Control {
 
     pub async fn get_host(&self, _: &Operator, name: &str) -> Result<glac_types::Host, Error> {
         let hosts = self.describe_hosts().await?;
-        hosts.into_iter().find(|host| host.name == name).ok_or_else(|| no_such_host(name))
+        hosts.into_iter().find(|host| host.name == name).ok_or_else(|| no_such("host", name))
     }
 
     /// For a call that makes sense only there. A wrong name is still told from that.
     pub(crate) fn cluster_with(&self, name: &str) -> Result<Arc<Cluster>, Error> {
         match &self.hosts {
             Hosts::Many(cluster) => Ok(cluster.clone()),
-            Hosts::One(node, _) if node.name != name => Err(no_such_host(name)),
+            Hosts::One(node, _) if node.name != name => Err(no_such("host", name)),
             Hosts::One(..) => {
                 let message =
                     "this is the only host; `glac host migrate` makes it one of a cluster";
@@ -149,8 +174,4 @@ impl Control {
             }
         })
     }
-}
-
-pub(crate) fn no_such_host(name: &str) -> Error {
-    Error::not_found(format!("there is no host {name:.80?}; see `glac hosts list`"))
 }

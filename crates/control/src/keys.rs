@@ -1,20 +1,20 @@
 //! API keys, and who is calling. Only a key's hash is stored.
 
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::ensure;
-use fs_err::os::unix::fs::OpenOptionsExt;
 use glac_types::{
     ApiKey, ApiKeyId, ApiKeyList, CreateApiKey, Error, ErrorCode, PageQuery, ProjectId, SandboxId,
     Scope, random_bytes,
 };
 
+use crate::key_files::write_private;
+use crate::refusals::no_such;
 use crate::retries::idempotency;
 use crate::store::{KeyRow, Store};
-use crate::tenants::{FIRST, no_such};
+use crate::tenants::FIRST;
 use crate::{Control, page};
 
 /// Who is calling. Only a valid key or token gives one.
@@ -164,15 +164,4 @@ fn generate() -> String {
 /// Keys are long and random, so a fast hash is as good as a slow one.
 fn hash(key: &str) -> String {
     blake3::hash(key.as_bytes()).to_hex().to_string()
-}
-
-/// Makes a file that only its owner can read, whole or not at all.
-pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension("draft");
-    let mut options = fs_err::OpenOptions::new();
-    let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    fs_err::rename(draft, path)?;
-    path.parent().map_or(Ok(()), |dir| fs_err::File::open(dir)?.sync_all())
 }

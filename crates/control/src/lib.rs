@@ -2,6 +2,14 @@
 //!
 //! It records each wish in the database first and then hands it to a host. After a crash it
 //! hands them all over again, which is the whole of recovery. It never touches a host's files.
+//!
+//! Each call of the API is a method of [`Control`], in the module that is named for its subject.
+//! To follow a sandbox, read [`creation`], which gets it [`origins`], a [`booking`] and a
+//! [`sponsor`], and hands its [`spec`] to the [`hosts`]; then [`commands`], [`sleep`] and
+//! [`deletion`]. [`opening`] is recovery, and [`rounds`] is what goes by the clock.
+//!
+//! The state is in the [`store`], but for what [`tenants`] and the [`ledger`] keep at hand.
+//! [`cubes`] and [`cluster`] are built on the rest, and each begins with a map of its own.
 
 mod accounts;
 mod booking;
@@ -13,23 +21,30 @@ mod cubes;
 mod deletion;
 mod drives;
 mod events;
+mod forks;
 mod hosts;
 mod images;
+mod key_files;
 mod keys;
 mod ledger;
 mod links;
 mod metrics;
 mod mounts;
 mod opening;
+mod originals;
 mod origins;
 mod page;
 mod projects;
+mod refusals;
+mod reserve;
 mod retries;
 mod rounds;
 mod sandboxes;
+mod sealing;
 mod secrets;
 mod sleep;
 mod snapshots;
+mod spec;
 mod sponsor;
 mod ssh;
 mod store;
@@ -40,6 +55,7 @@ mod tokens;
 mod usage;
 mod view;
 mod volumes;
+mod wake_time;
 mod watches;
 
 use std::collections::HashMap;
@@ -56,19 +72,19 @@ pub use glac_cluster::{
 use glac_host::internal;
 pub use glac_host::{Locks, LoginProgram, LoginSpec, Visit};
 use glac_types::{Error, ProjectId, Region, TemplateId};
+pub use key_files::ssh_host_seed;
 pub use keys::{Caller, Operator};
 pub use opening::Hosting;
-pub use sleep::{note_wake, timing_wakes};
-pub use ssh::ssh_host_seed;
 use tokio::sync::{Mutex, Notify, RwLock, watch};
 use tracing::Instrument;
+pub use wake_time::{note_wake, timing_wakes};
 pub use watches::Watch;
 
 use crate::cubes::Cubes;
-use crate::deletion::Reserve;
 use crate::hosts::Hosts;
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
+use crate::reserve::Reserve;
 use crate::secrets::Vault;
 use crate::store::Store;
 use crate::suspension::Suspensions;
@@ -78,7 +94,7 @@ use crate::tokens::Mint;
 
 #[derive(Debug)]
 pub struct Config {
-    /// For the database and the key to its secrets.
+    /// For its keys and, on a single machine, its database.
     pub dir: PathBuf,
     /// Holds the operator's key. If it is missing, a new key takes the old one's place.
     pub operator_key_file: PathBuf,
@@ -118,8 +134,8 @@ pub struct Control {
     suspensions: Arc<Suspensions>,
     /// Changes with any project's `delete_after_idle_days`.
     idle_limit_changed: watch::Sender<()>,
-    /// Rung when a sandbox's `expires_at` has been set.
-    expiry_changed: Notify,
+    /// Rung when an `expires_at` may have changed, or a host that held up deletions is back.
+    reaper_bell: Notify,
     /// Held to change which images a project keeps, by name or by template, and to clear away
     /// those that it kept before.
     naming_images: Mutex<()>,
@@ -157,7 +173,7 @@ impl Control {
 async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::spawn(sleep::of_this_request(work).in_current_span()).await.map_err(internal)?
+    tokio::spawn(wake_time::of_this_request(work).in_current_span()).await.map_err(internal)?
 }
 
 #[cfg(test)]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use glac_cluster::{Claim, PortOf, Ports, Site};
 use glac_types::{CreateToken, Error, PortLink, SandboxId, Scope, Token};
 
-use crate::origins::policy;
-use crate::sandboxes::no_such_sandbox;
+use crate::refusals::no_such_sandbox;
 use crate::sleep::rouse;
+use crate::spec::policy;
 use crate::tokens::for_another_sandbox;
 use crate::{Caller, Control};
 

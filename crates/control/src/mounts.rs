@@ -50,7 +50,7 @@ impl Control {
                 self.flush_writer(id.as_str()).await?;
                 if self.hosts.cluster().is_some() {
                     // Its reader may be on another host.
-                    self.keeper_of(&id).await?.0.send_drive(id.clone()).await?;
+                    self.hosts.keeper_of(&id).await?.0.send_drive(id.clone()).await?;
                 }
             }
             let name = name.unwrap_or_else(|| id.to_string());

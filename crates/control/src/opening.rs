@@ -10,11 +10,12 @@ use glac_types::ProjectId;
 
 use crate::cluster::{self, Cluster, share_keys};
 use crate::cubes::AppRow;
-use crate::deletion::Reserve;
 use crate::drives::DriveRow;
 use crate::hosts::Hosts;
+use crate::key_files::SECRETS_KEY;
 use crate::ledger::Ledger;
 use crate::metrics::Metrics;
+use crate::reserve::Reserve;
 use crate::secrets::Vault;
 use crate::snapshots::SnapshotDetails;
 use crate::store::{self, SandboxRow, Store};
@@ -51,7 +52,7 @@ impl Control {
             }
         };
         keys::install_operator_key(&store, &config.operator_key_file).await?;
-        let key_file = config.dir.join("secrets.key");
+        let key_file = config.dir.join(SECRETS_KEY);
         let vault = Vault::open(&key_file, store.has_secrets().await?)?;
         store.mark_requests_ended().await?;
 
@@ -84,7 +85,7 @@ impl Control {
             site: config.site.into(),
             mint: Mint::new(&fs_err::read(key_file)?),
             suspensions: Default::default(),
-            expiry_changed: Default::default(),
+            reaper_bell: Default::default(),
             naming_images: Default::default(),
             launching: Default::default(),
             resizing: Default::default(),

@@ -1,15 +1,15 @@
 //! What a sandbox starts from: an image, a named template or a snapshot.
 
-use glac_host::{
-    ImageSource as Source, InstanceSpec, Member, Origin, Policy, Recipe, Service, Startup,
-};
-use glac_types::{CheckpointRequest, CreateSandbox, Error, PageQuery, ProjectId};
+use glac_host::{ImageSource as Source, Origin, Recipe, Startup};
+use glac_types::{CreateSandbox, Error, ProjectId};
 
+use crate::Control;
+use crate::refusals::no_such;
 use crate::snapshots::SnapshotDetails;
-use crate::store::{Kind, OriginalRow, SandboxRow};
+use crate::spec::policy_of_build;
+use crate::store::SandboxRow;
 use crate::templates::{TemplateDetails, TemplateRow};
 use crate::view::{image, limits};
-use crate::{Control, page};
 
 impl Control {
     /// A request on top of the settings of the template or snapshot that it names, if it does.
@@ -47,10 +47,7 @@ impl Control {
     pub(crate) async fn origin(&self, project: &ProjectId, settings: &CreateSandbox) -> Origin {
         let origin = async {
             if let Some(id) = &settings.snapshot {
-                return id
-                    .parse()
-                    .map(Origin::Snapshot)
-                    .map_err(|_| no_such::<SnapshotDetails>(id));
+                return id.parse().map(Origin::Snapshot).map_err(|_| no_such("snapshot", id));
             }
             Ok(Origin::Template(Box::new(match &settings.template {
                 Some(id) => self.recipe_of(&self.original(project, id).await?).await,
@@ -93,46 +90,6 @@ impl Control {
         }
     }
 
-    pub(crate) async fn spec(&self, row: &SandboxRow) -> InstanceSpec {
-        let SandboxRow { id, project, settings, generation, .. } = row;
-        InstanceSpec {
-            id: id.clone(),
-            limits: limits(settings),
-            init: settings.init,
-            hostname: settings.hostname.clone(),
-            runtime: settings.runtime.clone(),
-            stop: settings.stop,
-            service: self.service(project, settings).await,
-            policy: policy(project, settings),
-            sleep: settings.sleep_rules(),
-            mounts: self.mounts_for_host(row).await,
-            checkpoint_every: settings.checkpoint.value().map(CheckpointRequest::every),
-            generation: *generation as u64,
-            is_exclusive: !row.mounts.is_empty()
-                || settings.cube.as_ref().is_some_and(|it| it.key.is_some()),
-        }
-    }
-
-    pub(crate) async fn original<K: Kind>(
-        &self,
-        project: &ProjectId,
-        id: &str,
-    ) -> Result<OriginalRow<K>, Error> {
-        self.store.original(project, id).await?.ok_or_else(|| no_such::<K>(id))
-    }
-
-    /// One page of them, and the cursor of the next.
-    pub(crate) async fn originals<K: Kind>(
-        &self,
-        project: &ProjectId,
-        page: PageQuery,
-    ) -> Result<(Vec<OriginalRow<K>>, Option<String>), Error> {
-        let after = page::position(page.cursor.as_deref(), page::time_and_id)?;
-        let mut rows = self.store.originals::<K>(project, &after, page.size() as i64 + 1).await?;
-        let next = page::cut(&mut rows, page.size(), |last| page::after(last.created_at, &last.id));
-        Ok((rows, next))
-    }
-
     async fn source(&self, project: &ProjectId, settings: &CreateSandbox) -> Source {
         let source =
             self.image_source(project, image(settings), settings.image_pull_secret.as_deref());
@@ -156,37 +113,4 @@ impl Control {
             startup,
         }
     }
-
-    async fn service(&self, project: &ProjectId, settings: &CreateSandbox) -> Option<Service> {
-        if !settings.has_service() {
-            return None;
-        }
-        let (command, ready) = (settings.start_command.clone(), settings.ready.clone());
-        let launch = settings.launch.clone();
-        Some(Service { command, launch, ready, env: self.environment(project, settings).await })
-    }
-}
-
-pub fn policy(project: &ProjectId, settings: &CreateSandbox) -> Policy {
-    let cube = settings.cube.as_ref().map(|cube| cube.name.clone());
-    let member = || Member { project: project.clone(), name: settings.name.clone(), cube };
-    Policy {
-        egress: settings.egress.clone().unwrap_or_default(),
-        public_ports: settings.public_ports.iter().flatten().copied().collect(),
-        public_links: settings.public_links == Some(true),
-        member: settings.is_on_project_network().then(member),
-        forward: None,
-    }
-}
-
-/// Nobody can reach a template, by port or by name.
-pub fn policy_of_build(project: &ProjectId, settings: &CreateSandbox) -> Policy {
-    policy(
-        project,
-        &CreateSandbox { name: None, public_ports: None, public_links: None, ..settings.clone() },
-    )
-}
-
-fn no_such<K: Kind>(id: &str) -> Error {
-    crate::tenants::no_such(K::NAME, id)
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use glac_types::{CreateProject, Error, ErrorCode, PageQuery, Project, ProjectList, UpdateProject};
 
+use crate::refusals::no_such;
 use crate::retries::idempotency;
 use crate::store::ProjectRow;
-use crate::tenants::{FIRST, no_such};
+use crate::tenants::FIRST;
 use crate::{Caller, Control, Operator, page};
 
 impl Control {
@@ -83,8 +84,8 @@ impl Control {
                 return Err(Error::new(ErrorCode::InUse, message));
             }
             if !control.store.delete_project(&row.id).await? {
-                let message = "the project has sandboxes, cubes, snapshots, templates, images, drives or volumes; delete \
-                               those first";
+                let message = "the project has sandboxes, cubes, snapshots, templates, images, \
+                               drives or volumes; delete those first";
                 return Err(Error::new(ErrorCode::InUse, message));
             }
             control.tenants.lock().remove_project(&row);

@@ -3,7 +3,7 @@
 use glac_types::{Error, ErrorCode};
 use serde::Serialize;
 
-use crate::sandboxes::name_taken;
+use crate::refusals::name_taken;
 use crate::store::{Idempotency, Inserted};
 use crate::{Caller, Control, Operator};
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use glac_cluster::Instance;
 use glac_types::{
-    Error, ErrorCode, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus, UpdateSandbox,
+    Error, Sandbox, SandboxId, SandboxList, SandboxQuery, SandboxStatus, UpdateSandbox,
 };
 use tokio::time::timeout;
 
 use crate::mounts::{check_checkpoints, is_volume};
+use crate::refusals::{name_taken, no_such_sandbox};
 use crate::store::{SandboxRow, Updated};
 use crate::tokens::for_another_sandbox;
 use crate::view::{describe, labels, limits};
@@ -134,7 +135,7 @@ impl Control {
         row: &mut SandboxRow,
         instance: &Instance,
     ) -> Result<(), Error> {
-        self.expiry_changed.notify_one();
+        self.reaper_bell.notify_one();
         row.generation += 1;
         instance.take_reading();
         self.ledger.relabel(row);
@@ -197,14 +198,4 @@ impl Control {
         }
         self.hosts.instance(id)
     }
-}
-
-pub(crate) fn no_such_sandbox(id: &str) -> Error {
-    Error::not_found(format!("there is no sandbox {id:?}; see `glac sandboxes list`"))
-}
-
-pub(crate) fn name_taken(kind: &str, name: Option<&str>) -> Error {
-    let name = name.unwrap_or_default();
-    let message = format!("the {kind} {name:?} exists already; choose another name, or delete it");
-    Error::new(ErrorCode::NameTaken, message).with_field("name")
 }

@@ -1,19 +1,18 @@
 //! Secrets, encrypted at rest.
 //!
-//! A stored value is `1:` and then, in hexadecimal, a random nonce and the AES-256-GCM ciphertext.
-//! Its project and name are authenticated with it, so it cannot be moved to another row.
+//! A stored value is [sealed](crate::sealing) under `secrets.key`. Its project and name are
+//! authenticated with it, so it cannot be moved to another row.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use glac_host::internal;
-use glac_types::{Error, PageQuery, ProjectId, Secret, SecretList, random_bytes, validate_name};
+use glac_types::{Error, PageQuery, ProjectId, Secret, SecretList, validate_name};
 
-use crate::keys::write_private;
+use crate::key_files::read_or_make_key;
+use crate::sealing::Sealer;
 use crate::{Caller, Control, page};
-
-const FORMAT: &str = "1:";
 
 impl Control {
     pub async fn put_secret(
@@ -45,6 +44,20 @@ impl Control {
         found.then_some(()).ok_or_else(|| Error::not_found(format!("there is no secret {name:?}")))
     }
 
+    /// Each variable with the current value of the secret that it names.
+    pub(crate) async fn secret_values(
+        &self,
+        project: &ProjectId,
+        secret_env: &BTreeMap<String, String>,
+    ) -> Result<BTreeMap<String, String>, Error> {
+        let mut values = BTreeMap::new();
+        for (variable, name) in secret_env {
+            let value = self.secret(project, &format!("secret_env.{variable}"), name).await?;
+            values.insert(variable.clone(), value);
+        }
+        Ok(values)
+    }
+
     /// The current value of the secret that a request's `field` names.
     pub(crate) async fn secret(
         &self,
@@ -61,39 +74,33 @@ impl Control {
 }
 
 #[derive(Debug)]
-pub struct Vault(RandomizedNonceKey);
+pub struct Vault(Sealer);
 
 impl Vault {
     /// Makes a key if there is none, unless there are secrets that needed the old one.
     pub fn open(file: &Path, has_secrets: bool) -> anyhow::Result<Self> {
-        let path = file.display();
-        if !file.exists() {
-            ensure!(!has_secrets, "{path} is missing, and the stored secrets need it; put it back");
-            write_private(file, &random_bytes())?;
-        }
-        let key = RandomizedNonceKey::new(&AES_256_GCM, &fs_err::read(file)?);
-        Ok(Self(key.with_context(|| format!("{path} is not a key of 32 bytes"))?))
+        ensure!(
+            file.exists() || !has_secrets,
+            "{} is missing, and the stored secrets need it; put it back",
+            file.display()
+        );
+        Ok(Self(Sealer::new(&read_or_make_key(file)?)))
     }
 
     pub fn seal(&self, project: &ProjectId, name: &str, value: &str) -> anyhow::Result<String> {
-        let mut bytes = value.as_bytes().to_vec();
-        let nonce = self.0.seal_in_place_append_tag(place(project, name), &mut bytes)?;
-        Ok(format!("{FORMAT}{}{}", hex::encode(nonce.as_ref()), hex::encode(bytes)))
+        self.0.seal(&place(project, name), value.into())
     }
 
     pub fn unseal(&self, project: &ProjectId, name: &str, sealed: &str) -> anyhow::Result<String> {
-        let open = || {
-            let mut bytes = hex::decode(sealed.strip_prefix(FORMAT)?).ok()?;
-            let (nonce, bytes) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-            let value = self.0.open_in_place(Nonce::from(&*nonce), place(project, name), bytes);
-            String::from_utf8(value.ok()?.to_vec()).ok()
-        };
-        open().with_context(|| format!("the secret {name} of {project} does not fit secrets.key"))
+        let value = self.0.unseal(&place(project, name), sealed);
+        value
+            .and_then(|bytes| String::from_utf8(bytes).ok())
+            .with_context(|| format!("the secret {name} of {project} does not fit secrets.key"))
     }
 }
 
-fn place(project: &ProjectId, name: &str) -> Aad<String> {
-    Aad::from(format!("{project}/{name}"))
+fn place(project: &ProjectId, name: &str) -> String {
+    format!("{project}/{name}")
 }
 
 #[cfg(test)]

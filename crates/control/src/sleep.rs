@@ -1,48 +1,24 @@
 //! Putting sandboxes to sleep, waking them for calls, and deleting those that sleep too long.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use glac_cluster::{Instance, Running};
-use glac_types::{Cause, Error, ProjectId, Sandbox, SandboxId, SleepRequest, SleepTier};
+use glac_types::{Cause, Error, ProjectId, Sandbox, SleepRequest, SleepTier};
 
 use crate::store::SandboxRow;
 use crate::tenants::Bar;
 use crate::view::describe;
+use crate::wake_time::note_wake;
 use crate::{Caller, Control};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
-
-tokio::task_local! {
-    static WAKING: Arc<OnceLock<Duration>>;
-}
-
-/// Carries out a request, and says how long it waited for a sandbox to wake, if it did.
-pub async fn timing_wakes<T>(request: impl Future<Output = T>) -> (T, Option<Duration>) {
-    let waking = Arc::new(OnceLock::new());
-    (WAKING.scope(waking.clone(), request).await, waking.get().copied())
-}
-
-/// Makes work that will run in another task count towards this task's request.
-pub(crate) fn of_this_request<F: Future>(work: F) -> impl Future<Output = F::Output> {
-    WAKING.scope(WAKING.try_get().unwrap_or_default(), work)
-}
 
 /// Waits until its guest runs, starting or waking it if need be.
 pub(crate) async fn rouse(instance: &Instance) -> Result<Running, Error> {
     let running = instance.running().await?;
     running.waking().into_iter().for_each(note_wake);
     Ok(running)
-}
-
-/// Notes that this task's request has waited for a wake.
-pub fn note_wake(waking: Duration) {
-    let _ = WAKING.try_with(|noted| noted.set(waking));
-}
-
-/// How long this task's request has waited for a wake, if it has.
-pub(crate) fn wake_so_far() -> Option<Duration> {
-    WAKING.try_with(|noted| noted.get().copied()).ok()?
 }
 
 impl Control {
@@ -118,10 +94,5 @@ impl Control {
             tracing::warn!("deleting {}, which has slept for too long: {error}", instance.id());
             tokio::time::sleep(RETRY_AFTER).await;
         }
-    }
-
-    pub(crate) async fn delete_by_id(self: Arc<Self>, id: SandboxId) -> Result<(), Error> {
-        let Some(row) = self.store.sandbox_in_any_project(&id).await? else { return Ok(()) };
-        self.delete(row).await
     }
 }

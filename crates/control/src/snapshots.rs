@@ -1,24 +1,21 @@
-//! Snapshots and forks.
+//! Snapshots.
 //!
 //! The host makes a snapshot first, and it is recorded only once it is whole. So no caller ever sees
 //! half of one, and what a crash leaves unrecorded the host collects.
 
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
 use glac_cluster::Taken;
 use glac_cluster::talk::Order;
-use glac_host::Origin;
 use glac_types::{
-    CreateSandbox, CreateSnapshot, Error, Fork, Forks, PageQuery, SandboxId, Snapshot, SnapshotId,
-    SnapshotList,
+    CreateSandbox, CreateSnapshot, Error, PageQuery, SandboxId, Snapshot, SnapshotId, SnapshotList,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::mounts::copies;
+use crate::refusals::name_taken;
 use crate::retries::{idempotency, key_raced};
-use crate::sandboxes::name_taken;
-use crate::store::{Attachment, Idempotency, Inserted, Kind, Life, OriginalRow, SandboxRow, now};
+use crate::store::{Attachment, Idempotency, Inserted, Kind, OriginalRow, SandboxRow, now};
 use crate::{Caller, Control, to_the_end, view};
 
 type SnapshotRow = OriginalRow<SnapshotDetails>;
@@ -82,68 +79,6 @@ impl Control {
         .await
     }
 
-    /// Answers once the instant is stored and the copies are recorded. They go on starting meanwhile.
-    pub async fn fork_sandbox(
-        self: &Arc<Self>,
-        caller: &Caller,
-        sandbox: &str,
-        request: Fork,
-        idempotency_key: Option<String>,
-    ) -> Result<Forks, Error> {
-        let idempotency = idempotency(idempotency_key, "fork", &(sandbox, request));
-        let (control, caller, sandbox) = (self.clone(), caller.clone(), sandbox.to_owned());
-        let forks = to_the_end(async move {
-            if let Some(earlier) = control.created_earlier(&caller, idempotency.as_ref()).await? {
-                return Ok(earlier);
-            }
-            let (source, instance) = control.find(&caller, &sandbox).await?;
-            let running = control.running(&source, &instance).await?;
-            let node = instance.node();
-            let settings = CreateSandbox {
-                expires_at: source.settings.expires_at,
-                suspend_at: source.settings.suspend_at,
-                delete_after_idle_ms: source.settings.delete_after_idle_ms,
-                ..heritable(&source)
-            };
-            let fork = SandboxRow {
-                settings,
-                generation: 1,
-                mounts: copies(&source.mounts),
-                forked_from: Some(source.id.clone()),
-                host: if control.hosts.cluster().is_some() {
-                    node.name.clone()
-                } else {
-                    String::new()
-                },
-                moved: None,
-                ..source
-            };
-            let another = |_| {
-                let row = SandboxRow { id: SandboxId::random(), ..fork.clone() };
-                control.admit(&row).map(|leave| (row, leave))
-            };
-            // First, so that a refusal costs the source no pause.
-            let mut admitted =
-                (0..request.count.unwrap_or(1)).map(another).collect::<Result<Vec<_>, _>>()?;
-            let memory_bytes = view::limits(&fork.settings).memory_bytes;
-            let tickets =
-                try_join_all((0..admitted.len()).map(|_| node.book(memory_bytes, None, false)))
-                    .await?;
-            let taken = Arc::new(running.take_snapshot(false).await?);
-            for ((row, leave), ticket) in admitted.iter_mut().zip(tickets) {
-                (row.settings.snapshot, row.created_at) = (Some(taken.first.id.to_string()), now());
-                (leave.ticket, leave.source) = (Some(ticket), Some(taken.clone()));
-            }
-            let origin = Origin::Snapshot(taken.first.id.clone());
-            control.record_and_launch(&caller, admitted, Life::Kept, idempotency, origin).await
-        });
-        let forks = forks
-            .await?
-            .into_iter()
-            .map(|(row, instance)| view::describe(row, &instance.node(), instance.status()));
-        Ok(Forks { sandboxes: forks.collect() })
-    }
-
     async fn snapshot(
         self: Arc<Self>,
         caller: Caller,
@@ -196,7 +131,7 @@ impl Control {
 }
 
 /// A sandbox's settings, without those that are its alone.
-fn heritable(row: &SandboxRow) -> CreateSandbox {
+pub fn heritable(row: &SandboxRow) -> CreateSandbox {
     CreateSandbox {
         name: None,
         hostname: None,

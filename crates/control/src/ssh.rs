@@ -1,20 +1,15 @@
 //! SSH keys, and what their holders may do.
 
-use std::io;
-use std::path::Path;
-
 use glac_cluster::{Claim, Login, Ports};
 use glac_host::LoginSpec;
 use glac_types::{
     CreateSshKey, Error, ErrorCode, PageQuery, SandboxId, SshKey, SshKeyId, SshKeyList,
-    random_bytes,
 };
 use ssh_key::public::KeyData;
 use ssh_key::{HashAlg, PublicKey};
 
-use crate::keys::write_private;
+use crate::refusals::{name_taken, no_such_sandbox};
 use crate::retries::{idempotency, key_raced};
-use crate::sandboxes::no_such_sandbox;
 use crate::store::{Inserted, now};
 use crate::{Caller, Control, page};
 
@@ -49,7 +44,7 @@ impl Control {
                         let message = format!("this key has been added already, as {}", twin.id);
                         Error::new(ErrorCode::NameTaken, message).with_field("public_key")
                     }
-                    None => crate::sandboxes::name_taken("key", key.name.as_deref()),
+                    None => name_taken("key", key.name.as_deref()),
                 })
             }
         }
@@ -117,16 +112,6 @@ impl Control {
         }
         Err(no_such_sandbox(sandbox))
     }
-}
-
-/// The seed of the gateway's own key, which is made on first use.
-pub fn ssh_host_seed(control_dir: &Path) -> io::Result<[u8; 32]> {
-    let file = control_dir.join("ssh-host.key");
-    if !file.exists() {
-        write_private(&file, &random_bytes())?;
-    }
-    let damaged = |_| io::Error::other(format!("{} is not a key of 32 bytes", file.display()));
-    fs_err::read(&file)?.try_into().map_err(damaged)
 }
 
 fn parse(text: &str) -> Result<PublicKey, String> {

@@ -1,7 +1,8 @@
 //! Tokens: credentials for some uses of one sandbox.
 //!
 //! A token says what it is for, and is signed. So none is stored, and a link checks one without
-//! the database. It names the key that made it, and is revoked with that. The scopes are a bit each, and the expiry is in seconds since the Unix epoch.
+//! the database. It names the key that made it, and is revoked with that. The scopes are a bit each,
+//! and the expiry is in seconds since the Unix epoch.
 //!
 //! ```text
 //! glt1.PROJECT.KEY.SANDBOX.SCOPES.EXPIRY.SIGNATURE

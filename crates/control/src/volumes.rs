@@ -44,7 +44,9 @@ impl Control {
             (self.clone(), self.original(&caller.project, id).await?);
         to_the_end(async move {
             control.delete_unmounted(&row).await?;
-            let Some(node) = control.home_of_disk(row.id.as_str()).await? else { return Ok(()) };
+            let Some(node) = control.hosts.home_of_disk(row.id.as_str()).await? else {
+                return Ok(());
+            };
             control.remove_disk(row.id.as_str(), &node, node.remove_volume(row.id.clone())).await
         })
         .await
@@ -76,7 +78,7 @@ impl Control {
 
     async fn describe_volume(&self, row: VolumeRow) -> Result<Volume, Error> {
         let stored_bytes =
-            match self.home_of_disk(row.id.as_str()).await?.filter(|it| it.is_connected()) {
+            match self.hosts.home_of_disk(row.id.as_str()).await?.filter(|it| it.is_connected()) {
                 Some(node) => node.volume_bytes(row.id.clone()).await?,
                 None => 0,
             };

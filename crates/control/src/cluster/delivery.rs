@@ -15,7 +15,8 @@ use glac_types::{Error, SandboxStatus, SnapshotId};
 
 use super::{Cluster, Need};
 use crate::Control;
-use crate::origins::policy;
+use crate::refusals::no_such_sandbox;
+use crate::spec::policy;
 use crate::sponsor::Leave;
 use crate::store::SandboxRow;
 
@@ -122,8 +123,7 @@ impl Control {
             None => {
                 let _turn = cluster.rereading.acquire().await;
                 let found = self.store.any_sandbox(&mirror.id).await?;
-                let (row, is_deleted) =
-                    found.ok_or_else(|| crate::sandboxes::no_such_sandbox(mirror.id.as_str()))?;
+                let (row, is_deleted) = found.ok_or_else(|| no_such_sandbox(mirror.id.as_str()))?;
                 let origin = self.origin_of(&row).await;
                 (row, origin, None, is_deleted)
             }

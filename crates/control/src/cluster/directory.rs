@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::Cluster;
 use crate::hosts::Hosts;
-use crate::origins::policy;
+use crate::spec::policy;
 use crate::store::SandboxRow;
 
 /// Orders about it are sent while it is locked, so that none is lost between a welcome and its link.

@@ -3,25 +3,20 @@
 //! `secrets.key` is sealed under a key that comes from the join token. The SSH host key and the
 //! operator's key are sealed, as JSON, under one that comes from `secrets.key`. So a new folder
 //! needs the token, and one that has `secrets.key` can change the token without knowing the last.
-//!
-//! A sealed value is `1:` and then, in hexadecimal, a random nonce and the AES-256-GCM ciphertext.
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
-use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use crate::keys::{install_operator_key, write_private};
+use crate::key_files::{Key, SECRETS_KEY, SSH_HOST_KEY, read_key, ssh_host_seed, write_private};
+use crate::keys::install_operator_key;
+use crate::sealing::Sealer;
 use crate::secrets::Vault;
-use crate::ssh_host_seed;
 use crate::store::{KeyringRow, Store};
 
-const FORMAT: &str = "1:";
-const SECRETS_KEY: &str = "secrets.key";
-const SSH_HOST_KEY: &str = "ssh-host.key";
-
-type Key = [u8; 32];
+/// What both are [sealed](crate::sealing) with, besides their keys.
+const CONTEXT: &str = "1:";
 
 #[derive(Default, Serialize, Deserialize)]
 struct OtherKeys {
@@ -41,7 +36,7 @@ struct Lineage {
 /// Brings the folder and the database to the same keys. Call it before any of them is used.
 pub(crate) async fn share_keys(
     store: &Store,
-    wrapping_key: &[u8; 32],
+    wrapping_key: &Key,
     control_dir: &Path,
     operator_key_file: &Path,
 ) -> anyhow::Result<()> {
@@ -76,7 +71,7 @@ pub(crate) async fn share_keys(
     others.operator.adopt(fs_err::read(operator_key_file)?);
 
     let secrets_key = read_key(&secrets_file)?;
-    let wrapped = Some(seal(wrapping_key, secrets_key.to_vec())?);
+    let wrapped = Some(Sealer::new(wrapping_key).seal(CONTEXT, secrets_key.to_vec())?);
     let row = KeyringRow { secrets_key: wrapped, other_keys: others.seal(&secrets_key)? };
     Ok(store.put_keyring(&row).await?)
 }
@@ -92,7 +87,7 @@ fn unwrap_secrets_key(row: &KeyringRow, wrapping_key: &Key) -> anyhow::Result<Ke
         "this database was transferred from a single machine, which still has its keys; start the \
          first control plane with that machine's data folder",
     )?;
-    unseal(wrapping_key, sealed).and_then(|key| key.try_into().ok()).context(
+    Sealer::new(wrapping_key).unseal(CONTEXT, sealed).and_then(|key| key.try_into().ok()).context(
         "the join token does not open the cluster's keys; give the one that the last active \
          control plane had",
     )
@@ -100,15 +95,15 @@ fn unwrap_secrets_key(row: &KeyringRow, wrapping_key: &Key) -> anyhow::Result<Ke
 
 impl OtherKeys {
     fn seal(&self, secrets_key: &Key) -> anyhow::Result<String> {
-        seal(&Self::key(secrets_key), serde_json::to_vec(self)?)
+        Self::sealer(secrets_key).seal(CONTEXT, serde_json::to_vec(self)?)
     }
 
     fn open(row: &KeyringRow, secrets_key: &Key) -> Option<Self> {
-        serde_json::from_slice(&unseal(&Self::key(secrets_key), &row.other_keys)?).ok()
+        serde_json::from_slice(&Self::sealer(secrets_key).unseal(CONTEXT, &row.other_keys)?).ok()
     }
 
-    fn key(secrets_key: &Key) -> Key {
-        blake3::derive_key("glac keyring 1", secrets_key)
+    fn sealer(secrets_key: &Key) -> Sealer {
+        Sealer::new(&blake3::derive_key("glac keyring 1", secrets_key))
     }
 }
 
@@ -132,24 +127,6 @@ impl Lineage {
 /// An editor's newline does not make another key of it.
 fn hash(key: &[u8]) -> String {
     blake3::hash(key.trim_ascii()).to_hex().to_string()
-}
-
-fn read_key(file: &Path) -> anyhow::Result<Key> {
-    let damaged = |_| anyhow!("{} is not a key of 32 bytes", file.display());
-    fs_err::read(file)?.try_into().map_err(damaged)
-}
-
-fn seal(key: &Key, mut bytes: Vec<u8>) -> anyhow::Result<String> {
-    let key = RandomizedNonceKey::new(&AES_256_GCM, key)?;
-    let nonce = key.seal_in_place_append_tag(Aad::from(FORMAT), &mut bytes)?;
-    Ok(format!("{FORMAT}{}{}", hex::encode(nonce.as_ref()), hex::encode(bytes)))
-}
-
-fn unseal(key: &Key, sealed: &str) -> Option<Vec<u8>> {
-    let key = RandomizedNonceKey::new(&AES_256_GCM, key).ok()?;
-    let mut bytes = hex::decode(sealed.strip_prefix(FORMAT)?).ok()?;
-    let (nonce, bytes) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-    Some(key.open_in_place(Nonce::from(&*nonce), Aad::from(FORMAT), bytes).ok()?.to_vec())
 }
 
 #[cfg(test)]

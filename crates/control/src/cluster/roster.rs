@@ -19,7 +19,7 @@ use super::berth::Berth;
 use super::directory::Directory;
 use super::placement::{Need, Offer, rank};
 use super::{Leadership, Passed};
-use crate::hosts::no_such_host;
+use crate::refusals::no_such;
 use crate::store::{self, Standing, Store};
 
 /// How long a call waits for a first host to connect to a control plane that has just become active.
@@ -104,7 +104,7 @@ impl Cluster {
     }
 
     pub(super) fn berth(&self, name: &str) -> Result<Arc<Berth>, Error> {
-        self.berths.read().get(name).cloned().ok_or_else(|| no_such_host(name))
+        self.berths.read().get(name).cloned().ok_or_else(|| no_such("host", name))
     }
 
     /// One that is not known, as a single machine is until it has joined, can never be reached.

@@ -178,7 +178,7 @@ impl Session {
         let deliver = |mirror| self.control.clone().deliver(mirror, None);
         stream::iter(mirrors).for_each_concurrent(LAUNCHES_AT_ONCE, deliver).await;
         // Some may have been waiting to be removed.
-        self.control.expiry_changed.notify_one();
+        self.control.reaper_bell.notify_one();
         draining.and(berth.node.carry_on().await)
     }
 }

@@ -12,9 +12,9 @@ use percent_encoding::percent_decode_str;
 
 use super::Cube;
 use super::record::{Role, Version};
-use crate::sleep::note_wake;
 use crate::store::{SandboxRow, Updated};
 use crate::view::limits;
+use crate::wake_time::note_wake;
 use crate::{Control, to_the_end};
 
 /// Work on a key's instance, which all who want that key wait for.

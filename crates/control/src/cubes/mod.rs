@@ -34,6 +34,7 @@ use self::record::{AppDetails, DeploymentRow};
 pub use self::router::{Answered, Lease};
 use self::tally::Tally;
 use crate::cluster::Entrance;
+use crate::refusals::no_such;
 use crate::store::SandboxRow;
 use crate::{Caller, Control};
 
@@ -182,7 +183,7 @@ impl Control {
 
     async fn cube(&self, caller: &Caller, id: &str) -> Result<Arc<Cube>, Error> {
         let row = self.original::<AppDetails>(&caller.project, id).await?;
-        self.cube_of(&row).await.ok_or_else(|| crate::tenants::no_such("cube", id))
+        self.cube_of(&row).await.ok_or_else(|| no_such("cube", id))
     }
 
     /// `None` if it has been deleted since its row was read.

@@ -13,7 +13,7 @@ use super::fleet::{Grant, Hearing};
 use super::keyed::{Home, key_of};
 use super::scaler::Phase;
 use crate::Control;
-use crate::sleep::{note_wake, wake_so_far};
+use crate::wake_time::{note_wake, wake_so_far};
 
 /// How long a request waits for others to finish. One that waits for a start has `ready`'s time.
 const PATIENCE: Duration = Duration::from_secs(60);

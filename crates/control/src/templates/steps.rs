@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use super::TemplateRow;
 use super::build::{Build, Setback};
-use crate::origins::policy_of_build;
+use crate::spec::policy_of_build;
 use crate::view::{image, limits};
 use crate::{Caller, Control};
 

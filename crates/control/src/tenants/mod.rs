@@ -15,6 +15,7 @@ use self::rate::Pace;
 pub use self::seats::{Bar, Claimant};
 use self::seats::{Rules, Seats, size_bar};
 use crate::Caller;
+use crate::refusals::no_such;
 use crate::store::{self, KeyRow, ProjectRow, Store};
 
 /// The name of the first account, and of the operator's project.
@@ -157,10 +158,6 @@ impl Tenants {
         let rules = Rules { plan: &self.plans[&account.plan], capped: &self.capped };
         Ok((account, rules))
     }
-}
-
-pub fn no_such(kind: &str, word: &str) -> Error {
-    Error::not_found(format!("there is no {kind} {word:.80?}; see `glac {kind}s list`"))
 }
 
 fn refusal(bar: Bar, plan: &Plan) -> Error {

@@ -1,11 +1,10 @@
 //! The size of a service's microVM, and the settings of its kernel.
 
-use glac_types::{AppSettings, Ulimit};
+use glac_types::{AppSettings, MIN_MEMORY_BYTES, Ulimit};
 
 use crate::node::{Keys, Node};
 
 const MEMORY_STEP: u64 = 2 << 20;
-const LEAST_MEMORY: u64 = 128 << 20;
 
 pub(crate) fn read(service: &mut Keys, settings: &mut AppSettings) {
     let mut deploy = service.within("deploy");
@@ -54,10 +53,10 @@ fn vcpus(node: Node) -> Option<u32> {
 /// The same.
 fn memory(node: Node) -> Option<u64> {
     let bytes = node.bytes().filter(|bytes| *bytes > 0)?;
-    if bytes < LEAST_MEMORY {
+    if bytes < MIN_MEMORY_BYTES {
         node.warn("is raised to 128 MiB, the least that a microVM has");
     }
-    Some(bytes.max(LEAST_MEMORY).checked_next_multiple_of(MEMORY_STEP).unwrap_or(bytes))
+    Some(bytes.max(MIN_MEMORY_BYTES).checked_next_multiple_of(MEMORY_STEP).unwrap_or(bytes))
 }
 
 fn ulimit(node: &Node) -> Option<Ulimit> {

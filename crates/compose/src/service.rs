@@ -63,12 +63,8 @@ impl<'a> Service<'a> {
     /// The cubes that it depends on, and every word by which it might be naming another.
     pub(crate) fn mentions(&self) -> impl Iterator<Item = String> {
         let AppSettings { env, command, args, .. } = &self.cube.settings;
-        let command = match command {
-            Some(CommandLine::Argv(words)) => words,
-            Some(CommandLine::Line(line)) => std::slice::from_ref(line),
-            None => &[],
-        };
-        let is_a_line = matches!(self.cube.settings.command, Some(CommandLine::Line(_)));
+        let is_a_line = matches!(command, Some(CommandLine::Line(_)));
+        let command = command.as_ref().map(CommandLine::words).unwrap_or_default();
         // A program's name is no host's.
         let arguments = command.iter().chain(args.iter().flatten()).skip(usize::from(!is_a_line));
         let texts = env.values().chain(arguments);

@@ -8,7 +8,7 @@ use crate::check::require;
 use crate::{Error, Request, SshKeyId, validate_name};
 
 /// The most ports that a sandbox may make public.
-pub const MAX_PUBLIC_PORTS: usize = 256;
+const MAX_PUBLIC_PORTS: usize = 256;
 
 const DEFAULT_TOKEN_SECONDS: u32 = 3600;
 const MAX_TOKEN_SECONDS: u32 = 365 * 24 * 3600;

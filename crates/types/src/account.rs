@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::check::require;
-use crate::sleep::within;
+use crate::check::{not_null, require, within};
 use crate::{Error, MIN_MEMORY_BYTES, Patch, Request, validate_name};
 
 /// The most that Firecracker gives one guest.
@@ -164,8 +163,4 @@ fn check_plan(vcpus: Option<u32>, memory: Option<u64>, rate: Option<u32>) -> Res
     let is_even = memory.is_none_or(|bytes| bytes.is_multiple_of(2 << 20));
     require(is_even, "max_memory_bytes", || "must be a multiple of 2 MiB")?;
     within("max_requests_per_second", rate, 1..=1_000_000)
-}
-
-pub(crate) fn not_null<T>(field: &str, patch: &Patch<T>) -> Result<(), Error> {
-    require(!matches!(patch, Patch::Null), field, || "cannot be null; leave it out to keep it")
 }

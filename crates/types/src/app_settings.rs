@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::check::{self, excerpt, require};
+use crate::check::{self, excerpt, require, within};
 use crate::drive::check_size;
 use crate::parse::{Fields, decode, objects_only};
-use crate::sleep::within;
+use crate::sleep::TEN_YEARS_MS;
 use crate::{
     CheckpointRequest, CommandLine, CreateSandbox, DriveMount, Durability, Egress, Error, Launch,
     LimitsRequest, Patch, Ready, Region, Request, Runtime, StopRequest,
@@ -305,7 +305,7 @@ impl Keys {
         }
         within("keys.max", self.max, 1..=100_000)?;
         within("keys.path_segment", self.path_segment, 1..=32)?;
-        within("keys.delete_after_idle_ms", self.delete_after_idle_ms, 1..=crate::TEN_YEARS_MS)
+        within("keys.delete_after_idle_ms", self.delete_after_idle_ms, 1..=TEN_YEARS_MS)
     }
 }
 

@@ -1,16 +1,17 @@
 //! Rules that several requests share.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 
-use crate::{Error, ErrorCode, validate_name};
+use crate::{Error, ErrorCode, Patch, validate_name};
 
 /// The most that the names and values of a sandbox's variables, or a command's, may come to.
 pub const MAX_ENV_BYTES: usize = 256 << 10;
 
 /// The most labels that a sandbox may have.
-pub const MAX_LABELS: usize = 64;
+const MAX_LABELS: usize = 64;
 
 /// The label that the platform gives each instance.
 pub const PRODUCT_LABEL: &str = "product";
@@ -30,6 +31,20 @@ pub(crate) fn require<M: Into<String>>(
     message: impl FnOnce() -> M,
 ) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::invalid_field(field, message())) }
+}
+
+pub(crate) fn within(
+    field: &str,
+    value: Option<impl Into<u64>>,
+    range: RangeInclusive<u64>,
+) -> Result<(), Error> {
+    require(value.is_none_or(|value| range.contains(&value.into())), field, || {
+        format!("must be from {} to {}", range.start(), range.end())
+    })
+}
+
+pub(crate) fn not_null<T>(field: &str, patch: &Patch<T>) -> Result<(), Error> {
+    require(!matches!(patch, Patch::Null), field, || "cannot be null; leave it out to keep it")
 }
 
 /// Cuts the caller's text to a length that suits an error.
@@ -149,6 +164,10 @@ pub(crate) fn metadata(labels: &BTreeMap<String, String>) -> Result<(), Error> {
         })?;
     }
     Ok(())
+}
+
+pub(crate) fn timeout(ms: Option<u64>) -> Result<(), Error> {
+    require(ms != Some(0), "timeout_ms", || "must be at least 1; leave it out for no timeout")
 }
 
 pub(crate) fn dollars(field: &str, amount: Option<f64>) -> Result<(), Error> {

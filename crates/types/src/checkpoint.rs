@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::Error;
-use crate::check::require;
+use crate::check::within;
 
 /// The time between checkpoints, unless `every_seconds` says otherwise.
-pub const DEFAULT_CHECKPOINT_SECONDS: u32 = 10;
+const DEFAULT_CHECKPOINT_SECONDS: u32 = 10;
 
 /// Turns checkpoints on.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -41,7 +41,6 @@ impl CheckpointRequest {
     }
 
     pub(crate) fn validate(&self) -> Result<(), Error> {
-        let fits = self.every_seconds.is_none_or(|seconds| (1..=600).contains(&seconds));
-        require(fits, "checkpoint.every_seconds", || "must be from 1 to 600")
+        within("checkpoint.every_seconds", self.every_seconds, 1..=600)
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::check::{self, require};
+use crate::check;
 use crate::parse::{is_default, or_default};
 use crate::{Error, Query, Request, validate_name};
 
@@ -38,11 +38,7 @@ impl Request for CodeRequest {
         self.context.iter().try_for_each(|name| validate_name("context", name))?;
         self.cwd.iter().try_for_each(|cwd| check::path("cwd", cwd))?;
         check::environment(&self.env, &BTreeMap::new())?;
-        require(
-            self.timeout_ms != Some(0),
-            "timeout_ms",
-            || "must be at least 1; leave it out for no timeout",
-        )
+        check::timeout(self.timeout_ms)
     }
 }
 

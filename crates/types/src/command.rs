@@ -133,11 +133,7 @@ impl Request for CommandRequest {
         self.cwd.iter().try_for_each(|cwd| check::path("cwd", cwd))?;
         check::environment(&self.env, &BTreeMap::new())?;
         check::user(self.user.as_deref())?;
-        require(
-            self.timeout_ms != Some(0),
-            "timeout_ms",
-            || "must be at least 1; leave it out for no timeout",
-        )?;
+        check::timeout(self.timeout_ms)?;
         self.tty.map_or(Ok(()), |size| size.validate("tty"))?;
         self.stdin_bytes().map(drop)
     }

@@ -1,7 +1,9 @@
+//! The queries that many routes share: which page, and whether to wait.
+
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use crate::check::require;
+use crate::check::within;
 use crate::{Error, Query};
 
 /// The most objects in one page of a list.
@@ -29,9 +31,7 @@ impl PageQuery {
 
 impl Query for PageQuery {
     fn validate(&self) -> Result<(), Error> {
-        require(self.limit.is_none_or(|limit| (1..=MAX_PAGE).contains(&limit)), "limit", || {
-            format!("must be from 1 to {MAX_PAGE}")
-        })
+        within("limit", self.limit, 1..=MAX_PAGE.into())
     }
 }
 

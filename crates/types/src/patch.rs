@@ -1,3 +1,5 @@
+//! Telling a key that is absent from one that is null.
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// One key of a PATCH body.

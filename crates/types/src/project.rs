@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::sleep::within;
-use crate::{ApiKeyId, Error, Patch, ProjectId, Request, check, validate_name};
+use crate::check::{self, within};
+use crate::{ApiKeyId, Error, Patch, ProjectId, Request, validate_name};
 
 /// What sandboxes, images, secrets and keys belong to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -12,7 +12,7 @@ use crate::check::{self, excerpt, member, require};
 use crate::parse::{is_default, or_default};
 
 /// The highest limit on open files.
-pub const MAX_NOFILE: i64 = 524_288;
+const MAX_NOFILE: i64 = 524_288;
 
 /// The most entries in each of `sysctls`, `tmpfs` and `dns`.
 const MAX_ENTRIES: usize = 256;

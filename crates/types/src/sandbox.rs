@@ -9,8 +9,8 @@ use utoipa::{IntoParams, ToSchema};
 use crate::check::excerpt;
 use crate::parse::decode_pairs;
 use crate::{
-    Checkpoint, CommandLine, Egress, Error, MountedDrive, MountedVolume, PageQuery, Query, Ready,
-    Region, Runtime, SandboxId, Signal, SnapshotId, TemplateId, WakeForTimers,
+    Checkpoint, CommandLine, Egress, Error, Limits, MountedDrive, MountedVolume, PageQuery, Query,
+    Ready, Region, Runtime, SandboxId, Signal, SnapshotId, TemplateId, WakeForTimers,
 };
 
 /// A microVM that is addressed by its id or name.
@@ -137,15 +137,6 @@ pub enum FailureCode {
     /// What a client makes of a code that is newer than it is. A server never sends this.
     #[serde(other)]
     Unknown,
-}
-
-/// The size of a sandbox.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
-pub struct Limits {
-    pub vcpus: u32,
-    pub memory_bytes: u64,
-    /// The size of the root disk.
-    pub disk_bytes: u64,
 }
 
 /// How a sandbox's processes are stopped before a restart or deletion.

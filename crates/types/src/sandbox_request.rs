@@ -8,24 +8,18 @@ use utoipa::ToSchema;
 
 use crate::access::check_public_ports;
 use crate::check::{self, excerpt, require};
+use crate::limits::check_not_smaller;
 use crate::parse::{Fields, decode, is_default, lists_of_objects, objects_only, or_default};
 use crate::{
-    CheckpointRequest, CommandLine, DriveMount, Egress, Error, ErrorCode, Launch, OfCube, Patch,
-    Ready, Region, Request, Runtime, Signal, Stop, VolumeMount, WakeForTimers, validate_name,
+    CheckpointRequest, CommandLine, DriveMount, Egress, Error, ErrorCode, Launch, LimitsRequest,
+    OfCube, Patch, Ready, Region, Request, Runtime, Signal, Stop, VolumeMount, WakeForTimers,
+    validate_name,
 };
 
-/// The size of a root disk that has not been enlarged.
-pub const ROOT_DISK_BYTES: u64 = 8 << 30;
-
-/// The least memory that a sandbox may have.
-pub const MIN_MEMORY_BYTES: u64 = 128 << 20;
-
 /// How long processes have to end, unless `stop.grace_ms` says otherwise.
-pub const DEFAULT_GRACE_MS: u64 = 10_000;
+const DEFAULT_GRACE_MS: u64 = 10_000;
 
-const MAX_DISK_BYTES: u64 = 1 << 40;
 const MAX_GRACE_MS: u64 = 600_000;
-const MEMORY_STEP_BYTES: u64 = 2 << 20;
 
 /// What a new sandbox is to be. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -149,20 +143,6 @@ pub struct CreateSandbox {
 #[serde(rename_all = "snake_case")]
 pub enum Init {
     Systemd,
-}
-
-/// The size of a new sandbox. What is absent is the host's base size.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct LimitsRequest {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub vcpus: Option<u32>,
-    /// A multiple of 2 MiB, and at least 128 MiB.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub memory_bytes: Option<u64>,
-    /// The size of the root disk, from 8 GiB to 1 TiB. Default: 8 GiB.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub disk_bytes: Option<u64>,
 }
 
 /// How to stop a sandbox's processes before a restart or deletion.
@@ -319,33 +299,6 @@ impl CreateSandbox {
         }
         Ok(())
     }
-}
-
-impl LimitsRequest {
-    fn validate(self) -> Result<(), Error> {
-        require(self.vcpus != Some(0), "limits.vcpus", || "must be at least 1")?;
-        if let Some(bytes) = self.memory_bytes {
-            let fits = bytes >= MIN_MEMORY_BYTES && bytes.is_multiple_of(MEMORY_STEP_BYTES);
-            require(fits, "limits.memory_bytes", || {
-                format!("must be a multiple of 2 MiB and at least 128 MiB, not {bytes} bytes")
-            })?;
-        }
-        check_disk(self.disk_bytes)
-    }
-}
-
-pub(crate) fn check_disk(bytes: Option<u64>) -> Result<(), Error> {
-    require(
-        bytes.is_none_or(|bytes| (ROOT_DISK_BYTES..=MAX_DISK_BYTES).contains(&bytes)),
-        "limits.disk_bytes",
-        || "must be from 8 GiB to 1 TiB",
-    )
-}
-
-pub(crate) fn check_not_smaller(asked: Option<u64>, has: Option<u64>) -> Result<(), Error> {
-    require(asked.is_none() || asked >= has, "limits.disk_bytes", || {
-        format!("is {} already, and a disk cannot shrink", has.unwrap_or_default())
-    })
 }
 
 pub(crate) fn check_grace(grace_ms: Option<u64>) -> Result<(), Error> {

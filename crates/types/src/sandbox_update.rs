@@ -8,11 +8,12 @@ use utoipa::ToSchema;
 
 use crate::access::check_public_ports;
 use crate::check::{self, require};
+use crate::limits::{check_disk, check_not_smaller};
 use crate::parse::{Fields, decode, is_default, objects_only, or_default};
-use crate::sandbox_request::{check_disk, check_grace, check_not_smaller};
+use crate::sandbox_request::check_grace;
 use crate::{
     CheckpointRequest, CreateSandbox, Egress, Error, Patch, Request, Signal, StopRequest,
-    WakeForTimers, validate_name,
+    UpdateLimits, WakeForTimers, validate_name,
 };
 
 const FIXED: [&str; 16] = [
@@ -124,15 +125,6 @@ pub struct UpdateStop {
     #[serde(skip_serializing_if = "Patch::is_absent")]
     #[schema(value_type = Option<u64>)]
     pub grace_ms: Patch<u64>,
-}
-
-/// Changes to a sandbox's size.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct UpdateLimits {
-    /// Enlarges the root disk, up to 1 TiB. This wakes the sandbox.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub disk_bytes: Option<u64>,
 }
 
 impl UpdateSandbox {

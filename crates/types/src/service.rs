@@ -1,4 +1,4 @@
-//! When a sandbox's service counts as ready.
+//! A sandbox's service: when it counts as ready, and how a cube's is run.
 
 use std::time::Duration;
 

@@ -1,12 +1,11 @@
 //! When a sandbox sleeps, and the request that makes it.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::check::require;
+use crate::check::{require, within};
 use crate::{CreateSandbox, Error, Patch, Request, SleepTier};
 
 const DEFAULT_AFTER_SECONDS: u32 = 30;
@@ -95,14 +94,4 @@ impl CreateSandbox {
             format!("takes up to {MOST_AWAKE_PORTS} ports, each from 1 to 65535")
         })
     }
-}
-
-pub(crate) fn within(
-    field: &str,
-    value: Option<impl Into<u64>>,
-    range: RangeInclusive<u64>,
-) -> Result<(), Error> {
-    require(value.is_none_or(|value| range.contains(&value.into())), field, || {
-        format!("must be from {} to {}", range.start(), range.end())
-    })
 }

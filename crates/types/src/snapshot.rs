@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::check::require;
+use crate::check::within;
 use crate::{Error, Limits, Request, Sandbox, SandboxId, SnapshotId, validate_name};
 
 /// The most sandboxes that one fork makes.
-pub const MAX_FORKS: u32 = 100;
+const MAX_FORKS: u64 = 100;
 
 /// A sandbox's memory, processes and disk at one instant.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -65,9 +65,7 @@ pub struct Fork {
 
 impl Request for Fork {
     fn validate(&self) -> Result<(), Error> {
-        require(self.count.is_none_or(|count| (1..=MAX_FORKS).contains(&count)), "count", || {
-            format!("must be from 1 to {MAX_FORKS}")
-        })
+        within("count", self.count, 1..=MAX_FORKS)
     }
 }
 

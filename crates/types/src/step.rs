@@ -12,7 +12,9 @@ use crate::{CommandLine, Error, Mode, Signal, validate_name};
 /// As a build's `image`, it is an empty disk.
 pub const SCRATCH: &str = "scratch";
 
-const MAX_STEPS: usize = 1000;
+/// Of a template and its stages together.
+pub const MAX_STEPS: usize = 1000;
+
 const MAX_STAGES: usize = 64;
 const MAX_TITLE_BYTES: usize = 1024;
 

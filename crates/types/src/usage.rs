@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::account::not_null;
-use crate::check::{self, excerpt, require};
+use crate::check::{self, excerpt, not_null, require};
 use crate::{Error, Patch, Query, Request};
 
 /// Which usage to add up.

@@ -1,14 +1,13 @@
+//! Port links, tokens and SSH keys.
+
 use glac_types::{CreateSshKey, CreateToken, PortLink, SshKey, SshKeyList, Token};
 use reqwest::Method;
 
-use crate::retry::Repeat;
 use crate::{Client, Result};
 
 impl Client {
     pub async fn port_link(&self, sandbox: &str, port: u16) -> Result<PortLink> {
-        let request =
-            self.request(Method::GET, &["sandboxes", sandbox, "ports", &port.to_string()])?;
-        self.call(Repeat::Harmless, request).await
+        self.get(&["sandboxes", sandbox, "ports", &port.to_string()]).await
     }
 
     pub async fn create_token(&self, sandbox: &str, request: &CreateToken) -> Result<Token> {
@@ -25,6 +24,6 @@ impl Client {
     }
 
     pub async fn delete_ssh_key(&self, key: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["ssh-keys", key])?).await
+        self.delete(&["ssh-keys", key]).await
     }
 }

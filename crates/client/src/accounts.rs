@@ -22,7 +22,7 @@ impl Client {
     }
 
     pub async fn delete_account(&self, name: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["accounts", name])?).await
+        self.delete(&["accounts", name]).await
     }
 
     pub async fn create_plan(&self, request: &CreatePlan) -> Result<Plan> {
@@ -39,6 +39,6 @@ impl Client {
     }
 
     pub async fn delete_plan(&self, name: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["plans", name])?).await
+        self.delete(&["plans", name]).await
     }
 }

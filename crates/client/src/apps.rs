@@ -1,3 +1,5 @@
+//! Cubes, their versions and logs, and deployments.
+
 use glac_types::{
     App, AppList, AppLog, AppLogList, AppLogQuery, AppMetrics, AppVersion, AppVersionList,
     CreateApp, CreateDeployment, CreateVersion, Deployment, Rollback, WaitQuery,
@@ -34,7 +36,7 @@ impl Client {
     }
 
     pub async fn delete_app(&self, app: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["apps", app])?).await
+        self.delete(&["apps", app]).await
     }
 
     /// Answers at once, too.

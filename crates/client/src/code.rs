@@ -43,7 +43,7 @@ impl Client {
     }
 
     pub async fn delete_context(&self, sandbox: &str, name: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["sandboxes", sandbox, "contexts", name])?).await
+        self.delete(&["sandboxes", sandbox, "contexts", name]).await
     }
 }
 

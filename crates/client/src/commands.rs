@@ -1,7 +1,9 @@
+//! Starting, feeding and signalling commands.
+
 use bytes::Bytes;
 use glac_types::{
-    CommandRequest, Exec, ExecId, ExecList, KillRequest, RunOnce, RunResult, SERVICE_ALIAS, Signal,
-    StdinQuery, WaitQuery,
+    CommandRequest, Exec, ExecId, ExecList, KillRequest, SERVICE_ALIAS, Signal, StdinQuery,
+    WaitQuery,
 };
 use reqwest::{Method, RequestBuilder};
 
@@ -9,17 +11,6 @@ use crate::retry::Repeat;
 use crate::{Client, Result};
 
 impl Client {
-    /// Runs a command and waits for its end.
-    pub async fn run(&self, sandbox: &str, command: &CommandRequest) -> Result<RunResult> {
-        self.create(&["sandboxes", sandbox, "run"], command).await
-    }
-
-    /// Runs a command in a sandbox that lives only for this call.
-    pub async fn run_once(&self, run: &RunOnce) -> Result<RunResult> {
-        // The sandbox goes with a broken connection, and the record of what has run goes with it.
-        self.call(Repeat::IfRefused, self.request(Method::POST, &["run"])?.json(run)).await
-    }
-
     /// Starts a command.
     pub async fn start_exec(&self, sandbox: &str, command: &CommandRequest) -> Result<Exec> {
         self.create(&["sandboxes", sandbox, "exec"], command).await
@@ -37,8 +28,7 @@ impl Client {
 
     /// The latest run of a sandbox's service.
     pub async fn service(&self, sandbox: &str) -> Result<Exec> {
-        let request = self.request(Method::GET, &["sandboxes", sandbox, "exec", SERVICE_ALIAS])?;
-        self.call(Repeat::Harmless, request).await
+        self.get(&["sandboxes", sandbox, "exec", SERVICE_ALIAS]).await
     }
 
     /// The command, once it has ended.

@@ -1,3 +1,5 @@
+//! Drives and volumes.
+
 use glac_types::{CreateDrive, Drive, DriveList, ForkDrive, UpdateDrive, Volume, VolumeList};
 use reqwest::Method;
 
@@ -26,7 +28,7 @@ impl Client {
     }
 
     pub async fn delete_drive(&self, drive: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["drives", drive])?).await
+        self.delete(&["drives", drive]).await
     }
 
     pub async fn volumes(&self) -> Result<Vec<Volume>> {
@@ -39,6 +41,6 @@ impl Client {
     }
 
     pub async fn delete_volume(&self, volume: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["volumes", volume])?).await
+        self.delete(&["volumes", volume]).await
     }
 }

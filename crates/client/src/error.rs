@@ -1,3 +1,5 @@
+//! The ways in which a call fails.
+
 use std::time::Duration;
 
 use glac_types::ErrorCode;

@@ -1,11 +1,10 @@
-use std::ops::Range;
+//! Files in a sandbox.
 
 use bytes::Bytes;
 use glac_types::{
-    DeleteFileQuery, Entry, EntryList, FileEvent, FileQuery, MakeDir, MakeSymlink, MoveFile,
-    UpdateFile, UserQuery, WatchLine, WatchQuery, WriteFileQuery,
+    Entry, EntryList, FileEvent, FileQuery, MakeDir, MakeSymlink, UpdateFile, WatchLine,
+    WatchQuery, WriteFileQuery,
 };
-use reqwest::header::RANGE;
 use reqwest::{Method, RequestBuilder, Response};
 
 use crate::lines::Lines;
@@ -61,21 +60,6 @@ impl Client {
         self.download(self.files(Method::GET, sandbox, None)?.query(file)).await
     }
 
-    /// Reads a part of a file. The range must not be empty.
-    pub async fn read_file_range(
-        &self,
-        sandbox: &str,
-        file: &FileQuery,
-        range: Range<u64>,
-    ) -> Result<Download> {
-        if range.is_empty() {
-            return Err(glac_types::Error::invalid_field("range", "is empty").into());
-        }
-        let range = format!("bytes={}-{}", range.start, range.end - 1);
-        self.download(self.files(Method::GET, sandbox, None)?.query(file).header(RANGE, range))
-            .await
-    }
-
     pub async fn write_file(
         &self,
         sandbox: &str,
@@ -93,10 +77,6 @@ impl Client {
     ) -> Result<Entry> {
         let request = self.files(Method::PATCH, sandbox, None)?.query(file).json(update);
         self.call(Repeat::Harmless, request).await
-    }
-
-    pub async fn delete_file(&self, sandbox: &str, file: &DeleteFileQuery) -> Result<()> {
-        self.delete(self.files(Method::DELETE, sandbox, None)?.query(file)).await
     }
 
     /// Describes the path itself, not what a symlink there points to.
@@ -123,16 +103,6 @@ impl Client {
     ) -> Result<Entry> {
         let request = self.files(Method::POST, sandbox, Some("symlink"))?.query(link);
         self.call(Repeat::Harmless, request.json(&MakeSymlink { target: target.into() })).await
-    }
-
-    pub async fn move_file(
-        &self,
-        sandbox: &str,
-        paths: &MoveFile,
-        user: &UserQuery,
-    ) -> Result<Entry> {
-        let request = self.files(Method::POST, sandbox, Some("move"))?.query(user).json(paths);
-        self.call(Repeat::IfRefused, request).await
     }
 
     fn files(&self, method: Method, sandbox: &str, action: Option<&str>) -> Result<RequestBuilder> {

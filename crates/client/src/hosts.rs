@@ -36,6 +36,6 @@ impl Client {
     }
 
     pub async fn remove_host(&self, name: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["hosts", name])?).await
+        self.delete(&["hosts", name]).await
     }
 }

@@ -1,3 +1,5 @@
+//! Images.
+
 use glac_types::{Image, ImageList, ImportQuery, Progress, PullImage, PullLine};
 use reqwest::Method;
 
@@ -13,7 +15,7 @@ impl Client {
     }
 
     pub async fn image(&self, name: &str) -> Result<Image> {
-        self.call(Repeat::Harmless, self.request(Method::GET, &["images", name])?).await
+        self.get(&["images", name]).await
     }
 
     pub async fn pull_image(
@@ -49,6 +51,6 @@ impl Client {
     }
 
     pub async fn delete_image(&self, name: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["images", name])?).await
+        self.delete(&["images", name]).await
     }
 }

@@ -1,4 +1,4 @@
-//! A typed, asynchronous client for Glac's HTTP API.
+//! A typed, asynchronous client for as much of Glac's HTTP API as the `glac` program uses.
 //!
 //! Wherever a method takes a sandbox, template or snapshot, a name works as well as an id. A call
 //! is repeated after a retryable error or `moved`. After a broken connection or `node_unavailable`,

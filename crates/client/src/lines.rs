@@ -1,3 +1,5 @@
+//! Reading an answer that has one JSON value on each line.
+
 use bytes::BytesMut;
 use reqwest::Response;
 use serde::de::DeserializeOwned;

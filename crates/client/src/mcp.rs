@@ -1,3 +1,5 @@
+//! The Model Context Protocol, for `glac mcp` to pass on.
+
 use serde::Serialize;
 use serde_json::{Value, json};
 

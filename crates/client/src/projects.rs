@@ -31,7 +31,7 @@ impl Client {
     }
 
     pub async fn delete_project(&self, project: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["projects", project])?).await
+        self.delete(&["projects", project]).await
     }
 
     /// It lacks its `key` if the answer that had that was lost.
@@ -45,7 +45,7 @@ impl Client {
     }
 
     pub async fn revoke_key(&self, project: &str, key: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["projects", project, "keys", key])?).await
+        self.delete(&["projects", project, "keys", key]).await
     }
 }
 

@@ -1,3 +1,5 @@
+//! Sandboxes themselves.
+
 use glac_types::{
     CreateSandbox, Sandbox, SandboxList, SandboxStatus, SleepRequest, UpdateSandbox, WaitQuery,
 };
@@ -32,7 +34,7 @@ impl Client {
     }
 
     pub async fn sandbox(&self, sandbox: &str) -> Result<Sandbox> {
-        self.call(Repeat::Harmless, self.request(Method::GET, &["sandboxes", sandbox])?).await
+        self.get(&["sandboxes", sandbox]).await
     }
 
     /// The sandbox, once it is no longer starting. It may have failed.
@@ -60,6 +62,6 @@ impl Client {
     }
 
     pub async fn delete_sandbox(&self, sandbox: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["sandboxes", sandbox])?).await
+        self.delete(&["sandboxes", sandbox]).await
     }
 }

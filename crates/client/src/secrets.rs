@@ -1,3 +1,5 @@
+//! Secrets.
+
 use glac_types::{PutSecret, Secret, SecretList};
 use reqwest::Method;
 
@@ -17,6 +19,6 @@ impl Client {
     }
 
     pub async fn delete_secret(&self, name: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["secrets", name])?).await
+        self.delete(&["secrets", name]).await
     }
 }

@@ -1,7 +1,8 @@
+//! Snapshots and forks.
+
 use glac_types::{CreateSnapshot, Fork, Forks, Snapshot, SnapshotList};
 use reqwest::Method;
 
-use crate::retry::Repeat;
 use crate::{Client, Result};
 
 impl Client {
@@ -25,10 +26,10 @@ impl Client {
     }
 
     pub async fn snapshot(&self, snapshot: &str) -> Result<Snapshot> {
-        self.call(Repeat::Harmless, self.request(Method::GET, &["snapshots", snapshot])?).await
+        self.get(&["snapshots", snapshot]).await
     }
 
     pub async fn delete_snapshot(&self, snapshot: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["snapshots", snapshot])?).await
+        self.delete(&["snapshots", snapshot]).await
     }
 }

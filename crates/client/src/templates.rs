@@ -1,4 +1,6 @@
-use glac_types::{CreateTemplate, Template, TemplateList, Uploaded, WaitQuery};
+//! Named templates, and the archives that they copy.
+
+use glac_types::{CreateTemplate, Template, TemplateList, Uploaded};
 use reqwest::Method;
 
 use crate::retry::Repeat;
@@ -16,13 +18,7 @@ impl Client {
     }
 
     pub async fn template(&self, template: &str) -> Result<Template> {
-        self.call(Repeat::Harmless, self.request(Method::GET, &["templates", template])?).await
-    }
-
-    /// The template, once it is no longer being built. It may have failed.
-    pub async fn wait_for_template(&self, template: &str) -> Result<Template> {
-        let request = self.request(Method::GET, &["templates", template])?;
-        self.call(Repeat::Harmless, request.query(&WaitQuery { wait: true })).await
+        self.get(&["templates", template]).await
     }
 
     /// The steps of its build so far, and the end of its service's output.
@@ -37,10 +33,10 @@ impl Client {
     }
 
     pub async fn uploaded(&self, digest: &str) -> Result<Uploaded> {
-        self.call(Repeat::Harmless, self.request(Method::GET, &["uploads", digest])?).await
+        self.get(&["uploads", digest]).await
     }
 
     pub async fn delete_template(&self, template: &str) -> Result<()> {
-        self.delete(self.request(Method::DELETE, &["templates", template])?).await
+        self.delete(&["templates", template]).await
     }
 }

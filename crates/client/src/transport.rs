@@ -161,7 +161,9 @@ impl Client {
         self.call(Repeat::Harmless, self.post_once(segments)?.json(body)).await
     }
 
-    pub(crate) async fn delete(&self, request: RequestBuilder) -> Result<()> {
+    /// `not_found` is a success after an attempt whose answer was lost.
+    pub(crate) async fn delete(&self, segments: &[&str]) -> Result<()> {
+        let request = self.request(Method::DELETE, segments)?;
         let mut retry = self.retry(Repeat::Harmless);
         let mut perhaps_done = false;
         loop {

@@ -30,16 +30,11 @@ pub struct Upload {
 }
 
 enum Source {
-    Bytes(Bytes),
     File(Arc<File>),
     Stream(Option<Chunks>),
 }
 
 impl Upload {
-    pub fn bytes(bytes: impl Into<Bytes>) -> Self {
-        Self::new(Source::Bytes(bytes.into()))
-    }
-
     /// A regular file, from its start. It is read again if the connection breaks.
     pub fn file(file: File) -> Self {
         Self::new(Source::File(Arc::new(file)))
@@ -63,7 +58,6 @@ impl Upload {
     /// would report it as a broken connection.
     fn body(&mut self, failure: Arc<OnceLock<io::Error>>) -> Body {
         let chunks = match &mut self.source {
-            Source::Bytes(bytes) => stream::iter([Ok(bytes.clone())]).boxed(),
             Source::File(file) => read(Arc::clone(file)),
             Source::Stream(chunks) => chunks.take().expect("a stream is sent only once"),
         };

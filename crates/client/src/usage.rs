@@ -1,3 +1,5 @@
+//! Usage, prices and samples.
+
 use glac_types::{Prices, SandboxMetrics, UpdatePrices, UsageQuery, UsageReport};
 use reqwest::Method;
 

@@ -11,8 +11,7 @@ use glac_types::{
 
 use crate::flags::CubeFlags;
 use crate::progress::Stages;
-use crate::show::{self, Format};
-use crate::snapshots::List;
+use crate::show::{self, Format, Listing};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 
@@ -24,7 +23,7 @@ pub enum Cubes {
     Deploy(Box<Deploy>),
     /// List cubes
     #[command(alias = "ls")]
-    List(List),
+    List(Listing),
     /// Show a cube
     Get(One),
     /// List a cube's versions
@@ -87,10 +86,7 @@ impl Cubes {
     pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
             Self::Deploy(command) => command.run(client).await?,
-            Self::List(List { quiet: true, .. }) => {
-                client.apps().await?.iter().try_for_each(|it| show::line(&it.id))?;
-            }
-            Self::List(List { format, .. }) => list(format, &client.apps().await?)?,
+            Self::List(listing) => list(listing, &client.apps().await?)?,
             Self::Get(One { cube, format }) => {
                 format.print(&client.app(&cube).await?, show::details)?
             }
@@ -180,19 +176,25 @@ pub(crate) async fn show_progress(client: &Client, versions: &[(&str, u32)]) -> 
     }
 }
 
-pub(crate) fn list(format: Format, apps: &[App]) -> Result<()> {
+pub(crate) fn list(listing: Listing, apps: &[App]) -> Result<()> {
     let header = ["NAME", "STATUS", "VERSION", "AWAKE", "ASLEEP", "IMAGE", "ADDRESS"];
-    format.list("apps", apps, header, |app| {
-        [
-            app.name.clone(),
-            show::word(app.status),
-            show::word(app.version),
-            (app.instances.starting + app.instances.running).to_string(),
-            app.instances.sleeping.to_string(),
-            app.settings.image.clone(),
-            address(app),
-        ]
-    })
+    listing.print(
+        "apps",
+        apps,
+        |app| app.id.as_str(),
+        header,
+        |app| {
+            [
+                app.name.clone(),
+                show::word(app.status),
+                show::word(app.version),
+                (app.instances.starting + app.instances.running).to_string(),
+                app.instances.sleeping.to_string(),
+                app.settings.image.clone(),
+                address(app),
+            ]
+        },
+    )
 }
 
 /// Its URL or, if it is private, where it is on the project network.

@@ -1,12 +1,10 @@
 //! `glac drives` and `glac volumes`.
 
 use anyhow::Result;
-use futures_util::{StreamExt, stream};
 use glac_client::Client;
 use glac_types::{CreateDrive, Drive, Durability, ForkDrive, Region, UpdateDrive, Volume};
 
-use crate::show::{self, Format};
-use crate::snapshots::List;
+use crate::show::{self, Format, Listing};
 use crate::values::{self, parse_size};
 
 #[derive(Debug, clap::Subcommand)]
@@ -24,7 +22,7 @@ pub enum Drives {
     },
     /// List drives
     #[command(alias = "ls")]
-    List(List),
+    List(Listing),
     /// Show a drive
     Get(One),
     /// Enlarge a drive, mounted or not
@@ -55,7 +53,7 @@ pub enum Drives {
 pub enum Volumes {
     /// List volumes
     #[command(alias = "ls")]
-    List(List),
+    List(Listing),
     /// Show a volume
     Get(One),
     /// Delete volumes, with all their data
@@ -103,12 +101,10 @@ impl Drives {
                 let request = ForkDrive { name: named.or(name), durability };
                 format.print(&client.fork_drive(&drive, &request).await?, id)?;
             }
-            Self::List(List { quiet: true, .. }) => {
-                client.drives().await?.iter().try_for_each(|it| show::line(&it.id))?;
-            }
-            Self::List(List { format, .. }) => {
+            Self::List(listing) => {
                 let header = ["ID", "NAME", "SIZE", "STORED", "DURABILITY", "BEHIND", "SANDBOX"];
-                format.list("drives", &client.drives().await?, header, drive_row)?;
+                let all = client.drives().await?;
+                listing.print("drives", &all, |it| it.id.as_str(), header, drive_row)?;
             }
             Self::Get(One { name, format }) => {
                 format.print(&client.drive(&name).await?, show::details)?
@@ -118,8 +114,8 @@ impl Drives {
                 format.print(&client.update_drive(&name, &update).await?, id)?;
             }
             Self::Delete { drives } => {
-                let deletions = stream::iter(&drives).then(|name| client.delete_drive(name));
-                return Ok(show::each_failure(deletions).await);
+                let delete = async |name: &str| client.delete_drive(name).await;
+                return Ok(show::delete_each(&drives, delete).await);
             }
         }
         Ok(0)
@@ -129,19 +125,17 @@ impl Drives {
 impl Volumes {
     pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
-            Self::List(List { quiet: true, .. }) => {
-                client.volumes().await?.iter().try_for_each(|it| show::line(&it.id))?;
-            }
-            Self::List(List { format, .. }) => {
+            Self::List(listing) => {
                 let header = ["ID", "NAME", "SIZE", "STORED", "SANDBOX", "CREATED"];
-                format.list("volumes", &client.volumes().await?, header, volume_row)?;
+                let all = client.volumes().await?;
+                listing.print("volumes", &all, |it| it.id.as_str(), header, volume_row)?;
             }
             Self::Get(One { name, format }) => {
                 format.print(&client.volume(&name).await?, show::details)?
             }
             Self::Delete { volumes } => {
-                let deletions = stream::iter(&volumes).then(|name| client.delete_volume(name));
-                return Ok(show::each_failure(deletions).await);
+                let delete = async |name: &str| client.delete_volume(name).await;
+                return Ok(show::delete_each(&volumes, delete).await);
             }
         }
         Ok(0)

@@ -13,7 +13,7 @@ pub enum E2b {
 
 impl E2b {
     pub(crate) fn run(self, settings: &Settings) -> Result<u8> {
-        let (url, key) = (settings.url().trim_end_matches('/'), settings.key());
+        let (url, key) = (settings.url(), settings.key());
         // Some of E2B's wrappers insist on its prefix, and the server takes either.
         let key = key.strip_prefix("glac_").map_or(key.into(), |rest| format!("e2b_{rest}"));
         for (name, value) in [

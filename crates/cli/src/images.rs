@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use futures_util::{StreamExt, stream};
 use glac_client::{Client, Upload};
 use glac_types::{Image, PullImage};
 
@@ -16,7 +15,7 @@ use crate::stdio;
 pub enum Images {
     /// List the images that the server holds
     #[command(alias = "ls")]
-    List(List),
+    List(Format),
     /// Fetch an image from its registry, ahead of its first sandbox
     Pull(Pull),
     /// Add an image from an OCI archive or the output of `docker save`
@@ -27,12 +26,6 @@ pub enum Images {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
     },
-}
-
-#[derive(Debug, clap::Args)]
-pub struct List {
-    #[command(flatten)]
-    format: Format,
 }
 
 #[derive(Debug, clap::Args)]
@@ -60,7 +53,7 @@ pub struct Import {
 impl Images {
     pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
-            Self::List(List { format }) => {
+            Self::List(format) => {
                 let header = ["NAME", "DIGEST", "SOURCE", "SIZE", "CREATED"];
                 format.list("images", &client.images().await?, header, row)?;
             }
@@ -74,8 +67,8 @@ impl Images {
                 format.print(&import(client, &file, &name).await?, summary)?;
             }
             Self::Delete { names } => {
-                let deletions = stream::iter(&names).then(|name| client.delete_image(name));
-                return Ok(show::each_failure(deletions).await);
+                let delete = async |name: &str| client.delete_image(name).await;
+                return Ok(show::delete_each(&names, delete).await);
             }
         }
         Ok(0)

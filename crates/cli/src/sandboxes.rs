@@ -11,7 +11,7 @@ use glac_types::{Sandbox, SandboxStatus, SleepRequest, SleepTier};
 
 use crate::flags::{CommonFlags, CreateFlags, UpdateFlags};
 use crate::progress::Stages;
-use crate::show::{self, Format};
+use crate::show::{self, Format, Listing};
 use crate::{access, code, copy, exec, snapshots, usage, values};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
@@ -197,32 +197,32 @@ pub struct List {
     /// Only those with this label
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = values::key_value)]
     label: Vec<(String, String)>,
-    /// Print only ids
-    #[arg(short, long, conflicts_with = "json")]
-    quiet: bool,
     #[command(flatten)]
-    format: Format,
+    listing: Listing,
 }
 
 impl List {
     async fn run(self, client: &Client) -> Result<()> {
         let sandboxes = client.sandboxes(self.status, &self.label).await?;
-        if self.quiet {
-            return sandboxes.iter().try_for_each(|sandbox| show::line(&sandbox.id));
-        }
         let header = ["ID", "NAME", "STATUS", "VCPUS", "MEMORY", "CREATED", "FROM", "IMAGE"];
-        self.format.list("sandboxes", &sandboxes, header, |sandbox| {
-            [
-                id(sandbox),
-                show::word(&sandbox.name),
-                status(sandbox),
-                sandbox.limits.vcpus.to_string(),
-                show::size(sandbox.limits.memory_bytes),
-                show::ago(sandbox.created_at),
-                origin(sandbox),
-                sandbox.image.clone(),
-            ]
-        })
+        self.listing.print(
+            "sandboxes",
+            &sandboxes,
+            |it| it.id.as_str(),
+            header,
+            |sandbox| {
+                [
+                    id(sandbox),
+                    show::word(&sandbox.name),
+                    status(sandbox),
+                    sandbox.limits.vcpus.to_string(),
+                    show::size(sandbox.limits.memory_bytes),
+                    show::ago(sandbox.created_at),
+                    origin(sandbox),
+                    sandbox.image.clone(),
+                ]
+            },
+        )
     }
 }
 

@@ -1,7 +1,6 @@
 //! `glac secrets`.
 
 use anyhow::{Result, ensure};
-use futures_util::{StreamExt, stream};
 use glac_client::Client;
 
 use crate::show::{self, Format};
@@ -13,7 +12,7 @@ pub enum Secrets {
     Set(Set),
     /// List secrets, without their values
     #[command(alias = "ls")]
-    List(List),
+    List(Format),
     /// Delete secrets
     #[command(alias = "rm")]
     Delete {
@@ -36,17 +35,11 @@ pub struct Set {
     format: Format,
 }
 
-#[derive(Debug, clap::Args)]
-pub struct List {
-    #[command(flatten)]
-    format: Format,
-}
-
 impl Secrets {
     pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
             Self::Set(command) => command.run(client).await?,
-            Self::List(List { format }) => {
+            Self::List(format) => {
                 let header = ["NAME", "CREATED", "UPDATED"];
                 format.list("secrets", &client.secrets().await?, header, |secret| {
                     [
@@ -57,8 +50,8 @@ impl Secrets {
                 })?;
             }
             Self::Delete { names } => {
-                let deletions = stream::iter(&names).then(|name| client.delete_secret(name));
-                return Ok(show::each_failure(deletions).await);
+                let delete = async |name: &str| client.delete_secret(name).await;
+                return Ok(show::delete_each(&names, delete).await);
             }
         }
         Ok(0)

@@ -45,6 +45,33 @@ impl Format {
     }
 }
 
+// The flags of a list whose items have ids. A doc comment here would be help text.
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub struct Listing {
+    /// Print only ids
+    #[arg(short, long, conflicts_with = "json")]
+    quiet: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Listing {
+    /// As [`Format::list`], or else only the ids.
+    pub(crate) fn print<T: Serialize, const N: usize>(
+        self,
+        plural: &str,
+        items: &[T],
+        id: impl Fn(&T) -> &str,
+        header: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Result<()> {
+        if self.quiet {
+            return items.iter().try_for_each(|item| line(id(item)));
+        }
+        self.format.list(plural, items, header, row)
+    }
+}
+
 /// A table with a row for each item.
 pub(crate) fn headed<T, const N: usize>(
     header: [&str; N],

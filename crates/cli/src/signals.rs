@@ -1,9 +1,11 @@
+//! Catching the signals that ask this process to end.
+
 use std::{fmt, io, mem, ptr};
 
 use glac_types::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
-/// The signals that ask this process to end. From the first of these on, they no longer end it.
+/// From the first of these on, the signals no longer end the process.
 #[derive(Debug)]
 pub(crate) struct Signals {
     interrupt: unix::Signal,

@@ -1,12 +1,11 @@
 //! `glac snapshots`, and the `snapshot` and `fork` of `glac sandboxes`.
 
 use anyhow::{Context, Result};
-use futures_util::{StreamExt, stream};
 use glac_client::Client;
 use glac_types::{CreateSnapshot, Snapshot};
 
 use crate::sandboxes::until_started;
-use crate::show::{self, Format};
+use crate::show::{self, Format, Listing};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Snapshots {
@@ -15,7 +14,7 @@ pub enum Snapshots {
     Create(Take),
     /// List snapshots
     #[command(alias = "ls")]
-    List(List),
+    List(Listing),
     /// Show a snapshot
     Get(Get),
     /// Delete snapshots; sandboxes that were made from them stay
@@ -25,15 +24,6 @@ pub enum Snapshots {
         #[arg(required = true, value_name = "SNAPSHOT")]
         snapshots: Vec<String>,
     },
-}
-
-#[derive(Debug, clap::Args)]
-pub struct List {
-    /// Print only ids
-    #[arg(short, long, conflicts_with = "json")]
-    pub(crate) quiet: bool,
-    #[command(flatten)]
-    pub(crate) format: Format,
 }
 
 #[derive(Debug, clap::Args)]
@@ -48,19 +38,17 @@ impl Snapshots {
     pub(crate) async fn run(self, client: &Client) -> Result<u8> {
         match self {
             Self::Create(command) => command.run(client).await?,
-            Self::List(List { quiet: true, .. }) => {
-                client.snapshots().await?.iter().try_for_each(|it| show::line(&it.id))?;
-            }
-            Self::List(List { format, .. }) => {
+            Self::List(listing) => {
                 let header = ["ID", "NAME", "SANDBOX", "SAVED", "PAUSE", "CREATED", "IMAGE"];
-                format.list("snapshots", &client.snapshots().await?, header, row)?;
+                let all = client.snapshots().await?;
+                listing.print("snapshots", &all, |it| it.id.as_str(), header, row)?;
             }
             Self::Get(Get { snapshot, format }) => {
                 format.print(&client.snapshot(&snapshot).await?, show::details)?;
             }
             Self::Delete { snapshots } => {
-                let deletions = stream::iter(&snapshots).then(|name| client.delete_snapshot(name));
-                return Ok(show::each_failure(deletions).await);
+                let delete = async |name: &str| client.delete_snapshot(name).await;
+                return Ok(show::delete_each(&snapshots, delete).await);
             }
         }
         Ok(0)

@@ -3,13 +3,12 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, anyhow};
-use futures_util::{StreamExt, stream};
 use glac_client::Client;
 use glac_types::{Template, TemplateStatus};
 
 use crate::build_log;
 use crate::flags::{CommonFlags, CreateFlags};
-use crate::show::{self, Format};
+use crate::show::{self, Format, Listing};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Templates {
@@ -25,7 +24,7 @@ pub enum Templates {
     Build(Box<crate::build::Build>),
     /// List named templates
     #[command(alias = "ls")]
-    List(List),
+    List(Listing),
     /// Show a template
     Get(Get),
     /// Print the log of a template's build
@@ -67,15 +66,6 @@ pub(crate) fn hide_unusable(flag: clap::Arg) -> clap::Arg {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct List {
-    /// Print only ids
-    #[arg(short, long, conflicts_with = "json")]
-    quiet: bool,
-    #[command(flatten)]
-    format: Format,
-}
-
-#[derive(Debug, clap::Args)]
 pub struct Get {
     /// The template's id or name
     template: String,
@@ -88,13 +78,11 @@ impl Templates {
         match self {
             Self::Create(command) => command.run(client).await?,
             Self::Build(command) => command.run(client).await?,
-            Self::List(List { quiet: true, .. }) => {
-                client.templates().await?.iter().try_for_each(|it| show::line(&it.id))?;
-            }
-            Self::List(List { format, .. }) => {
+            Self::List(listing) => {
                 let header =
                     ["ID", "NAME", "STATUS", "VCPUS", "MEMORY", "POOLED", "CREATED", "IMAGE"];
-                format.list("templates", &client.templates().await?, header, row)?;
+                let all = client.templates().await?;
+                listing.print("templates", &all, |it| it.id.as_str(), header, row)?;
             }
             Self::Get(Get { template, format }) => {
                 format.print(&client.template(&template).await?, show::details)?;
@@ -108,8 +96,8 @@ impl Templates {
                 ready(build_log::follow(client, &template.id, io::stdout()).await?)?;
             }
             Self::Delete { templates } => {
-                let deletions = stream::iter(&templates).then(|name| client.delete_template(name));
-                return Ok(show::each_failure(deletions).await);
+                let delete = async |name: &str| client.delete_template(name).await;
+                return Ok(show::delete_each(&templates, delete).await);
             }
         }
         Ok(0)

@@ -45,7 +45,7 @@ pub(crate) fn word<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 /// A number, or `never` or `none` for null.
 #[derive(Debug, Clone, Copy, serde::Serialize)]
-pub(crate) struct OrNever<T = u64>(pub Option<T>);
+pub(crate) struct OrNever<T = u64>(Option<T>);
 
 impl<T: FromStr> FromStr for OrNever<T> {
     type Err = &'static str;

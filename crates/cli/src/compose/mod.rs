@@ -11,7 +11,7 @@ use glac_client::Client;
 use glac_compose::{Project, Selection};
 use glac_types::App;
 
-use crate::snapshots::List;
+use crate::show::Listing;
 use crate::{cubes, show};
 
 #[derive(Debug, clap::Args)]
@@ -41,7 +41,7 @@ enum Action {
     /// Delete the project's cubes
     Down(down::Down),
     /// List the project's cubes
-    Ps(List),
+    Ps(Listing),
     /// Print the services' logs as one
     Logs(logs::Logs),
     /// Print the deployment that `up` would send, as JSON; needs no server
@@ -66,12 +66,9 @@ impl Compose {
         match self.action {
             Action::Up(command) => command.run(load(&selection)?, &client()?).await?,
             Action::Down(command) => return command.run(&selection, &client()?).await,
-            Action::Ps(List { quiet, format }) => {
+            Action::Ps(listing) => {
                 let apps = cubes_of(&glac_compose::project_name(&selection)?, &client()?).await?;
-                match quiet {
-                    true => apps.iter().try_for_each(|app| show::line(&app.id))?,
-                    false => cubes::list(format, &apps)?,
-                }
+                cubes::list(listing, &apps)?;
             }
             Action::Logs(command) => command.run(selection, &client()?).await?,
             Action::Config => show::json(&load(&selection)?.deployment)?,

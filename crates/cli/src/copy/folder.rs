@@ -116,6 +116,5 @@ fn times(entry: &Entry) -> Timestamps {
 }
 
 fn temporary_name() -> OsString {
-    let random = glac_types::random_bytes();
-    format!(".glac-{}", random[..8].iter().map(|b| format!("{b:02x}")).collect::<String>()).into()
+    format!(".glac-{}", hex::encode(&glac_types::random_bytes()[..8])).into()
 }

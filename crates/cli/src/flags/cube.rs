@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use glac_types::{AppDrive, AppSettings, CommandLine, EgressRule, Region};
 use serde_json::{Value, json};
 
-use super::network::{EgressFlags, remove};
+use super::network::EgressFlags;
 use super::runtime::{RuntimeFlags, StopFlags};
 use super::service::ReadyFlags;
 use super::storage::{self, Checkpoints};
@@ -213,8 +213,8 @@ impl UnsetFlags {
             object(draft.slot(field)).retain(|name, _| !names.contains(name));
         }
         if !self.unset_egress.is_empty() {
-            remove(draft, "egress.allow", &self.unset_egress);
-            remove(draft, "egress.deny", &self.unset_egress);
+            draft.remove("egress.allow", &self.unset_egress);
+            draft.remove("egress.deny", &self.unset_egress);
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ pub(crate) use cube::CubeFlags;
 use glac_types::Request;
 pub(crate) use sandbox::{CreateFlags, UpdateFlags};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::{env_file, values};
 
@@ -103,6 +103,22 @@ impl Draft {
         for (key, value) in entries {
             let value = serde_json::to_value(value).expect("a flag's value is plain data");
             object(self.slot(path)).insert(key, value);
+        }
+    }
+
+    /// Adds what it lacks to the list at a dotted path.
+    fn add(&mut self, path: &str, entries: &[impl Serialize]) {
+        for entry in entries.iter().map(|entry| json!(entry)) {
+            match self.slot(path) {
+                Value::Array(list) => list.extend((!list.contains(&entry)).then_some(entry)),
+                other => *other = json!([entry]),
+            }
+        }
+    }
+
+    fn remove(&mut self, path: &str, entries: &[impl Serialize]) {
+        if let Value::Array(list) = self.slot(path) {
+            list.retain(|kept| entries.iter().all(|entry| json!(entry) != *kept));
         }
     }
 

@@ -1,8 +1,6 @@
 //! The flags for a sandbox's ports and egress.
 
 use glac_types::{EgressRule, Sandbox};
-use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::Draft;
 
@@ -41,7 +39,7 @@ pub(super) struct UnsetNetworkFlags {
 
 impl NetworkFlags {
     pub(super) fn write(self, draft: &mut Draft) {
-        add(draft, "public_ports", &self.public_port);
+        draft.add("public_ports", &self.public_port);
         self.egress.write(draft);
     }
 }
@@ -49,8 +47,8 @@ impl NetworkFlags {
 impl EgressFlags {
     pub(super) fn write(self, draft: &mut Draft) {
         draft.set("egress.default", self.egress_default);
-        add(draft, "egress.allow", &self.egress_allow);
-        add(draft, "egress.deny", &self.egress_deny);
+        draft.add("egress.allow", &self.egress_allow);
+        draft.add("egress.deny", &self.egress_deny);
     }
 }
 
@@ -60,29 +58,14 @@ impl UnsetNetworkFlags {
         if !(self.unset_public_port.is_empty() && set.public_port.is_empty()) {
             draft
                 .set("public_ports", (!draft.has("public_ports")).then_some(&current.public_ports));
-            remove(draft, "public_ports", &self.unset_public_port);
+            draft.remove("public_ports", &self.unset_public_port);
         }
         let set = &set.egress;
         let rules = [&self.unset_egress, &set.egress_allow, &set.egress_deny];
         if set.egress_default.is_some() || rules.iter().any(|rules| !rules.is_empty()) {
             draft.set("egress", (!draft.has("egress")).then_some(&current.egress));
-            remove(draft, "egress.allow", &self.unset_egress);
-            remove(draft, "egress.deny", &self.unset_egress);
+            draft.remove("egress.allow", &self.unset_egress);
+            draft.remove("egress.deny", &self.unset_egress);
         }
-    }
-}
-
-pub(super) fn add(draft: &mut Draft, path: &str, entries: &[impl Serialize]) {
-    for entry in entries.iter().map(|entry| json!(entry)) {
-        match draft.slot(path) {
-            Value::Array(list) => list.extend((!list.contains(&entry)).then_some(entry)),
-            other => *other = json!([entry]),
-        }
-    }
-}
-
-pub(super) fn remove(draft: &mut Draft, path: &str, entries: &[impl Serialize]) {
-    if let Value::Array(list) = draft.slot(path) {
-        list.retain(|kept| entries.iter().all(|entry| json!(entry) != *kept));
     }
 }

@@ -3,7 +3,6 @@
 use glac_types::Sandbox;
 
 use super::Draft;
-use super::network::{add, remove};
 use crate::values::OrNever;
 
 #[derive(Debug, clap::Args)]
@@ -40,17 +39,13 @@ pub(super) struct UnsetSleepFlags {
 
 impl SleepFlags {
     pub(super) fn write(self, draft: &mut Draft) {
-        for (field, flag) in [
-            ("sleep_after_seconds", self.sleep_after_seconds),
-            ("sleep_notice_ms", self.sleep_notice_ms),
-            ("connection_idle_seconds", self.connection_idle_seconds),
-            ("delete_after_idle_ms", self.delete_after_idle_ms),
-        ] {
-            draft.set(field, flag.map(|OrNever(number)| number));
-        }
+        draft.set("sleep_after_seconds", self.sleep_after_seconds);
+        draft.set("sleep_notice_ms", self.sleep_notice_ms);
+        draft.set("connection_idle_seconds", self.connection_idle_seconds);
+        draft.set("delete_after_idle_ms", self.delete_after_idle_ms);
         draft.set("sleep_hold_max_ms", self.sleep_hold_max_ms);
         draft.set("wake_for_timers", self.wake_for_timers);
-        add(draft, "awake_ports", &self.awake_port);
+        draft.add("awake_ports", &self.awake_port);
     }
 }
 
@@ -59,7 +54,7 @@ impl UnsetSleepFlags {
     pub(super) fn write(self, draft: &mut Draft, current: &Sandbox, set: &SleepFlags) {
         if !(self.unset_awake_port.is_empty() && set.awake_port.is_empty()) {
             draft.set("awake_ports", (!draft.has("awake_ports")).then_some(&current.awake_ports));
-            remove(draft, "awake_ports", &self.unset_awake_port);
+            draft.remove("awake_ports", &self.unset_awake_port);
         }
     }
 }

@@ -134,12 +134,19 @@ fn has_passed(time: Option<Timestamp>) -> bool {
 }
 
 pub fn after(time: Timestamp, seconds: u32) -> Timestamp {
-    time + Duration::from_secs(seconds.into())
+    // A `suspend_at` may be the last time that there is.
+    time.checked_add(Duration::from_secs(seconds.into())).unwrap_or(Timestamp::MAX)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_retention_that_outlasts_the_calendar_ends_with_it() {
+        let note = Note { paused_at: Some(Timestamp::MAX), retention: Some(1), ..Note::default() };
+        assert_eq!(note.update().expires_at, Patch::Value(Timestamp::MAX));
+    }
 
     #[test]
     fn a_sandbox_is_deleted_at_its_timeout_unless_it_is_paused_and_then_after_its_retention() {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use glac_types::{BuildStage, CommandLine, CopyStep, MAX_JSON_BYTES, Ready, SCRATCH, Step};
+use glac_types::{
+    BuildStage, CommandLine, CopyStep, MAX_JSON_BYTES, MAX_STEPS, Ready, SCRATCH, Step,
+};
 use serde::Deserialize;
 
 use super::note::Account;
@@ -58,6 +60,7 @@ impl Plan {
             (self.account.name.clone(), Vec::from_iter(it.args.iter().map(String::as_str)));
         let title = format!("{} {:.200}", it.kind, args.first().unwrap_or(&""));
         let titled = Step { title: Some(title.clone()), ..Step::default() };
+        let first_new = self.steps.len();
         match (it.kind.as_str(), &args[..]) {
             ("RUN", [line, rest @ ..]) => {
                 self.run(rest.first().unwrap_or(&&*user), &["/bin/bash", "-c", line], title)
@@ -137,7 +140,14 @@ impl Plan {
                 )));
             }
         }
-        Ok(())
+        // Later steps repeat the account and the folder, so a small recipe could fill the memory before
+        // the whole template is checked.
+        if self.steps.len() > MAX_STEPS {
+            let why =
+                format!("the build comes to over {MAX_STEPS} steps; join some of its commands");
+            return Err(Refusal::invalid(why));
+        }
+        Ok(self.steps[first_new..].iter().try_for_each(Step::check)?)
     }
 
     /// Makes this the image's command, and says when it is ready. To E2B one that has succeeded is no failure.
@@ -217,6 +227,15 @@ mod tests {
         assert_eq!(env["PATH"], format!("/opt/é/bin:{USUAL_PATH}"));
         assert_eq!(env["PRICE"], "$5 ${UNSET} $");
         assert_eq!(account.workdir.unwrap(), "/home/user/app/src");
+    }
+
+    #[test]
+    fn a_recipe_is_refused_before_it_has_grown() {
+        let long = "a".repeat(5000);
+        assert!(planned(&[("USER", &[&long])]).unwrap_err().message.contains("`user`"));
+        assert!(planned(&[("WORKDIR", &[&long])]).unwrap_err().message.contains("`workdir`"));
+        let many = vec![("RUN", &["true"][..]); MAX_STEPS];
+        assert!(planned(&many).unwrap_err().message.contains("steps"));
     }
 
     #[test]

@@ -70,8 +70,11 @@ async fn offer(
     }
     let (project, present, mut all) =
         (caller.project().clone(), digest.is_some(), edge.uploads.0.lock());
+    let is_kept = |upload: &Upload| upload.asked_at.elapsed() < KEPT_FOR;
+    // A project may never ask again, or have been deleted.
+    all.retain(|_, theirs| theirs.values().any(is_kept));
     let ours = all.entry(project.clone()).or_default();
-    ours.retain(|_, upload| upload.asked_at.elapsed() < KEPT_FOR);
+    ours.retain(|_, upload| is_kept(upload));
     if ours.len() >= MOST_OF_A_PROJECT {
         let oldest = ours.values().map(|upload| upload.asked_at).min();
         ours.retain(|_, upload| Some(upload.asked_at) != oldest);

@@ -3,16 +3,17 @@
 //! Each route is declared once, beside its handler, and that gives both the router and the OpenAPI
 //! document. A handler's doc comment is its description there.
 
+mod abandon;
 mod answer;
 mod console;
 mod cors;
+mod download;
 mod e2b;
 mod extract;
 mod linger;
 mod mcp;
 mod observe;
 mod openapi;
-mod range;
 mod routes;
 
 use std::sync::Arc;

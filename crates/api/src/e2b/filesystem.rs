@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::connect::unary;
 use super::extract::Guest;
-use super::names::if_found;
+use super::refusal::if_found;
 use super::{Answer, Refusal, Routes};
 
 const MOST_ENTRIES: usize = 100_000;

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::routing::{delete, post};
 use futures_util::{StreamExt, stream};
-use glac_control::{CodeRun, CodeTerms, Command};
+use glac_control::{CodeRun, CodeTerms};
 use glac_types::{
     CodeContext, CodeEnd, CodeLine, CodeRequest, DEFAULT_CONTEXT, Error, PageQuery, Request as _,
     RichResult, Scope, Signal, Timestamp, random_bytes,
@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 
 use super::extract::{Asked, Guest};
 use super::{Answer, Edge, Refusal, Routes};
+use crate::abandon::KillOnDrop;
 use crate::answer::ndjson;
 
 const BASH: &str = "bash";
@@ -59,9 +60,6 @@ struct NewContext {
     cwd: Option<String>,
 }
 
-/// Interrupts the code if it is dropped before that has ended, which is all that an SDK's timeout does.
-struct Interrupter(Option<Arc<Command>>);
-
 async fn execute(
     State(edge): State<Arc<Edge>>,
     headers: HeaderMap,
@@ -83,9 +81,12 @@ async fn execute(
     };
     let must_exist = request.context.as_ref().is_some_and(|name| name != DEFAULT_CONTEXT);
     let run = begin(&guest, request, must_exist).await?;
-    let mut interrupter = Interrupter(Some(run.command()));
+    // Hanging up is all that an SDK's timeout does.
+    let mut abandoned = KillOnDrop::new(run.command(), Signal::KILL);
     Ok(ndjson(run.lines().await?.flat_map(move |line| {
-        interrupter.note(&line);
+        if matches!(line, CodeLine::End(_) | CodeLine::Error(_)) {
+            abandoned.disarm();
+        }
         stream::iter(translate(line))
     })))
 }
@@ -223,20 +224,4 @@ fn known(language: Option<&str>) -> Answer<&'static str> {
 
 fn language_of(context: &str) -> &'static str {
     known(context.split('-').next()).unwrap_or("python")
-}
-
-impl Interrupter {
-    fn note(&mut self, line: &CodeLine) {
-        self.0.take_if(|_| matches!(line, CodeLine::End(_) | CodeLine::Error(_)));
-    }
-}
-
-impl Drop for Interrupter {
-    fn drop(&mut self) {
-        if let Some((command, runtime)) =
-            self.0.take().zip(tokio::runtime::Handle::try_current().ok())
-        {
-            runtime.spawn(async move { command.kill(Signal::KILL).await });
-        }
-    }
 }

@@ -2,13 +2,15 @@
 //!
 //! | E2B has | Here |
 //! |---|---|
-//! | Its control plane | [`sandboxes`], [`listing`], [`snapshots`], [`templates`] |
+//! | Its control plane | [`creation`], [`sandboxes`], [`listing`], [`snapshots`], [`templates`], [`builds`], [`uploads`] |
 //! | `envd`, a daemon in each guest | [`process`], [`filesystem`] and [`watching`] by [`connect`]; [`transfer`] |
 //! | A Jupyter server in some | [`interpreter`] |
 //!
 //! What E2B knows of a sandbox and Glac does not is kept in that sandbox's [`note`].
 
+mod builds;
 mod connect;
+mod creation;
 mod extract;
 mod filesystem;
 mod interpreter;
@@ -62,6 +64,7 @@ const SUBJECTS: [&str; 12] = [
 type Routes = Router<Arc<Edge>>;
 type Answer<T> = Result<T, Refusal>;
 
+/// What all of E2B's routes share.
 #[derive(Debug)]
 struct Edge {
     control: Shared,
@@ -74,10 +77,12 @@ struct Edge {
 
 pub fn routes(control: Shared) -> Router<Shared> {
     let (notes, signers, uploads, cursors) = Default::default();
-    sandboxes::routes()
+    creation::routes()
+        .merge(sandboxes::routes())
         .merge(listing::routes())
         .merge(snapshots::routes())
         .merge(templates::routes())
+        .merge(builds::routes())
         .merge(uploads::routes())
         .merge(process::routes())
         .merge(filesystem::routes())

@@ -4,6 +4,7 @@ use glac_control::Caller;
 use glac_types::{CreateSandbox, Error, ErrorCode, validate_name};
 
 use super::note::{Account, Note};
+use super::refusal::if_found;
 use super::{Answer, Edge, Refusal};
 
 const CODE_IMAGE: &str = "glac/code";
@@ -68,13 +69,6 @@ pub async fn base_on(
 pub fn taken(kind: &str, name: &str) -> Refusal {
     Error::new(ErrorCode::NameTaken, format!("a {kind} has the name {name:.80?}; choose another"))
         .into()
-}
-
-pub fn if_found<T>(outcome: Result<T, Error>) -> Answer<Option<T>> {
-    match outcome {
-        Err(error) if error.code == ErrorCode::NotFound => Ok(None),
-        outcome => Ok(Some(outcome?)),
-    }
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use glac_types::{Egress, EgressDefault, EgressRule, MAX_EGRESS_RULES, Target};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{Answer, Refusal};
 
@@ -13,6 +14,15 @@ pub struct Network {
     pub deny_out: Vec<String>,
     #[serde(rename = "allow_internet_access")]
     pub allow_internet_access: Option<bool>,
+}
+
+/// The same in a request, which may have fields that are not known here.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Rules {
+    #[serde(flatten)]
+    pub known: Network,
+    #[serde(flatten)]
+    pub others: Map<String, Value>,
 }
 
 impl Network {

@@ -78,3 +78,10 @@ pub fn refuse_others(fields: &Map<String, Value>) -> Result<(), Refusal> {
     let asked = fields.iter().find(|(_, value)| !is_nothing(value));
     asked.map_or(Ok(()), |(name, _)| Err(Refusal::unsupported(format!("`{name:.80}`"))))
 }
+
+pub fn if_found<T>(outcome: Result<T, Error>) -> Result<Option<T>, Refusal> {
+    match outcome {
+        Err(error) if error.code == ErrorCode::NotFound => Ok(None),
+        outcome => Ok(Some(outcome?)),
+    }
+}

@@ -1,35 +1,28 @@
-//! A sandbox's life: making it, its timeout, pausing, connecting, forking and killing.
+//! A sandbox's life once it is made: its timeout, pausing, connecting, forking and killing.
 
-use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use axum::routing::{delete, post, put};
 use futures_util::future::join_all;
 use glac_control::Caller;
 use glac_types::{
-    CreateSandbox, Error, Fork, LimitsRequest, Patch, Request, Sandbox, Scope, SleepRequest,
-    SleepTier, StopRequest, Timestamp, UpdateSandbox, WakeForTimers,
+    Error, Fork, Patch, Request, Sandbox, Scope, SleepRequest, SleepTier, Timestamp, UpdateSandbox,
 };
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::OwnedRwLockWriteGuard;
 
 use super::extract::{Asked, Member};
-use super::network::Network;
+use super::network::Rules;
 use super::note::{Account, Note, USUAL_TIMEOUT};
 use super::refusal::refuse_others;
-use super::{Answer, Edge, Refusal, Routes, listing, names};
-use crate::extract::IdempotencyKey;
+use super::{Answer, Edge, Refusal, Routes, listing};
 
 pub fn routes() -> Routes {
     Routes::new()
-        .route("/sandboxes", post(create))
-        .route("/v2/sandboxes", post(create))
         .route("/sandboxes/{id}", delete(kill))
         .route("/sandboxes/{id}/timeout", post(set_timeout))
         .route("/sandboxes/{id}/paused-retention", put(set_retention))
@@ -41,55 +34,7 @@ pub fn routes() -> Routes {
         .route("/sandboxes/{id}/fork", post(fork))
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct New {
-    #[serde(rename = "templateID")]
-    template: String,
-    timeout: Option<u32>,
-    metadata: Option<BTreeMap<String, String>>,
-    env_vars: Option<BTreeMap<String, String>>,
-    cpu_count: Option<u32>,
-    #[serde(rename = "memoryMB")]
-    memory_mb: Option<u32>,
-    auto_pause: Option<bool>,
-    auto_pause_memory: Option<bool>,
-    auto_resume: Option<Switch>,
-    paused_retention_seconds: Option<u32>,
-    #[serde(rename = "allow_internet_access")]
-    allow_internet_access: Option<bool>,
-    network: Option<NewNetwork>,
-    /// Every sandbox is.
-    secure: Option<bool>,
-    #[serde(flatten)]
-    others: Map<String, Value>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Switch {
-    enabled: bool,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NewNetwork {
-    allow_public_traffic: Option<bool>,
-    dns_servers: Vec<IpAddr>,
-    /// They always are.
-    expose_localhost_ports: Option<bool>,
-    #[serde(flatten)]
-    rules: Rules,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Rules {
-    #[serde(flatten)]
-    known: Network,
-    #[serde(flatten)]
-    others: Map<String, Value>,
-}
-
-/// The body of any other call.
+/// The body of any call but the one about the network.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Terms {
@@ -102,72 +47,6 @@ struct Terms {
     _healthy: Option<bool>,
     #[serde(flatten)]
     others: Map<String, Value>,
-}
-
-async fn create(
-    Member(caller): Member,
-    State(edge): State<Arc<Edge>>,
-    headers: HeaderMap,
-    Asked(asked): Asked<New>,
-) -> Answer<(StatusCode, Json<Value>)> {
-    let (began, timeout) = (Instant::now(), asked.timeout.unwrap_or(USUAL_TIMEOUT));
-    let (mut request, mut note) = translate(&asked)?;
-    let account = names::base_on(&edge, &caller, &asked.template, &mut request).await?;
-    note.account = account.clone().unwrap_or_default();
-    // A short timeout must not run out while it starts.
-    note.run_for(timeout.max(USUAL_TIMEOUT));
-    let mut request = note.update().applied_to(&request)?;
-    // Or it would have those of a snapshot that was taken in a pause.
-    request.wake_for_timers = account.as_ref().map(|_| WakeForTimers::default());
-    request.validate()?;
-
-    let (IdempotencyKey(key), written) = (IdempotencyKey::of(&headers)?, request.note.clone());
-    let made = edge.control.create_sandbox_for(&caller, &asked, request, key).await?;
-    let mut sandbox = edge.until_started(&caller, made).await?;
-    let is_exact = timeout >= USUAL_TIMEOUT && began.elapsed() < Duration::from_secs(1);
-    // A retry leaves what the first request has made alone.
-    if sandbox.note == written && !(is_exact && account.is_some()) {
-        if account.is_none() {
-            note.account = edge.find_account(&caller, &sandbox).await?;
-        }
-        note.run_for(timeout);
-        sandbox = edge.revise(&caller, &sandbox, note.update()).await?;
-    }
-    Ok((StatusCode::CREATED, Json(edge.introduce(&caller, &sandbox))))
-}
-
-fn translate(asked: &New) -> Answer<(CreateSandbox, Note)> {
-    let usual = NewNetwork::default();
-    let network = asked.network.as_ref().unwrap_or(&usual);
-    refuse_others(&asked.others).and(refuse_others(&network.rules.others))?;
-    let note = Note {
-        template: asked.template.clone(),
-        pauses: asked.auto_pause == Some(true),
-        resumes: asked.auto_resume.as_ref().is_some_and(|it| it.enabled),
-        reboots: [asked.auto_pause_memory == Some(false), false],
-        retention: asked.paused_retention_seconds,
-        network: Network {
-            allow_internet_access: asked.allow_internet_access,
-            ..network.rules.known.clone()
-        },
-        ..Note::default()
-    };
-    let mut request = CreateSandbox {
-        env: asked.env_vars.clone().unwrap_or_default(),
-        metadata: asked.metadata.clone().unwrap_or_default(),
-        limits: size(asked.cpu_count, asked.memory_mb),
-        stop: StopRequest { signal: None, grace_ms: Some(0) },
-        public_links: Some(network.allow_public_traffic != Some(false)),
-        // With none of its own it has those of its template or snapshot.
-        egress: (note.network != Network::default()).then(|| note.network.egress()).transpose()?,
-        ..CreateSandbox::default()
-    };
-    request.runtime.dns.clone_from(&network.dns_servers);
-    Ok((request, note))
-}
-
-pub fn size(vcpus: Option<u32>, memory_mb: Option<u32>) -> LimitsRequest {
-    LimitsRequest { vcpus, memory_bytes: memory_mb.map(|it| u64::from(it) << 20), disk_bytes: None }
 }
 
 async fn kill(
@@ -328,7 +207,7 @@ impl Edge {
     }
 
     /// E2B's, if the image has that, or else root.
-    async fn find_account(&self, caller: &Caller, sandbox: &Sandbox) -> Answer<Account> {
+    pub(super) async fn find_account(&self, caller: &Caller, sandbox: &Sandbox) -> Answer<Account> {
         let usual = Account::default();
         let files =
             self.control.files(caller, sandbox.id.as_str(), Some(usual.name.clone())).await?;
@@ -339,7 +218,7 @@ impl Edge {
         })
     }
 
-    async fn revise(
+    pub(super) async fn revise(
         &self,
         caller: &Caller,
         sandbox: &Sandbox,
@@ -349,7 +228,7 @@ impl Edge {
     }
 
     /// One that fails to is deleted.
-    async fn until_started(&self, caller: &Caller, sandbox: Sandbox) -> Answer<Sandbox> {
+    pub(super) async fn until_started(&self, caller: &Caller, sandbox: Sandbox) -> Answer<Sandbox> {
         let sandbox = self.control.get_sandbox(caller, sandbox.id.as_str(), true).await?;
         let Some(failure) = sandbox.failure else { return Ok(sandbox) };
         self.control.delete_sandbox(caller, sandbox.id.as_str()).await?;
@@ -357,7 +236,7 @@ impl Edge {
     }
 
     /// Describes it, with the tokens for its guest and for its links.
-    fn introduce(&self, caller: &Caller, sandbox: &Sandbox) -> Value {
+    pub(super) fn introduce(&self, caller: &Caller, sandbox: &Sandbox) -> Value {
         let mut described = listing::describe(self, sandbox);
         described["envdAccessToken"] =
             self.signers.issue(&self.control, caller, &sandbox.id).into();

@@ -23,7 +23,7 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use super::extract::{Guest, Query, text};
 use super::signatures::Signed;
 use super::{Answer, Edge, Refusal, Routes};
-use crate::routes::send_file;
+use crate::download;
 
 pub type Pieces = BoxStream<'static, io::Result<Bytes>>;
 
@@ -50,7 +50,7 @@ async fn read(
     headers: HeaderMap,
 ) -> Answer<Response> {
     let guest = admit(&edge, &place, "read", &headers).await?;
-    Ok(send_file(guest.files().await?.open(&guest.path(&place.path)).await?, &headers))
+    Ok(download::respond(guest.files().await?.open(&guest.path(&place.path)).await?, &headers))
 }
 
 async fn write(

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::connect::{Call, Messages, kept_alive, streaming, unary};
 use super::extract::Guest;
-use super::names::if_found;
+use super::refusal::if_found;
 use super::{Answer, Refusal, Routes, filesystem};
 
 const MOST_CURSORS: usize = 100_000;

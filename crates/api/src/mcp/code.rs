@@ -1,8 +1,5 @@
 //! The tool for the code interpreter.
 
-use std::sync::Arc;
-
-use glac_control::Command;
 use glac_types::{CodeError, CodeRequest, CodeResult, RichResult, Signal};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock};
@@ -12,6 +9,7 @@ use serde::Deserialize;
 
 use super::excerpt::{MOST_BYTES, MOST_IMAGE_BYTES, ends_of};
 use super::{Outcome, Tools, checked, seconds};
+use crate::abandon::KillOnDrop;
 
 const MOST_IMAGES: usize = 4;
 
@@ -41,9 +39,10 @@ impl Tools {
         let timeout_ms = Some(seconds("timeout_seconds", timeout_seconds)?.as_millis() as u64);
         let request = checked(CodeRequest { code, context, timeout_ms, ..Default::default() })?;
         let run = self.control.run_code(&self.caller, &sandbox, request, None).await?;
-        let mut wanted = Wanted(Some(run.command()));
+        // Nobody could have the answer to a call that is given up, and a model will send it again.
+        let mut abandoned = KillOnDrop::new(run.command(), Signal::TERM);
         let result = run.result().await?;
-        wanted.0 = None;
+        abandoned.disarm();
 
         let images = Vec::from_iter(result.results.iter().filter_map(RichResult::image));
         let fitting = images.iter().filter(|(_, data)| data.len() <= MOST_IMAGE_BYTES);
@@ -54,17 +53,6 @@ impl Tools {
             Some(_) => CallToolResult::error(content),
             None => CallToolResult::success(content),
         })
-    }
-}
-
-/// Stops code whose caller has given up. Nobody could have its answer, and a model will send it again.
-struct Wanted(Option<Arc<Command>>);
-
-impl Drop for Wanted {
-    fn drop(&mut self) {
-        if let Some(command) = self.0.take() {
-            tokio::spawn(async move { command.kill(Signal::TERM).await });
-        }
     }
 }
 

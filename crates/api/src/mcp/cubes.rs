@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::excerpt::{MOST_BYTES, ends_of};
-use super::{Outcome, Tools, checked, seconds};
+use super::excerpt::{self, MOST_BYTES, ends_of};
+use super::{Outcome, Tools, USUAL_WAIT, checked};
 
 const PAGE: u32 = 50;
 const STILL_DEPLOYING: &str =
@@ -94,8 +94,7 @@ impl Tools {
             app => control.create_version(caller, app?.id.as_str(), changes, None).await?.number,
         };
         let number = number.to_string();
-        let ended =
-            timeout(seconds("", None)?, control.get_version(caller, &name, &number, true)).await;
+        let ended = timeout(USUAL_WAIT, control.get_version(caller, &name, &number, true)).await;
         let app = summary(&control.get_app(caller, &name, false).await?);
         match ended.ok().transpose()?.map(|version| version.failure) {
             None => Ok(format!("{app}\n{STILL_DEPLOYING}")),
@@ -112,9 +111,7 @@ impl Tools {
     async fn cube_list(&self, Parameters(List { cursor }): Parameters<List>) -> Outcome {
         let page =
             self.control.list_apps(&self.caller, PageQuery { cursor, limit: Some(PAGE) }).await?;
-        let more = page.next_cursor.map(|it| format!("[The list was cut; cursor {it:?} has more]"));
-        let lines = Vec::from_iter(page.apps.iter().map(summary).chain(more));
-        Ok(if lines.is_empty() { "There are none.".into() } else { lines.join("\n") })
+        Ok(excerpt::page(page.apps.iter().map(summary), page.next_cursor))
     }
 
     /// Read the end of a cube's log: its service's output, its requests, deploys and crashes.
@@ -134,7 +131,7 @@ impl Tools {
         Parameters(Return { cube, version }): Parameters<Return>,
     ) -> Outcome {
         let rollback = self.control.roll_back(&self.caller, &cube, Rollback { version }, None);
-        let Ok(app) = timeout(seconds("", None)?, rollback).await else {
+        let Ok(app) = timeout(USUAL_WAIT, rollback).await else {
             return Ok(STILL_DEPLOYING.into());
         };
         Ok(summary(&app?))

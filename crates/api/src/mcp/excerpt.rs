@@ -42,6 +42,13 @@ pub fn lines_that_fit(lines: impl IntoIterator<Item = String>) -> (String, usize
     (text, count)
 }
 
+/// One page of a list, with how to get the next.
+pub fn page(lines: impl Iterator<Item = String>, next_cursor: Option<String>) -> String {
+    let more = next_cursor.map(|it| format!("[The list was cut; cursor {it:?} has more]"));
+    let lines = Vec::from_iter(lines.chain(more));
+    if lines.is_empty() { "There are none.".into() } else { lines.join("\n") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -30,7 +30,7 @@ use crate::Shared;
 use crate::extract::Auth;
 
 /// Most clients give up on a call after a minute.
-const USUAL_WAIT_SECONDS: u32 = 50;
+const USUAL_WAIT: Duration = Duration::from_secs(50);
 const LONGEST_WAIT_SECONDS: u32 = 3600;
 
 static TOOLS: LazyLock<ToolRouter<Tools>> = LazyLock::new(|| {
@@ -102,8 +102,9 @@ fn checked<T: glac_types::Request>(request: T) -> Result<T, Error> {
 }
 
 fn seconds(field: &str, given: Option<u32>) -> Result<Duration, Error> {
-    match given.unwrap_or(USUAL_WAIT_SECONDS) {
-        seconds @ ..=LONGEST_WAIT_SECONDS => Ok(Duration::from_secs(seconds.into())),
+    match given {
+        None => Ok(USUAL_WAIT),
+        Some(seconds @ ..=LONGEST_WAIT_SECONDS) => Ok(Duration::from_secs(seconds.into())),
         _ => Err(Error::invalid_field(field, format!("is at most {LONGEST_WAIT_SECONDS}"))),
     }
 }

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Outcome, Tools, checked, seconds};
+use super::{Outcome, Tools, USUAL_WAIT, checked, excerpt};
 
 /// So many of the longest lines are within the bound.
 const PAGE: u32 = 30;
@@ -135,7 +135,7 @@ impl Tools {
         })?;
         let created = self.control.create_sandbox(&self.caller, request, None).await?;
         let started = self.control.get_sandbox(&self.caller, created.id.as_str(), true);
-        let Ok(started) = timeout(seconds("", None)?, started).await else {
+        let Ok(started) = timeout(USUAL_WAIT, started).await else {
             return Ok(summary(&created) + "\nIt is still starting. Calls to it wait for that.");
         };
         let started = started?;
@@ -149,9 +149,7 @@ impl Tools {
     async fn sandbox_list(&self, Parameters(List { cursor }): Parameters<List>) -> Outcome {
         let query = SandboxQuery { cursor, limit: Some(PAGE), ..SandboxQuery::default() };
         let page = self.control.list_sandboxes(&self.caller, query).await?;
-        let more = page.next_cursor.map(|it| format!("[The list was cut; cursor {it:?} has more]"));
-        let lines = Vec::from_iter(page.sandboxes.iter().map(summary).chain(more));
-        Ok(if lines.is_empty() { "There are none.".into() } else { lines.join("\n") })
+        Ok(excerpt::page(page.sandboxes.iter().map(summary), page.next_cursor))
     }
 
     /// Delete a sandbox, with all of its files.

@@ -3,22 +3,20 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{RawQuery, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
 use futures_util::StreamExt;
-use glac_control::Download;
 use glac_types::{
-    DeleteFileQuery, Entry, EntryList, Error, ErrorCode, FileQuery, MakeDir, MakeSymlink, MoveFile,
-    UpdateFile, UserQuery, WatchLine, WatchQuery, WriteFileQuery,
+    DeleteFileQuery, Entry, EntryList, FileQuery, MakeDir, MakeSymlink, MoveFile, UpdateFile,
+    UserQuery, WatchLine, WatchQuery, WriteFileQuery,
 };
 use utoipa_axum::routes;
 
 use super::{InSandbox, Routes};
-use crate::Shared;
-use crate::answer::{Answer, Failure, ndjson};
+use crate::answer::{Answer, ndjson};
 use crate::extract::{FilesAuth, Path, Query, SmallBody, Valid, stream};
 use crate::openapi::Binary;
-use crate::range::{Wanted, wanted};
+use crate::{Shared, download};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -45,32 +43,7 @@ async fn read_file(
     Query(FileQuery { path, user }): Query<FileQuery>,
     headers: HeaderMap,
 ) -> Answer<Response> {
-    Ok(send(control.files(&caller, &id, user).await?.open(&path).await?, &headers))
-}
-
-/// Answers with a file, or the part of it that these headers ask for.
-pub fn send(file: Download, headers: &HeaderMap) -> Response {
-    let size = file.size();
-    let range = headers.get(header::RANGE).and_then(|range| range.to_str().ok());
-    let (status, part, content_range) = match wanted(range.unwrap_or_default(), size) {
-        Wanted::Whole => (StatusCode::OK, 0..size, None),
-        Wanted::Part(part) => {
-            let text = format!("bytes {}-{}/{size}", part.start, part.end - 1);
-            (StatusCode::PARTIAL_CONTENT, part, Some([(header::CONTENT_RANGE, text)]))
-        }
-        Wanted::Unsatisfiable => {
-            let message = format!("the range lies outside the file, which has {size} bytes");
-            let failure = Failure::from(Error::new(ErrorCode::RangeNotSatisfiable, message));
-            return ([(header::CONTENT_RANGE, format!("bytes */{size}"))], failure).into_response();
-        }
-    };
-    let length = [(header::CONTENT_LENGTH, part.end - part.start)];
-    let kind = [
-        (header::CONTENT_TYPE, "application/octet-stream"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::ACCEPT_RANGES, "bytes"),
-    ];
-    (status, length, kind, content_range, Body::from_stream(file.read(part))).into_response()
+    Ok(download::respond(control.files(&caller, &id, user).await?.open(&path).await?, &headers))
 }
 
 /// Write a file

@@ -21,7 +21,6 @@ mod usage;
 
 use utoipa_axum::router::OpenApiRouter;
 
-pub use self::files::send as send_file;
 use crate::Shared;
 
 type Routes = OpenApiRouter<Shared>;

@@ -1,16 +1,49 @@
-//! The `Range` header (RFC 9110, section 14).
+//! Answering with a file, and the `Range` header (RFC 9110, section 14).
 
 use std::ops::Range;
 
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use glac_control::Download;
+use glac_types::{Error, ErrorCode};
+
+use crate::answer::Failure;
+
 #[derive(Debug, PartialEq, Eq)]
-pub enum Wanted {
+enum Wanted {
     /// Also for a header that is malformed or has several ranges, which a server may ignore.
     Whole,
     Part(Range<u64>),
     Unsatisfiable,
 }
 
-pub fn wanted(header: &str, size: u64) -> Wanted {
+/// Answers with a file, or the part of it that these headers ask for.
+pub fn respond(file: Download, headers: &HeaderMap) -> Response {
+    let size = file.size();
+    let range = headers.get(header::RANGE).and_then(|range| range.to_str().ok());
+    let (status, part, content_range) = match wanted(range.unwrap_or_default(), size) {
+        Wanted::Whole => (StatusCode::OK, 0..size, None),
+        Wanted::Part(part) => {
+            let text = format!("bytes {}-{}/{size}", part.start, part.end - 1);
+            (StatusCode::PARTIAL_CONTENT, part, Some([(header::CONTENT_RANGE, text)]))
+        }
+        Wanted::Unsatisfiable => {
+            let message = format!("the range lies outside the file, which has {size} bytes");
+            let failure = Failure::from(Error::new(ErrorCode::RangeNotSatisfiable, message));
+            return ([(header::CONTENT_RANGE, format!("bytes */{size}"))], failure).into_response();
+        }
+    };
+    let length = [(header::CONTENT_LENGTH, part.end - part.start)];
+    let kind = [
+        (header::CONTENT_TYPE, "application/octet-stream"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::ACCEPT_RANGES, "bytes"),
+    ];
+    (status, length, kind, content_range, Body::from_stream(file.read(part))).into_response()
+}
+
+fn wanted(header: &str, size: u64) -> Wanted {
     match parse(header, size) {
         None => Wanted::Whole,
         Some(part) if part.is_empty() => Wanted::Unsatisfiable,

@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use axum::body::Body;
-use axum::response::{IntoResponse, Response};
-use glac_api::{E2B_PORTS, Failure};
+use axum::response::Response;
+use glac_api::E2B_PORTS;
 use glac_cluster::Member;
 use glac_cluster::talk::Door;
 use glac_types::{Error, ErrorCode, Region, SandboxId};
@@ -46,9 +46,7 @@ pub async fn serve_as_host(listener: &Listener, member: Arc<Member>, region: Reg
 
 impl Desk for Client {
     async fn answer(&self, request: Request<Body>) -> Response {
-        self.try_to_answer(request)
-            .await
-            .unwrap_or_else(|error| Failure::from(error).into_response())
+        self.try_to_answer(request).await.unwrap_or_else(crate::refusal)
     }
 }
 

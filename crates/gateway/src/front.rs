@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use axum::Router;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use glac_api::{E2B_PORTS, E2B_SANDBOX_HEADER, Failure};
+use glac_api::{E2B_PORTS, E2B_SANDBOX_HEADER};
 use glac_cluster::talk::Door;
 use glac_cluster::{PATH, PROTOCOL};
 use glac_control::{Control, Cube, Duplex, Passed, Visit};
@@ -16,9 +16,9 @@ use hyper::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use tower_service::Service;
 
-use crate::authority;
 use crate::links::{Office, Visitor};
 use crate::listener::{Desk, Listener, converse};
+use crate::{authority, refusal};
 
 #[derive(Clone)]
 struct Front {
@@ -40,14 +40,11 @@ pub async fn serve(
     control: Arc<Control>,
     on_ssh: impl Fn(Box<dyn Duplex>),
 ) -> Infallible {
-    let (front, region) = (
-        Front { api: glac_api::router(control.clone()), control: control.clone() },
-        control.region(),
-    );
+    let (front, region) = (Front::new(&control), control.region());
     let guests = async {
         loop {
             let (cube, Visit { stream, from, port, turn, .. }) = control.next_visit().await;
-            let client = Client { cube: Some((cube, port)), ..front.client(region, from, false) };
+            let client = front.guest(region, from, cube, port);
             tokio::spawn(async move {
                 converse(stream, client).await;
                 drop(turn);
@@ -64,10 +61,7 @@ pub async fn serve(
                 Door::Ssh => on_ssh(stream),
                 Door::Cube(id, port) => {
                     let Some(cube) = control.cube_with(&id) else { continue };
-                    tokio::spawn(converse(
-                        stream,
-                        Client { cube: Some((cube, port)), ..front.client(region, from, false) },
-                    ));
+                    tokio::spawn(converse(stream, front.guest(region, from, cube, port)));
                 }
             }
         }
@@ -103,17 +97,22 @@ impl Desk for Waiting {
         let Some(control) = self.active.get() else {
             let message =
                 "this control plane is standing by; try again, or use the one that is active";
-            return Failure::from(Error::new(ErrorCode::Standby, message)).into_response();
+            return refusal(Error::new(ErrorCode::Standby, message));
         };
-        let front = || Front { api: glac_api::router(control.clone()), control: control.clone() };
-        self.client
-            .get_or_init(|| front().client(control.region(), self.from, self.uses_tls))
-            .answer(request)
-            .await
+        let client = || Front::new(control).client(control.region(), self.from, self.uses_tls);
+        self.client.get_or_init(client).answer(request).await
     }
 }
 
 impl Front {
+    fn new(control: &Arc<Control>) -> Self {
+        Self { control: control.clone(), api: glac_api::router(control.clone()) }
+    }
+
+    fn guest(&self, region: Region, from: IpAddr, cube: Arc<Cube>, port: u16) -> Client {
+        Client { cube: Some((cube, port)), ..self.client(region, from, false) }
+    }
+
     fn client(&self, region: Region, from: IpAddr, uses_tls: bool) -> Client {
         let visitor = Visitor::new(Office::Control(self.control.clone()), region, from, uses_tls);
         Client { front: self.clone(), from, visitor, cube: None }
@@ -139,7 +138,7 @@ impl Desk for Client {
             && request.headers().get(header::UPGRADE).is_some_and(|it| it == PROTOCOL);
         match control.cube_at(authority) {
             Some(Ok(cube)) => visitor.call(control, &cube, None, request).await,
-            Some(Err(error)) => Failure::from(error).into_response(),
+            Some(Err(error)) => refusal(error),
             None if is_a_host && control.takes_hosts() => {
                 take_host(control.clone(), self.from, request)
             }

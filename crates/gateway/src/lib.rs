@@ -8,6 +8,9 @@ mod listener;
 mod tls;
 
 use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use glac_api::Failure;
+use glac_types::Error;
 use hyper::{Request, header};
 
 pub use crate::entry::serve_as_host;
@@ -18,4 +21,9 @@ pub use crate::tls::Tls;
 fn authority(request: &Request<Body>) -> Option<&str> {
     let in_header = || request.headers().get(header::HOST)?.to_str().ok();
     request.uri().authority().map(|authority| authority.as_str()).or_else(in_header)
+}
+
+/// An error, as the API would answer with it.
+fn refusal(error: Error) -> Response {
+    Failure::from(error).into_response()
 }

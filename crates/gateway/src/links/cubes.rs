@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use axum::response::{IntoResponse, Response};
-use glac_api::Failure;
+use axum::response::Response;
 use glac_control::{Answered, Control, Cube, PortOf};
 use glac_types::{Error, ErrorCode, SandboxId};
 use hyper::Request;
@@ -34,7 +33,7 @@ impl Visitor {
         let (since, mut by) = (Instant::now(), None);
         let (method, target) = (request.method().clone(), request.uri().clone());
         let answer = self.try_call(control, cube, port, request, &mut by).await;
-        let response = answer.unwrap_or_else(|error| Failure::from(error).into_response());
+        let response = answer.unwrap_or_else(crate::refusal);
         let (method, path, status) = (method.as_str(), target.path(), response.status().as_u16());
         cube.note(Answered { method, path, status, took: since.elapsed(), by });
         response

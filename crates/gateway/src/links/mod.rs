@@ -11,7 +11,6 @@ use std::net::IpAddr;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use glac_api::Failure;
 use glac_control::{PortOf, Ports};
 use glac_types::{Error, ErrorCode, Region, Token};
 use hyper::body::Incoming;
@@ -39,7 +38,7 @@ impl Visitor {
 
     pub async fn visit(&self, link: PortOf, request: Request<Body>) -> Response {
         let visit = self.try_visit(link, request).await;
-        visit.unwrap_or_else(|error| Failure::from(error).into_response())
+        visit.unwrap_or_else(crate::refusal)
     }
 
     async fn try_visit(&self, link: PortOf, mut request: Request<Body>) -> Result<Response, Error> {

@@ -20,7 +20,7 @@ use self::machine::Machine;
 use self::roles::Server;
 use crate::data_dir::{DataDir, STEP_ASIDE};
 use crate::detach;
-use crate::settings::{Front, LogFormat, Mode, Role, Settings};
+use crate::settings::{Front, LogFormat, Role, Settings};
 
 /// A server that was killed a moment ago may not have let go of the folder yet.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     };
     let dir = DataDir::create(&settings.data_dir)?;
     check_role(&dir, &settings.role)?;
-    if settings.mode == Mode::Detach {
+    if settings.detaches {
         return detach::start(&dir);
     }
 

@@ -30,27 +30,22 @@ pub enum Ssh {
 }
 
 impl Front {
-    pub(super) fn resolve(given: &Options, file: &Options) -> anyhow::Result<Self> {
-        let text = |pick: fn(&Options) -> &Option<String>| {
-            pick(given).as_deref().or(pick(file).as_deref())
-        };
-        let path =
-            |pick: fn(&Options) -> &Option<PathBuf>| pick(given).clone().or(pick(file).clone());
-        let public_url = text(|it| &it.public_url).map(public_url).transpose()?;
+    pub(super) fn resolve(options: &Options) -> anyhow::Result<Self> {
+        let public_url = options.public_url.as_deref().map(public_url).transpose()?;
         let public_domain = public_url.as_ref().and_then(Url::domain);
         Ok(Self {
-            listen: address("listen", text(|it| &it.listen).unwrap_or("127.0.0.1:7070"))?,
-            ssh: match text(|it| &it.ssh_listen) {
+            listen: address("listen", options.listen.as_deref().unwrap_or("127.0.0.1:7070"))?,
+            ssh: match options.ssh_listen.as_deref() {
                 None => Ssh::IfFree(([127, 0, 0, 1], 2222).into()),
                 Some("off") => Ssh::Off,
                 Some(text) => Ssh::At(address("ssh-listen", text)?),
             },
-            tls: match (path(|it| &it.tls_cert), path(|it| &it.tls_key)) {
+            tls: match (options.tls_cert.clone(), options.tls_key.clone()) {
                 (None, None) => None,
                 (Some(certificate), Some(key)) => Some((certificate, key)),
                 _ => bail!("--tls-cert and --tls-key go together; give both or neither"),
             },
-            domain: domain(text(|it| &it.domain).or(public_domain).unwrap_or("localhost"))?,
+            domain: domain(options.domain.as_deref().or(public_domain).unwrap_or("localhost"))?,
             public_url,
         })
     }
@@ -80,11 +75,7 @@ impl Front {
     }
 }
 
-pub(super) fn of_guests(given: &Options, file: &Options) -> anyhow::Result<glac_net::Settings> {
-    let list = |pick: fn(&Options) -> &Vec<String>| {
-        let entries = if pick(given).is_empty() { pick(file) } else { pick(given) };
-        entries.iter().map(|entry| entry.trim())
-    };
+pub(super) fn of_guests(options: &Options) -> anyhow::Result<glac_net::Settings> {
     let prefix = |text: &str| {
         glac_net::parse_prefix(text).map_err(|why| anyhow!("--ipv6-prefix {text:?} {why}"))
     };
@@ -94,14 +85,17 @@ pub(super) fn of_guests(given: &Options, file: &Options) -> anyhow::Result<glac_
         address.with_context(|| format!("--resolver {text:?} is not ADDRESS or ADDRESS:PORT"))
     };
     Ok(glac_net::Settings {
-        ipv6_prefix: given
-            .ipv6_prefix
-            .as_deref()
-            .or(file.ipv6_prefix.as_deref())
-            .map(prefix)
-            .transpose()?,
-        openings: list(|it| &it.allow_private).map(opening).collect::<Result<_, _>>()?,
-        resolvers: list(|it| &it.resolver).map(resolver).collect::<Result<_, _>>()?,
+        ipv6_prefix: options.ipv6_prefix.as_deref().map(prefix).transpose()?,
+        openings: options
+            .allow_private
+            .iter()
+            .map(|it| opening(it.trim()))
+            .collect::<Result<_, _>>()?,
+        resolvers: options
+            .resolver
+            .iter()
+            .map(|it| resolver(it.trim()))
+            .collect::<Result<_, _>>()?,
         overlay_port: None,
     })
 }

@@ -46,11 +46,11 @@ pub struct Joining {
 }
 
 impl Role {
-    pub(super) fn resolve(given: &Options, file: &Options) -> anyhow::Result<Self> {
-        let role = given.role.or(file.role).unwrap_or_default();
-        let database_url = given.database_url.clone().or(file.database_url.clone());
-        let token = given.join_token.as_deref().or(file.join_token.as_deref());
-        let urls = if given.join.is_empty() { &file.join } else { &given.join };
+    pub(super) fn resolve(options: &Options) -> anyhow::Result<Self> {
+        let role = options.role.unwrap_or_default();
+        let database_url = options.database_url.clone();
+        let token = options.join_token.as_deref();
+        let urls = &options.join;
         // These are refused, since a server that was meant for a cluster would otherwise run alone.
         ensure!(
             database_url.is_none() || role == RoleOption::Control,
@@ -62,8 +62,7 @@ impl Role {
         Ok(match role {
             RoleOption::All => Self::All,
             RoleOption::Control => {
-                let seconds =
-                    given.lease_seconds.or(file.lease_seconds).unwrap_or(DEFAULT_LEASE_SECONDS);
+                let seconds = options.lease_seconds.unwrap_or(DEFAULT_LEASE_SECONDS);
                 let length = Duration::from_secs(seconds.into());
                 ensure!(
                     length >= Lease::SHORTEST,
@@ -78,13 +77,12 @@ impl Role {
                     !urls.is_empty(),
                     "`--role host` needs --join, with the control plane's URL"
                 );
-                let overlay_port =
-                    given.overlay_port.or(file.overlay_port).unwrap_or(DEFAULT_OVERLAY_PORT);
+                let overlay_port = options.overlay_port.unwrap_or(DEFAULT_OVERLAY_PORT);
                 ensure!(overlay_port > 0, "--overlay-port must be from 1 to 65535");
                 Self::Host(Joining {
                     urls: urls.iter().map(|url| origin(url.trim())).collect::<Result<_, _>>()?,
                     key: key()?,
-                    advertise: given.advertise.or(file.advertise),
+                    advertise: options.advertise,
                     overlay_port,
                 })
             }
@@ -123,8 +121,8 @@ impl std::fmt::Debug for Leading {
 }
 
 /// By default, the first label of the machine's.
-pub(super) fn host_name(given: &Options, file: &Options) -> anyhow::Result<String> {
-    if let Some(name) = given.host_name.clone().or(file.host_name.clone()) {
+pub(super) fn host_name(options: &Options) -> anyhow::Result<String> {
+    if let Some(name) = options.host_name.clone() {
         glac_types::validate_name("--host-name", &name)?;
         return Ok(name);
     }

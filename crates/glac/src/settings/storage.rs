@@ -12,11 +12,11 @@ const DEFAULT_CACHE_BYTES: u64 = 10 << 30;
 /// Below this, what is fetched could be dropped again before it is read.
 const LEAST_CACHE_BYTES: u64 = 64 << 20;
 
-pub(super) fn object_store(given: &Options, file: &Options) -> anyhow::Result<Option<Location>> {
-    let cache = given.object_cache.clone().or(file.object_cache.clone());
+pub(super) fn object_store(options: &Options) -> anyhow::Result<Option<Location>> {
+    let cache = options.object_cache.clone();
     let cache_bytes = size("--object-cache", cache)?.unwrap_or(DEFAULT_CACHE_BYTES);
     ensure!(cache_bytes >= LEAST_CACHE_BYTES, "--object-cache must be at least 64M");
-    let Some(text) = given.object_store.as_ref().or(file.object_store.as_ref()) else {
+    let Some(text) = options.object_store.as_ref() else {
         return Ok(None);
     };
 

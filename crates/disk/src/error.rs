@@ -52,7 +52,8 @@ impl Error {
     }
 
     /// A later head has been published under the same name.
-    pub fn is_overtaken(&self) -> bool {
+    #[cfg(test)]
+    pub(crate) fn is_overtaken(&self) -> bool {
         self.kind == Kind::Overtaken
     }
 

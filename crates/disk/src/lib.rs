@@ -29,12 +29,10 @@
 //! the store is swept by all of them together ([`Disks::list_garbage`]).
 
 mod bucket;
-mod capture;
 mod client;
 mod control;
 mod error;
 mod fuse;
-mod link;
 mod location;
 mod log;
 mod server;
@@ -42,8 +40,7 @@ mod store;
 mod tenure;
 mod waits;
 
-pub use capture::{Capture, TakenCapture};
-pub use client::Disks;
+pub use client::{Capture, Disks, TakenCapture};
 pub use control::Launcher;
 pub use error::Error;
 pub use location::Location;

@@ -39,7 +39,7 @@ impl Marks {
         })
     }
 
-    pub fn keep_index(&mut self, digest: Digest, objects: &Objects) -> Result<()> {
+    fn keep_index(&mut self, digest: Digest, objects: &Objects) -> Result<()> {
         if self.kept.insert(digest) { self.explore(digest, objects) } else { Ok(()) }
     }
 

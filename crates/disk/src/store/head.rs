@@ -74,6 +74,11 @@ impl Head {
         })
     }
 
+    /// What its images come to, before compression and sharing.
+    pub fn bytes(&self) -> u64 {
+        self.images().map(|image| image.bytes).sum()
+    }
+
     pub fn encode(&self) -> Result<Vec<u8>> {
         bucket::compress(&serde_json::to_vec(self)?)
     }

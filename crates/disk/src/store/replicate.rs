@@ -1,14 +1,11 @@
 //! Sending heads to the object store, and keeping replicated disks' heads up to date.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::capture::{Instant, shed_discarded};
-use super::checkpoint::note_in;
-use super::fence::{newest_in, outranked};
+use super::fence::outranked;
 use super::head::Head;
 use super::header::Replication;
 use super::trail::Folding;
@@ -18,21 +15,6 @@ use crate::error::{Error, Result};
 
 /// Held to send or pull a name's head. It keeps the version that the object store has it under.
 pub(super) type Line = Arc<Mutex<Option<Version>>>;
-
-/// How a disk or a checkpoint stands with the object store.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Standing {
-    /// The age of its oldest change that is not there yet.
-    pub behind: Option<Duration>,
-    /// What is there of it, before compression and sharing. Without an object store: what is here.
-    pub bytes: u64,
-    /// Why it is not being sent, or could not be read.
-    pub error: Option<String>,
-    /// The [note](crate::NOTE) of its newest head.
-    pub note: Option<String>,
-    /// That of the newest which is in the object store, or without one, here.
-    pub stored_note: Option<String>,
-}
 
 impl Store {
     pub fn replicate(&self, name: &str, replication: Replication) -> Result<()> {
@@ -81,46 +63,6 @@ impl Store {
             Some(_) => self.commons.heads().publish(name, &Head::new([].into()), None),
             None => self.commons.heads().remove(name),
         }
-    }
-
-    pub fn standing(&self, name: &str) -> Result<Standing> {
-        let (heads, disk) = (self.commons.heads(), self.disk(name).ok());
-        let bytes_in =
-            |head: Option<&Head>| head.iter().flat_map(|it| it.images()).map(|it| it.bytes).sum();
-        let newest = match (&disk, self.bucket()) {
-            (Some(_), _) => None,
-            // It may be another host's, and a copy of its head would go stale here.
-            (None, Some(bucket)) if self.is_shared()? && heads.newest(name)?.is_none() => {
-                let head = newest_in(&bucket, name)?.map(|found| found.head);
-                let (bytes, note) = (bytes_in(head.as_ref()), head.as_ref().and_then(note_in));
-                return Ok(Standing {
-                    bytes,
-                    stored_note: note.clone(),
-                    note,
-                    ..Standing::default()
-                });
-            }
-            (None, _) => self.find_head(name)?,
-        };
-        let note = newest.as_ref().and_then(note_in);
-        let fault = disk.as_ref().and_then(|disk| disk.fault.lock().clone());
-        if self.bucket().is_none() {
-            let bytes = match disk {
-                Some(_) => Self::usage(&self.dir, name)?.all,
-                None => bytes_in(newest.as_ref()),
-            };
-            return Ok(Standing {
-                behind: None,
-                bytes,
-                error: fault,
-                stored_note: note.clone(),
-                note,
-            });
-        }
-        // In this order, so that nothing is said to be sent that the head does not show.
-        let ((behind, error), sent) = (self.commons.backlog.lag(name), heads.sent(name)?);
-        let (bytes, stored_note) = (bytes_in(sent.as_ref()), sent.as_ref().and_then(note_in));
-        Ok(Standing { behind, bytes, error: error.or(fault), note, stored_note })
     }
 
     /// The newest head of this name, here or else in the object store. It is kept here from then on,
@@ -213,12 +155,11 @@ impl Store {
             *line = Some(version);
         }
         self.in_doubt.lock().remove(name);
-        let bytes = |head: &Head| head.images().map(|image| image.bytes).sum::<u64>();
         let has_shrunk = heads
             .sent(name)
             .ok()
             .flatten()
-            .is_some_and(|old| bytes(&old) > bytes(head) + (1 << 20));
+            .is_some_and(|old| old.bytes() > head.bytes() + (1 << 20));
         heads.end_sending(name, head)?;
         if has_shrunk || head.parts.is_empty() {
             self.commons.chores.garbage.ring();

@@ -1,11 +1,11 @@
 //! The steps of a capture or a checkpoint, as its caller takes them.
 
+use super::link::Link;
 use crate::error::Error;
-use crate::link::Link;
 
 /// A capture that is ready to be taken. Dropping it gives it up.
 #[derive(Debug)]
-pub struct Capture(pub(crate) Link);
+pub struct Capture(pub(super) Link);
 
 /// A capture whose content is settled, but not yet stored. Dropping it gives it up.
 #[derive(Debug)]

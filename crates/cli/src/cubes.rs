@@ -178,23 +178,19 @@ pub(crate) async fn show_progress(client: &Client, versions: &[(&str, u32)]) -> 
 
 pub(crate) fn list(listing: Listing, apps: &[App]) -> Result<()> {
     let header = ["NAME", "STATUS", "VERSION", "AWAKE", "ASLEEP", "IMAGE", "ADDRESS"];
-    listing.print(
-        "apps",
-        apps,
-        |app| app.id.as_str(),
-        header,
-        |app| {
-            [
-                app.name.clone(),
-                show::word(app.status),
-                show::word(app.version),
-                (app.instances.starting + app.instances.running).to_string(),
-                app.instances.sleeping.to_string(),
-                app.settings.image.clone(),
-                address(app),
-            ]
-        },
-    )
+    listing.print("apps", apps, |app| app.id.as_str(), header, row)
+}
+
+fn row(app: &App) -> [String; 7] {
+    [
+        app.name.clone(),
+        show::word(app.status),
+        show::word(app.version),
+        (app.instances.starting + app.instances.running).to_string(),
+        app.instances.sleeping.to_string(),
+        app.settings.image.clone(),
+        address(app),
+    ]
 }
 
 /// Its URL or, if it is private, where it is on the project network.

@@ -205,24 +205,7 @@ impl List {
     async fn run(self, client: &Client) -> Result<()> {
         let sandboxes = client.sandboxes(self.status, &self.label).await?;
         let header = ["ID", "NAME", "STATUS", "VCPUS", "MEMORY", "CREATED", "FROM", "IMAGE"];
-        self.listing.print(
-            "sandboxes",
-            &sandboxes,
-            |it| it.id.as_str(),
-            header,
-            |sandbox| {
-                [
-                    id(sandbox),
-                    show::word(&sandbox.name),
-                    status(sandbox),
-                    sandbox.limits.vcpus.to_string(),
-                    show::size(sandbox.limits.memory_bytes),
-                    show::ago(sandbox.created_at),
-                    origin(sandbox),
-                    sandbox.image.clone(),
-                ]
-            },
-        )
+        self.listing.print("sandboxes", &sandboxes, |it| it.id.as_str(), header, row)
     }
 }
 
@@ -254,6 +237,19 @@ impl Delete {
         let deletions = stream::iter(&self.sandboxes).map(|name| client.delete_sandbox(name));
         show::each_failure(deletions.buffered(DELETIONS_AT_ONCE)).await
     }
+}
+
+fn row(sandbox: &Sandbox) -> [String; 8] {
+    [
+        id(sandbox),
+        show::word(&sandbox.name),
+        status(sandbox),
+        sandbox.limits.vcpus.to_string(),
+        show::size(sandbox.limits.memory_bytes),
+        show::ago(sandbox.created_at),
+        origin(sandbox),
+        sandbox.image.clone(),
+    ]
 }
 
 /// The sandbox, snapshot or named template that it is a copy of.

@@ -10,8 +10,9 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use crate::error::internal;
-use crate::host::{Host, Shared};
+use crate::host::Host;
 use crate::layout::ids_in;
+use crate::shared::Shared;
 use crate::stored;
 
 /// How long a call waits for its change to reach the object store. After that it shows as behind.

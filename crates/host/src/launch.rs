@@ -11,10 +11,10 @@ use glac_vmm::{BootSource, Capture, Disk, Interval, Machine, Priority, Vm};
 use crate::capture::Original;
 use crate::commands::Commands;
 use crate::guest::{Guest, PATIENCE};
-use crate::host::Shared;
 use crate::identity::machine_id;
 use crate::layout::{Run, commands_in, modules_in};
 use crate::mounts::in_slot;
+use crate::shared::Shared;
 use crate::stored;
 
 /// ext4 grows by whole groups of blocks.

@@ -20,7 +20,7 @@
 //!     nap.json            exists while it sleeps: since when, and what is to wake it
 //!     forced              exists while that sleep is one that was forced on it
 //!     commands/           records and output
-//!     run/                exists while a VM may: the VMM's own folder, and `ready`
+//!     run/                exists while a VM may: the VMM's own folder, and the marks of `Run`
 //!     saved/              a capture that matches the disk
 //! ```
 //!

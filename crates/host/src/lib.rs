@@ -3,10 +3,21 @@
 //! The control plane says which instances should exist; this crate makes them so and reports how
 //! they are. It knows nothing of keys, names, secrets or the database, and what it must remember
 //! across a crash it keeps in its own folder (see [`layout`]).
+//!
+//! | For | Read |
+//! |---|---|
+//! | The way in | `host`, then `instance` |
+//! | Getting a VM, and talking to it | `launch`, `identity`, `guest`, `session` |
+//! | What an instance starts from | `images`, `builds`, `templates`, `pool`, `snapshots` |
+//! | What a user does in one | `commands`, `files`, `ports`, `service` |
+//! | When it may run | `sleep`, `room`, `sponsor` |
+//! | What outlasts it, or its host | `drives`, `mounts`, `replica` |
+//! | Clusters | `sharing`, `transit`, [`warden`] |
 
 mod builds;
 mod capture;
 mod catalogue;
+mod chores;
 mod commands;
 mod drives;
 mod entrance;
@@ -29,6 +40,7 @@ mod replica;
 mod room;
 mod service;
 mod session;
+mod shared;
 mod sharing;
 mod shutdown;
 mod sleep;
@@ -58,7 +70,6 @@ pub use locks::Locks;
 pub use mounts::{Mount, Source as MountSource};
 pub use pool::{PoolSettings, Reservation};
 pub use ports::Ports;
-pub use replica::{Note as CheckpointNote, Report as CheckpointReport};
 pub use room::{Booking, RoomSettings};
 pub use service::Service;
 pub use sharing::Inventory;

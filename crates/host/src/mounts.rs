@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::drives::{replication, whole};
 use crate::error::Failure;
 use crate::guest::Guest;
-use crate::host::Shared;
+use crate::shared::Shared;
 use crate::stored;
 
 /// The root disk and the kernel's modules come first.
@@ -95,8 +95,14 @@ pub fn in_slot(owner: &str, slot: usize) -> String {
     format!("{owner}-{slot}")
 }
 
+/// The names of the disks in an instance's slots.
 pub fn disks_of(id: &SandboxId, mounts: &[Mount]) -> Vec<String> {
     mounts.iter().enumerate().map(|(slot, mount)| mount.disk(id, slot)).collect()
+}
+
+/// The same, after its root disk.
+pub fn all_disks_of(id: &SandboxId, mounts: &[Mount]) -> Vec<String> {
+    [vec![id.to_string()], disks_of(id, mounts)].concat()
 }
 
 impl Shared {

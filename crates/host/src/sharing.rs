@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use crate::error::internal;
-use crate::host::{Host, Shared};
+use crate::host::Host;
 use crate::images::{ImageSource, RootImage};
 use crate::mounts::outlast_outage;
+use crate::shared::Shared;
 use crate::snapshots::Snapshot;
 use crate::templates::Template;
 use crate::{OnProgress, stored, templates};

@@ -14,12 +14,13 @@ use tokio::sync::{Notify, RwLock};
 
 use crate::capture::Original;
 use crate::error::{Failure, deleted, internal};
-use crate::host::Shared;
+use crate::host::Host;
 use crate::images::RootImage;
 use crate::instance::Instance;
 use crate::layout::ids_in;
 use crate::locks::Locks;
 use crate::mounts::disks_of;
+use crate::shared::Shared;
 use crate::sharing::Search;
 use crate::stored;
 
@@ -61,6 +62,22 @@ struct About {
 impl Drop for Snapshot {
     fn drop(&mut self) {
         self.garbage.notify_one();
+    }
+}
+
+impl Host {
+    /// Captures an instance that has run. The snapshot goes with its last holder, unless it is kept.
+    pub async fn take_snapshot(&self, instance: &Instance) -> Result<Taken, Error> {
+        Snapshots::take(&self.shared, instance).await
+    }
+
+    pub fn keep_snapshot(&self, snapshot: Arc<Snapshot>) {
+        self.shared.snapshots.kept.lock().insert(snapshot.id.clone(), snapshot);
+    }
+
+    pub async fn release_snapshot(&self, id: &SnapshotId) -> Result<(), Error> {
+        self.shared.snapshots.kept.lock().remove(id);
+        self.shared.unshare(id.as_str()).await.map_err(internal)
     }
 }
 

@@ -17,11 +17,12 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use crate::error::internal;
-use crate::host::{Host, Shared, Wanted};
+use crate::host::{Host, Wanted};
 use crate::instance::{Instance, InstanceSpec};
 use crate::layout::ids_in;
 use crate::mounts::{Mount, disks_of, in_slot, outlast_outage};
-use crate::replica::head_of;
+use crate::replica::{head_of, memory_disk_of};
+use crate::shared::Shared;
 
 const ASK_EVERY: Duration = Duration::from_millis(20);
 
@@ -170,7 +171,7 @@ impl Shared {
     pub async fn disown(&self, id: &SandboxId) -> anyhow::Result<()> {
         self.layout.instance(id).run().destroy().await?;
         let slots = (0..MAX_MOUNTS).map(|slot| in_slot(id.as_str(), slot));
-        for name in [head_of(id), format!("{id}-memory"), id.to_string()].into_iter().chain(slots) {
+        for name in [head_of(id), memory_disk_of(id), id.to_string()].into_iter().chain(slots) {
             self.disks.let_go(&name).await?;
         }
         self.erase(id).await

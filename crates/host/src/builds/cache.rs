@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use glac_types::TemplateId;
 use serde::{Deserialize, Serialize};
 
-use crate::host::Shared;
 use crate::layout::names_in;
+use crate::shared::Shared;
 use crate::stored;
 
 const KEPT_UNUSED_FOR: Duration = Duration::from_hours(7 * 24);

@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use self::plan::{Chain, Plan};
 use self::workshop::Workshop;
 use crate::error::Failure;
-use crate::host::{Host, Shared};
+use crate::host::Host;
 use crate::images::RootImage;
+use crate::shared::Shared;
 
 /// All that a built image is made of.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -13,7 +13,8 @@ use tokio::io::AsyncWriteExt;
 use super::cache::{by_age, touch};
 use crate::error::internal;
 use crate::files::cut_short;
-use crate::host::{Host, Shared};
+use crate::host::Host;
+use crate::shared::Shared;
 use crate::stored;
 
 const KEPT_UNUSED_FOR: Duration = Duration::from_hours(24);

@@ -20,11 +20,11 @@ use super::{Blueprint, Entry, Log, cache, uploads};
 use crate::commands::{Login, LoginOutput};
 use crate::error::{Failure, internal};
 use crate::guest::{Guest, PATIENCE};
-use crate::host::Shared;
 use crate::identity::Identity;
 use crate::layout::Run;
 use crate::room::{Booking, Need};
 use crate::session::Agent;
+use crate::shared::Shared;
 use crate::stored;
 use crate::templates::BUILDING;
 

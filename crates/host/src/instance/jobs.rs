@@ -1,4 +1,4 @@
-//! The work behind each [`Job`]: what all of them share, and stopping and removing.
+//! The work behind each [`Job`]: what all of them share, and the short ones that borrow its guest.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use glac_net::Place;
-use glac_protocol::message::Shutdown;
 use glac_types::{Cause, Error, FailureCode, SandboxId};
-use glac_vmm::{Condition, Purpose};
+use glac_vmm::Purpose;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
@@ -19,9 +18,8 @@ use super::lifecycle::{Job, Why};
 use super::{InstanceSpec, Origin, Status};
 use crate::capture::Shot;
 use crate::commands::Commands;
-use crate::error::{Failure, HostDiskFull, from_guest, internal};
-use crate::guest::{Guest, PATIENCE};
-use crate::host::Shared;
+use crate::error::{Failure, from_guest, internal};
+use crate::guest::Guest;
 use crate::images::RootImage;
 use crate::layout::InstanceDir;
 use crate::mounts::Mount;
@@ -29,13 +27,11 @@ use crate::pool::Spare;
 use crate::replica::{Order, Replica, Still};
 use crate::room::Booking;
 use crate::session::{Agent, Session};
+use crate::shared::Shared;
 use crate::sleep::{Demand, Idle, Nap};
 use crate::sponsor::{News, Sponsor};
 use crate::stored;
-use crate::transit::{Move, own_heads};
-
-/// How long past its grace a guest that is being deleted may take to say that it has stopped.
-const PATIENCE_BEFORE_REMOVAL: Duration = Duration::from_secs(5);
+use crate::transit::Move;
 
 #[derive(Debug)]
 pub struct Jobs {
@@ -116,7 +112,7 @@ impl Life {
     }
 
     /// Of an instance that is asleep, and stays so.
-    pub fn left_asleep(self) -> Outcome {
+    fn left_asleep(self) -> Outcome {
         match self {
             Self::None => Outcome::OnDisk,
             Self::Guest(guest) => Outcome::Paused(guest),
@@ -258,101 +254,6 @@ impl Jobs {
         if let Ok(record) = self.record() {
             let _ = stored::write(&self.dir.record(), &Record { memory_lost, ..record }).await;
         }
-    }
-
-    pub async fn stop(&self, why: Why, life: Life, interrupt: &CancellationToken) -> Outcome {
-        let has_service = || {
-            self.spec.lock().init.is_some()
-                || self.commands.service().is_some_and(|it| it.is_running())
-        };
-        let guest = match life {
-            _ if why == Why::Died || self.replica.is_disowned() => None,
-            Life::Guest(guest) if !guest.agent().is_asleep() => Some(guest),
-            // Only a service is worth a restore, to be told that it is ending.
-            Life::Saved(_) if !has_service() => None,
-            Life::None => None,
-            // It flushed its disk before it slept.
-            _ if self.admit().await.is_err() => None,
-            asleep => match self.wake(asleep, true).await {
-                Outcome::Running(guest) => Some(guest),
-                _ => None,
-            },
-        };
-        guest.iter().for_each(|guest| self.gauge.attach(guest));
-        self.commands.doom_all();
-        // A boot does this too, and fails if it cannot.
-        if matches!(why, Why::Restart | Why::Sleep) {
-            let _ = self.replica.end_life().await;
-        }
-        if let Some(guest) = guest
-            && let condition = guest.vm.condition()
-            && let Err(error) = self.shut_down(guest, why, interrupt).await
-            // systemd ends the machine itself.
-            && *condition.borrow() != Condition::Stopped
-        {
-            tracing::warn!(sandbox = %self.id, "stopping by force: {error:#}");
-        }
-        self.clear_away().await
-    }
-
-    async fn shut_down(
-        &self,
-        mut guest: Guest,
-        why: Why,
-        interrupt: &CancellationToken,
-    ) -> anyhow::Result<()> {
-        let image_signal = self.status.borrow().stop_signal();
-        let stop = self.spec.lock().stop.effective(image_signal);
-        let flush = why != Why::Remove || self.mounts.iter().any(Mount::is_shared);
-        let call = Shutdown { signal: stop.signal.number(), grace_ms: stop.grace_ms, flush };
-        let grace = Duration::from_millis(stop.grace_ms);
-        if why == Why::Remove {
-            guest.ask(call, grace + if flush { PATIENCE } else { PATIENCE_BEFORE_REMOVAL }).await?;
-            self.commands.drained().await;
-            return Ok(());
-        }
-        // If there is no room for this, it matters only should the server die as well.
-        let _ = fs_err::write(self.dir.run().stopping(), "");
-        while let Err(error) = guest.ask(call.clone(), grace + PATIENCE).await {
-            // Ending a guest that is waiting for room would lose what it has yet to write.
-            let (agent, is_waiting) = (guest.agent(), error.is::<HostDiskFull>());
-            if !is_waiting || interrupt.run_until_cancelled(agent.unstalled()).await.is_none() {
-                return Err(error);
-            }
-        }
-        self.commands.drained().await;
-        Ok(())
-    }
-
-    pub async fn clear_away(&self) -> Outcome {
-        self.commands.lose_all();
-        self.clear_run().await;
-        Outcome::OnDisk
-    }
-
-    /// A failure here is met again, and reported, by whichever job comes next.
-    pub async fn clear_run(&self) {
-        self.gauge.detach();
-        if let Err(error) = self.dir.run().destroy().await {
-            tracing::error!(sandbox = %self.id, "{error:#}");
-        }
-    }
-
-    async fn remove(&self) -> anyhow::Result<()> {
-        self.commands.lose_all();
-        self.commands.spare_readers();
-        self.dir.run().destroy().await?;
-        if self.replica.is_disowned() {
-            return self.host.disown(&self.id).await;
-        }
-        // First, which stops whatever may still be putting its drives back as they were.
-        self.host.disks.forget(&self.replica.head()).await?;
-        self.host.unmount(&self.id, &self.mounts).await?;
-        self.host.erase(&self.id).await?;
-        self.replica.erase().await?;
-        let earlier = self.moved.as_ref().map_or(&[][..], |moved| &moved.earlier);
-        self.host.forget_abroad(own_heads(&self.id, &self.mounts), earlier);
-        Ok(())
     }
 }
 

@@ -1,33 +1,37 @@
 //! An instance: a handle for everyone, and one task that alone changes it.
 //!
 //! [`lifecycle`] decides, [`owner`] and [`vigil`] wait, and [`jobs`] does the work, with [`start`],
-//! [`sleep`], [`recovery`] and [`recall`]. [`admission`] gets it leave to run, and [`gauge`] measures it.
+//! [`pause`], [`sleep`], [`stop`], [`recovery`] and [`recall`]. [`admission`] gets it leave to run,
+//! and [`gauge`] measures it.
 
 mod admission;
 mod gauge;
 mod jobs;
 mod lifecycle;
 mod owner;
+mod pause;
 mod recall;
 mod recovery;
+mod running;
 mod sleep;
+mod spec;
 mod start;
+mod status;
+mod stop;
 mod vigil;
 
-use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use glac_net::{Addresses, Network, Place, Policy};
+use glac_net::{Network, Place, Policy};
 use glac_protocol::idleness::Look;
 use glac_protocol::network::GATEWAY;
 use glac_types::{
-    Cause, Error, ExecId, Init, Limits, Progress, Runtime, Sample, SandboxId, SandboxStatus,
-    SleepRules, SleepTier, SnapshotId, StopRequest,
+    Cause, Error, ExecId, Limits, Sample, SandboxId, SandboxStatus, SleepRules, SleepTier,
+    StopRequest,
 };
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use self::gauge::Gauge;
@@ -36,175 +40,22 @@ use self::jobs::{CaptureOrder, Growth, Jobs};
 use self::lifecycle::Request;
 use self::owner::Waiter;
 pub(crate) use self::recovery::adopt;
+pub use self::running::Running;
 pub(crate) use self::sleep::save_memory;
+pub use self::spec::{Backing, InstanceSpec, Origin};
+pub use self::status::Status;
 use crate::capture::Shot;
-use crate::commands::{Command, CommandSpec, Commands, Login, LoginSpec};
-use crate::error::{Failure, deleted, internal};
-use crate::files::Files;
-use crate::host::Shared;
-use crate::images::{ImageSource, RootImage};
+use crate::commands::{Command, Commands};
+use crate::error::{deleted, internal};
 use crate::mounts::{Mount, disks_of};
 use crate::pool::Spare;
-use crate::ports::Ports;
-use crate::replica::{self, Order, Replica, Report, Still};
-use crate::room::Booking;
-use crate::service::Service;
+use crate::replica::{self, Order, Replica, Still};
 use crate::session::Agent;
-use crate::sleep::{Claim, Demand, Idle, Usage, instant_of};
-use crate::snapshots::Snapshot;
-use crate::sponsor::{Sponsor, State};
-use crate::templates::Recipe;
-use crate::transit::Move;
+use crate::shared::Shared;
+use crate::sleep::{Demand, Idle, Usage, instant_of};
 
 /// However short its limit is, an instance is not found to have overslept this soon after a call.
 const WANTED_FOR: Duration = Duration::from_secs(1);
-
-/// What the control plane wants of an instance.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct InstanceSpec {
-    pub id: SandboxId,
-    pub limits: Limits,
-    pub init: Option<Init>,
-    /// Absent: the id.
-    pub hostname: Option<String>,
-    pub runtime: Runtime,
-    pub stop: StopRequest,
-    /// Started at each boot from its disk. A copy has it running already.
-    pub service: Option<Service>,
-    pub policy: Policy,
-    pub sleep: SleepRules,
-    /// They never change. Those that come with a snapshot are first.
-    pub mounts: Vec<Mount>,
-    pub checkpoint_every: Option<Duration>,
-    /// Of two wishes, the one with the higher number stands.
-    pub generation: u64,
-    /// It must not even run while its host has no lease.
-    pub is_exclusive: bool,
-}
-
-/// What an instance starts as a copy of. It is looked at only until the instance has a disk.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Origin {
-    Template(Box<Recipe>),
-    /// It is fetched from the object store, unless it is here.
-    Snapshot(SnapshotId),
-    /// One that is here, and stays for as long as this does.
-    #[serde(skip)]
-    Held(Arc<Snapshot>),
-    /// For this reason.
-    Missing(Error),
-}
-
-impl Origin {
-    /// Refuses one that nothing can start from.
-    pub fn usable(self) -> Result<Self, Error> {
-        match &self {
-            Self::Missing(error) => Err(error.clone()),
-            Self::Template(recipe) if let ImageSource::Unavailable(error) = &recipe.image => {
-                Err(error.clone())
-            }
-            _ => Ok(self),
-        }
-    }
-}
-
-/// Who answers for an instance and, if it is new, the room that was found for it.
-#[derive(Debug)]
-pub struct Backing {
-    pub sponsor: Arc<dyn Sponsor>,
-    pub booking: Option<Booking>,
-    /// An earlier server had it, and it has not been deleted. So it may have a replica to come back from.
-    pub is_to_carry_on: bool,
-    /// How it came to this host, if it was made on another.
-    pub moved: Option<Move>,
-}
-
-/// How an instance is.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Status {
-    pub status: SandboxStatus,
-    pub sleep_tier: Option<SleepTier>,
-    pub sleeping_since: Option<SystemTime>,
-    pub awake_because: Option<String>,
-    pub awake_connections: usize,
-    pub addresses: Addresses,
-    pub checkpoints: Report,
-    pub progress: Option<Progress>,
-    pub failure: Option<Failure>,
-    /// Why it last booted from its disk when it had saved memory to carry on from.
-    pub memory_lost: Option<String>,
-    /// Known from the moment that it has been pulled.
-    pub image: Option<Arc<RootImage>>,
-    /// Whether the rest reflects what an earlier server left.
-    recovered: bool,
-    /// Whether `image` was fetched by this server, rather than read from the instance's record.
-    fetched: bool,
-    #[serde(skip)]
-    woken_at: Option<Instant>,
-    is_forced: bool,
-}
-
-impl Status {
-    /// That of an instance which has yet to be looked into.
-    pub fn unknown(addresses: Addresses) -> Self {
-        Self {
-            status: SandboxStatus::Starting,
-            sleep_tier: None,
-            sleeping_since: None,
-            awake_because: None,
-            awake_connections: 0,
-            woken_at: None,
-            is_forced: false,
-            addresses,
-            checkpoints: Report::default(),
-            progress: None,
-            failure: None,
-            memory_lost: None,
-            image: None,
-            recovered: false,
-            fetched: false,
-        }
-    }
-
-    /// That of one whose host has yet to say more than that it was in this state.
-    pub fn remembered(state: State, addresses: Addresses) -> Self {
-        let (status, sleep_tier) = match state {
-            State::Starting => (SandboxStatus::Starting, None),
-            State::Running => (SandboxStatus::Running, None),
-            State::Paused => (SandboxStatus::Sleeping, Some(SleepTier::Paused)),
-            State::Saved => (SandboxStatus::Sleeping, Some(SleepTier::Saved)),
-            State::Disk => (SandboxStatus::Sleeping, Some(SleepTier::Disk)),
-            State::Failed => (SandboxStatus::Failed, None),
-        };
-        Self { status, sleep_tier, ..Self::unknown(addresses) }
-    }
-
-    /// What is left to say of one that has been removed.
-    pub fn removed() -> Self {
-        Self::remembered(State::Disk, Addresses { ipv4: Ipv4Addr::UNSPECIFIED, ipv6: None })
-    }
-
-    /// Whether it runs, or would be woken rather than booted.
-    pub fn has_memory(&self) -> bool {
-        self.status == SandboxStatus::Running
-            || self.sleep_tier.is_some_and(|tier| tier != SleepTier::Disk)
-    }
-
-    /// Whether it tells of what the last server left, not just that it is new.
-    pub fn is_recovered(&self) -> bool {
-        self.recovered
-    }
-
-    /// Its image, if this server has fetched that.
-    pub fn pulled(&self) -> Option<RootImage> {
-        self.image.as_deref().filter(|_| self.fetched).cloned()
-    }
-
-    /// The signal that the image asks to be stopped with.
-    pub fn stop_signal(&self) -> Option<glac_types::Signal> {
-        self.image.as_ref()?.config.stop_signal.as_ref()?.parse().ok()
-    }
-}
 
 #[derive(Debug, Clone)]
 pub struct Instance {
@@ -349,11 +200,9 @@ impl Instance {
     /// Puts it to sleep, and says how it was then. With any cause but a call, this sleep is one that
     /// it never [oversleeps](Self::overslept), even if it had begun before.
     pub async fn sleep(&self, tier: SleepTier, cause: Cause) -> Result<Status, Error> {
-        let (answer, answered) = oneshot::channel();
-        self.requests
-            .send((Request::Sleep(tier), Waiter::Sleeper(answer, cause)))
-            .map_err(|_| deleted())?;
-        Ok(self.with_demand(answered.await.map_err(|_| deleted())??))
+        let status =
+            self.ask(Request::Sleep(tier), |answer| Waiter::Sleeper(answer, cause)).await?;
+        Ok(self.with_demand(status))
     }
 
     /// Waits until it has slept for longer than its rules allow or, if they set no limit, than
@@ -438,41 +287,18 @@ impl Instance {
         self.commands.all()
     }
 
-    /// Waits until its guest runs, starting or waking it if need be.
-    pub async fn running(&self) -> Result<Running, Error> {
-        // The claim comes first, so that the guest cannot be found idle once this is granted.
-        let (claim, asked_at) = (self.demand.claim(), Instant::now());
-        let agent = self.request(Request::Use).await?;
-        let status = self.status.borrow();
-        let (agent, image) = agent.zip(status.image.clone()).ok_or_else(deleted)?;
-        let (place, network, demand) =
-            (self.place.clone(), self.network.clone(), self.demand.clone());
-        Ok(Running {
-            waking: (status.woken_at > Some(asked_at)).then(|| asked_at.elapsed()),
-            ports: Ports { agent, place, network, demand },
-            commands: self.commands.clone(),
-            image,
-            claim,
-        })
-    }
-
     /// Has its guest captured into `dir`, and says how long that kept it still.
     pub(crate) async fn capture(
         &self,
         disks: Vec<glac_disk::Capture>,
         dir: PathBuf,
     ) -> anyhow::Result<(Shot, Duration)> {
-        let (answer, answered) = oneshot::channel();
-        let waiter = Waiter::Capture(CaptureOrder { disks, dir, answer });
-        self.requests.send((Request::Capture, waiter)).map_err(|_| deleted())?;
-        answered.await.map_err(|_| deleted())?
+        self.ask(Request::Capture, |answer| Waiter::Capture(CaptureOrder { disks, dir, answer }))
+            .await
     }
 
     pub(crate) async fn checkpoint(&self, order: Order) -> anyhow::Result<Still> {
-        let (answer, answered) = oneshot::channel();
-        let request = (Request::Checkpoint, Waiter::Checkpoint(order.into(), answer));
-        self.requests.send(request).map_err(|_| deleted())?;
-        answered.await.map_err(|_| deleted())?
+        self.ask(Request::Checkpoint, |answer| Waiter::Checkpoint(order.into(), answer)).await
     }
 
     pub(crate) fn replica(&self) -> &Replica {
@@ -514,10 +340,8 @@ impl Instance {
     }
 
     async fn grow(&self, growth: Growth) -> Result<(), Error> {
-        let (_claim, (answer, answered)) = (self.demand.claim(), oneshot::channel());
-        let request = (Request::Capture, Waiter::Growth(growth, answer));
-        self.requests.send(request).map_err(|_| deleted())?;
-        answered.await.map_err(|_| deleted())?
+        let _claim = self.demand.claim();
+        self.ask(Request::Capture, |answer| Waiter::Growth(growth, answer)).await
     }
 
     fn with_demand(&self, status: Status) -> Status {
@@ -529,51 +353,17 @@ impl Instance {
     }
 
     async fn request(&self, request: Request) -> Result<Option<Agent>, Error> {
-        let (waiter, answer) = oneshot::channel();
-        self.requests.send((request, Waiter::Caller(waiter))).map_err(|_| deleted())?;
-        answer.await.map_err(|_| deleted())?
-    }
-}
-
-/// An instance whose guest was running a moment ago, and does not fall asleep by itself while this
-/// is held. If it has stopped since, calls say so.
-#[derive(Debug)]
-pub struct Running {
-    /// How long the wait for it was, if it had to be woken.
-    pub waking: Option<Duration>,
-    ports: Ports,
-    image: Arc<RootImage>,
-    commands: Arc<Commands>,
-    claim: Claim,
-}
-
-impl Running {
-    /// Starts a command, unless one with its id has been started before.
-    pub async fn start_command(&self, spec: CommandSpec) -> Result<Arc<Command>, Error> {
-        self.commands.start(self.ports.agent.clone(), &self.image.config, spec).await
+        self.ask(request, Waiter::Caller).await
     }
 
-    pub async fn log_in(&self, spec: LoginSpec) -> Result<Login, Error> {
-        Login::start(self.ports.agent.clone(), &self.image.config, spec).await
-    }
-
-    /// These alone do not keep it awake.
-    pub fn ports(&self) -> &Ports {
-        &self.ports
-    }
-
-    /// Has it write out what it has cached, so that its disk is of use even without its memory.
-    pub async fn flush(&self) {
-        self.ports.agent.flush().await;
-    }
-
-    /// Its files, as `user` may use them.
-    pub fn files(&self, user: Option<String>) -> Files {
-        Files::new(
-            self.ports.agent.clone(),
-            self.claim.clone(),
-            user,
-            self.image.config.workdir.clone(),
-        )
+    /// Puts a request to its owner, who is gone only once the instance has been deleted.
+    async fn ask<T, E: From<Error>>(
+        &self,
+        request: Request,
+        waiter: impl FnOnce(oneshot::Sender<Result<T, E>>) -> Waiter,
+    ) -> Result<T, E> {
+        let (answer, answered) = oneshot::channel();
+        self.requests.send((request, waiter(answer))).map_err(|_| deleted())?;
+        answered.await.map_err(|_| deleted())?
     }
 }

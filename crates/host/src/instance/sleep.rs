@@ -1,4 +1,4 @@
-//! The jobs that pause, save and wake an instance.
+//! The jobs that save and wake an instance that has been [paused](super::pause).
 //!
 //! Its nap is recorded once it is frozen, and removed before it runs again. So a server that finds
 //! no record lets it run, which is never wrong.
@@ -9,10 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Context;
 use bytes::Bytes;
 use glac_disk::Disks;
-use glac_net::Flow;
-use glac_protocol::idleness::{Look, Report};
 use glac_vmm::Purpose;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::jobs::{Jobs, Life, Outcome};
@@ -20,48 +18,15 @@ use super::recovery::mark_ready;
 use crate::error::{internal, is_disk_full};
 use crate::guest::Guest;
 use crate::layout::{InstanceDir, modules_in};
-use crate::mounts::disks_of;
-use crate::session::{Agent, Session};
+use crate::mounts::{all_disks_of, disks_of};
+use crate::session::Session;
 use crate::sleep::{Nap, Reason};
 use crate::stored;
-
-/// A guest that is told to sleep does so after this long even if its agent has said nothing.
-const PATIENCE_FOR_LOOK: Duration = Duration::from_secs(30);
-
-/// It first gets up to this long to finish what it is doing, and to see off a timer that would
-/// otherwise wake it at once.
-const SETTLING: Duration = Duration::from_millis(1500);
-const SETTLE_EVERY: Duration = Duration::from_millis(25);
 
 /// A save that is this near to being durable when its guest is wanted is left to finish.
 const GRACE_FOR_SAVE: Duration = Duration::from_millis(200);
 
 impl Jobs {
-    /// Unless this is `asked` for, it happens only if the guest is still idle at the last moment.
-    pub async fn pause(&self, guest: Guest, asked: bool, interrupt: &CancellationToken) -> Outcome {
-        let paused = async {
-            let Some(nap) = self.ready_for_sleep(&guest.agent(), asked, interrupt).await? else {
-                return Ok(false);
-            };
-            guest.freeze().await?;
-            stored::write(&self.dir.nap(), &nap).await?;
-            self.lie_down(nap, true);
-            anyhow::Ok(true)
-        };
-        let paused = paused.await;
-        if let Ok(true) = paused {
-            return Outcome::Paused(guest);
-        }
-        let outcome = self.thaw(guest).await;
-        match paused.with_context(|| format!("pausing {}", self.id)) {
-            Ok(_) => outcome,
-            Err(error) => {
-                self.idle.lock().woke(Instant::now(), false);
-                outcome.postponed(internal(error))
-            }
-        }
-    }
-
     pub async fn save(&self, guest: Guest, interrupt: &CancellationToken) -> Outcome {
         let give_way = async {
             let cause = self.until_wanted(&guest.agent()).await;
@@ -74,7 +39,7 @@ impl Jobs {
         let save = async {
             self.host.layout.check_room()?;
             self.host.settle(&self.id, &self.mounts).await?;
-            let disks = [vec![self.id.to_string()], disks_of(&self.id, &self.mounts)].concat();
+            let disks = all_disks_of(&self.id, &self.mounts);
             save_memory(&self.host.disks, &disks, &self.dir, &guest, interrupt).await
         };
         let saved = tokio::select! {
@@ -186,71 +151,7 @@ impl Jobs {
         }
     }
 
-    /// Cuts the guest off from the network, and notes all that it must be woken for.
-    async fn ready_for_sleep(
-        &self,
-        agent: &Agent,
-        asked: bool,
-        interrupt: &CancellationToken,
-    ) -> anyhow::Result<Option<Nap>> {
-        let mut seen_at = Instant::now();
-        let prepare = async {
-            if asked {
-                self.settle(agent, &mut seen_at).await;
-            }
-            agent.flush().await;
-        };
-        interrupt.run_until_cancelled(prepare).await;
-        agent.check_room()?;
-        if interrupt.is_cancelled() && !asked {
-            return Ok(None);
-        }
-        self.place.porter().divert().await.context("diverting its packets")?;
-        let last_look = timeout(PATIENCE_FOR_LOOK, self.last_look(agent, asked)).await;
-        let flows = match last_look.unwrap_or(Ok(None))? {
-            Some(flows) if asked || !interrupt.is_cancelled() => flows,
-            None if asked => Vec::new(),
-            _ => return Ok(None),
-        };
-        Ok(Some(Nap::new(self.idle.lock().timers(), flows, seen_at)))
-    }
-
-    async fn settle(&self, agent: &Agent, seen_at: &mut Instant) {
-        let until = Instant::now() + SETTLING;
-        let looks = async {
-            loop {
-                *seen_at = Instant::now();
-                let Some(report) = self.look(agent, Look::default()).await else { return };
-                self.judge(agent, &report);
-                let alarm = self.idle.lock().alarm(&self.demand.rules());
-                let is_calm = !report.is_busy && alarm.is_none_or(|alarm| alarm > until);
-                if is_calm || Instant::now() > until {
-                    return;
-                }
-                sleep(SETTLE_EVERY).await;
-            }
-        };
-        let _ = timeout(PATIENCE_FOR_LOOK, looks).await;
-    }
-
-    /// Gives its connections, unless its agent fails or it should stay awake after all.
-    async fn last_look(&self, agent: &Agent, asked: bool) -> anyhow::Result<Option<Vec<Flow>>> {
-        let listing = self.look(agent, Look { connections: true, is_last: false }).await;
-        let Some(Report { packets, connections, .. }) = listing else { return Ok(None) };
-        let flows = self.place.porter().sound(connections.as_deref().unwrap_or_default()).await?;
-        let last = self.look(agent, Look { connections: false, is_last: true }).await;
-        let Some(last) = last else { return Ok(None) };
-        // Nothing but those probes can have crossed its link in between.
-        let (with_probes, last) = (last.packets, Report { packets, connections, ..last });
-        if asked {
-            self.judge(agent, &last);
-        }
-        let may_sleep = asked || self.is_idle(agent, &last);
-        self.idle.lock().discount(with_probes);
-        Ok(may_sleep.then_some(flows))
-    }
-
-    async fn thaw(&self, guest: Guest) -> Outcome {
+    pub async fn thaw(&self, guest: Guest) -> Outcome {
         self.forget_nap();
         // First, or what the guest sends at once would be lost.
         self.get_up().await;

@@ -16,8 +16,8 @@ use tokio::sync::Notify;
 
 use self::plan::{Count, Rules, Step};
 pub(crate) use self::spare::{Spare, Stock};
-use crate::host::Shared;
 use crate::memory::HostMemory;
+use crate::shared::Shared;
 
 /// A new sandbox's first calls have the host to themselves for this long, before its place is filled.
 const REST_AFTER_USE: Duration = Duration::from_millis(100);

@@ -13,11 +13,11 @@ use glac_vmm::Priority;
 
 use crate::commands::run_unlisted;
 use crate::guest::{self, Guest, PATIENCE};
-use crate::host::Shared;
 use crate::identity::Identity;
 use crate::images::RootImage;
 use crate::instance::keep_disk;
 use crate::layout::ids_in;
+use crate::shared::Shared;
 use crate::stored;
 use crate::templates::{Recipe, Templates};
 use crate::warming::{TIME_IN_A_SPARE, has_warming, warm};

@@ -28,9 +28,9 @@ use tokio::sync::watch;
 
 pub(crate) use self::keeper::keep;
 pub(crate) use self::still::{Order, Still};
-use crate::host::Shared;
 use crate::layout::InstanceDir;
 use crate::mounts::Mount;
+use crate::shared::Shared;
 use crate::stored;
 
 #[derive(Debug)]
@@ -183,9 +183,8 @@ impl Replica {
         Ok(Notes { newest, stored, error: standing.error })
     }
 
-    /// Its guest's memory as of the last copy.
     fn memory_disk(&self) -> String {
-        format!("{}-memory", self.id)
+        memory_disk_of(&self.id)
     }
 
     fn dir(&self) -> InstanceDir {
@@ -203,6 +202,11 @@ impl Replica {
 /// The name of an instance's head.
 pub(crate) fn head_of(id: &SandboxId) -> String {
     format!("{id}-state")
+}
+
+/// The name of the disk that holds its guest's memory as of the last copy.
+pub(crate) fn memory_disk_of(id: &SandboxId) -> String {
+    format!("{id}-memory")
 }
 
 pub(crate) struct Notes {

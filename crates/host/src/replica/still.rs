@@ -13,7 +13,7 @@ use super::{Note, Replica};
 use crate::commands::{Commands, Inheritance};
 use crate::guest::Guest;
 use crate::layout::{InstanceDir, modules_in};
-use crate::mounts::disks_of;
+use crate::mounts::all_disks_of;
 use crate::stored;
 
 /// One that is ready to be taken.
@@ -115,7 +115,7 @@ impl Replica {
 
     async fn get_ready(&self, work: &Work) -> anyhow::Result<glac_disk::Capture> {
         let contents = Contents {
-            disks: [vec![self.id.to_string()], disks_of(&self.id, &self.mounts)].concat(),
+            disks: all_disks_of(&self.id, &self.mounts),
             folder: work.head().0.into(),
             disks_as_files: [(format!("saved/{}", Capture::MEMORY), self.memory_disk())].into(),
         };

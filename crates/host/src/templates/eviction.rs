@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use glac_types::TemplateId;
 
 use super::{ABOUT, About, BUILDING, Templates, platform};
-use crate::host::Shared;
 use crate::layout::{Run, ids_in, names_in};
+use crate::shared::Shared;
 use crate::stored;
 
 const KEPT_UNUSED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);

@@ -21,11 +21,14 @@ use self::build::Build;
 pub use self::build::BuildReport;
 pub use self::eviction::end_builds;
 use crate::capture::Original;
-use crate::host::Shared;
+use crate::error::Failure;
+use crate::host::Host;
 use crate::identity::Identity;
 use crate::images::{ImageSource, RootImage};
 use crate::locks::Locks;
+use crate::pool::Stock;
 use crate::service::Service;
+use crate::shared::Shared;
 
 const ABOUT: &str = "template.json";
 /// Is there if the service had connections open, which no copy can have.
@@ -128,6 +131,33 @@ impl Recipe {
 
     fn about(&self, host: &Shared, image: &str) -> About {
         About { image: image.into(), platform: platform(host), name: self.name.clone() }
+    }
+}
+
+impl Host {
+    /// Spares a named template from eviction, until it is released.
+    pub fn keep_template(&self, name: TemplateId) {
+        self.shared.templates.names.lock().insert(name);
+    }
+
+    pub fn release_template(&self, name: &TemplateId) {
+        self.shared.templates.names.lock().remove(name);
+        self.shared.garbage.notify_one();
+    }
+
+    /// Builds the template of a recipe whose image has been fetched, unless it is there already,
+    /// and gives it a pool. Says whether its service had connections open, which its copies lose.
+    pub async fn build_template(
+        &self,
+        recipe: Recipe,
+        image: Arc<RootImage>,
+        on_report: impl Fn(&BuildReport),
+    ) -> Result<bool, Failure> {
+        let template = Templates::get(&self.shared, &recipe, &image, on_report).await;
+        let template = template.map_err(|error| Failure::of(&error))?;
+        self.shared.share_template(&template).await;
+        self.shared.pool.open(Stock { template: template.id.clone(), recipe, image });
+        Ok(template.is_tied())
     }
 }
 

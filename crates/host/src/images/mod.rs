@@ -1,4 +1,6 @@
-//! Images, as root disks in the chunk store.
+//! Making images into root disks in the chunk store, and removing them.
+
+mod source;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
@@ -7,99 +9,21 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::Stream;
-use futures_util::future::{BoxFuture, Shared};
 use glac_disk::Disks;
-use glac_image::{Blobs, Credentials, ErrorKind, Image, ImageConfig, Launcher, Reference};
+use glac_image::{Blobs, ErrorKind, Image, Launcher};
 use glac_platform::{Cache, PlatformImage};
-use glac_types::{
-    Error, ErrorCode, ImageSettings, Progress, ProjectId, SCRATCH, Stage, TemplateId,
-};
+use glac_types::{Error, ErrorCode, Progress, ProjectId, SCRATCH, Stage};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
+pub use self::source::{ImageSource, RootImage, describe_config};
+use self::source::{SNAPSHOT_PREFIX, snapshot_name};
 use crate::catalogue::Catalogue;
 use crate::error::{HostDiskFull, internal};
+use crate::host::Host;
 use crate::layout::Layout;
 use crate::locks::Locks;
+use crate::templates::Templates;
 use crate::{OnProgress, stored};
-
-const SNAPSHOT_PREFIX: &str = "img-";
-
-/// An image that has been made into a disk.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct RootImage {
-    pub digest: String,
-    pub config: ImageConfig,
-    pub size_bytes: u64,
-    /// The disk's name in the chunk store.
-    pub(crate) snapshot: String,
-    /// The layers that a later pull may have use for.
-    layers: Vec<String>,
-}
-
-impl RootImage {
-    /// One of a project's own, whose disk has yet to be given its name.
-    pub(crate) fn built(project: &ProjectId, digest: String, config: ImageConfig) -> Self {
-        let snapshot = snapshot_name(Some(project), &digest);
-        Self { digest, config, size_bytes: 0, snapshot, layers: Vec::new() }
-    }
-}
-
-pub fn describe_config(config: &ImageConfig) -> ImageSettings {
-    let config = config.clone();
-    ImageSettings {
-        env: config.env,
-        workdir: config.workdir,
-        user: config.user,
-        entrypoint: config.entrypoint,
-        cmd: config.cmd,
-        stop_signal: config.stop_signal,
-        exposed_ports: Vec::from_iter(config.exposed_ports),
-        shell: config.shell,
-        on_build: config.on_build,
-        labels: config.labels,
-    }
-}
-
-/// Where an instance's image comes from.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum ImageSource {
-    Platform(PlatformImage),
-    /// One that this host has made before.
-    Local(RootImage),
-    Registry {
-        reference: Reference,
-        credentials: Option<Credentials>,
-        /// What the reference last meant to this project, for when the registry cannot be reached.
-        cached: Option<RootImage>,
-    },
-    /// An empty disk.
-    Scratch,
-    /// That of a template whose steps are still being run. Another host must ask for it by the id.
-    Pending(
-        TemplateId,
-        #[serde(skip)] Option<Shared<BoxFuture<'static, Result<RootImage, Error>>>>,
-    ),
-    /// Nowhere, for this reason. An instance that has its disk already does not mind.
-    Unavailable(Error),
-}
-
-impl ImageSource {
-    /// Whether fetching it will give this image, unless its tag has moved.
-    pub fn gives(&self, image: &RootImage) -> bool {
-        self.expected().as_ref() == Some(&image.snapshot)
-    }
-
-    /// The snapshot that fetching it will give, unless its tag has moved.
-    pub fn expected(&self) -> Option<String> {
-        match self {
-            Self::Platform(image) => Some(snapshot_name(None, &image.digest)),
-            Self::Local(image) => Some(image.snapshot.clone()),
-            Self::Registry { cached, .. } => Some(cached.as_ref()?.snapshot.clone()),
-            Self::Scratch | Self::Pending(..) | Self::Unavailable(_) => None,
-        }
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct Images {
@@ -111,6 +35,60 @@ pub(crate) struct Images {
     layers: Mutex<HashMap<ProjectId, Blobs>>,
     /// By snapshot, for making it; by project, for its layers.
     locks: Locks,
+}
+
+impl Host {
+    /// The platform images that have been built.
+    pub fn catalogue(&self) -> Catalogue {
+        Catalogue::Cached(self.shared.images.cache.clone())
+    }
+
+    /// Makes an image ready to start instances from.
+    pub async fn fetch_image(
+        &self,
+        project: &ProjectId,
+        source: &ImageSource,
+        on_progress: &OnProgress,
+    ) -> Result<RootImage, Error> {
+        self.shared.fetch_image(project, source, on_progress).await
+    }
+
+    pub async fn import_image(
+        &self,
+        project: &ProjectId,
+        archive: impl Stream<Item = io::Result<Bytes>> + Send + Unpin,
+    ) -> Result<RootImage, Error> {
+        self.shared.images.import(project, archive).await
+    }
+
+    pub async fn has_image(&self, image: &RootImage) -> Result<bool, Error> {
+        self.shared.disks.has_snapshot(&image.snapshot).await.map_err(internal)
+    }
+
+    /// Removes an image and its templates, and the project's layers that `remaining` do not use.
+    /// Instances that were made from it are not affected.
+    pub async fn remove_image(
+        &self,
+        project: &ProjectId,
+        image: &RootImage,
+        remaining: &[RootImage],
+    ) -> Result<(), Error> {
+        let shared = &self.shared;
+        shared.images.remove(project, image, remaining).await.map_err(internal)?;
+        shared.unshare(&image.snapshot).await.map_err(internal)?;
+        let evicted = Templates::evict(shared, |_, about| about.image == image.snapshot).await;
+        shared.garbage.notify_one();
+        evicted.map_err(internal)
+    }
+
+    /// Removes the project's layers that `kept` do not use.
+    pub fn trim_layers<'a>(
+        &self,
+        project: &ProjectId,
+        kept: impl Iterator<Item = &'a RootImage>,
+    ) -> Result<(), Error> {
+        self.shared.images.trim_layers(project, kept).map_err(internal)
+    }
 }
 
 impl Images {
@@ -218,8 +196,7 @@ impl Images {
         let snapshot = snapshot_name(None, SCRATCH);
         let _making = self.locks.get(&snapshot).write_owned().await;
         if !self.disks.has_snapshot(&snapshot).await? {
-            fs_err::create_dir_all(self.layout.scratch())?;
-            let dir = tempfile::tempdir_in(self.layout.scratch())?;
+            let dir = self.layout.scratch_folder()?;
             let (tree, disk) = (dir.path().join("tree"), dir.path().join("disk"));
             fs_err::create_dir(&tree)?;
             fs_err::set_permissions(&tree, PermissionsExt::from_mode(0o755))?;
@@ -238,8 +215,7 @@ impl Images {
     ) -> Result<RootImage, Error> {
         let snapshot = snapshot_name(Some(project), &image.digest);
         if !self.disks.has_snapshot(&snapshot).await.map_err(internal)? {
-            fs_err::create_dir_all(self.layout.scratch()).map_err(internal)?;
-            let scratch = tempfile::tempdir_in(self.layout.scratch()).map_err(internal)?;
+            let scratch = self.layout.scratch_folder().map_err(internal)?;
             let (layers, disk) = (self.layers(project)?, scratch.path().join("disk"));
             let report = report(on_progress, Stage::Unpacking);
             let built =
@@ -274,12 +250,6 @@ impl Images {
         }
         Ok(open[project].clone())
     }
-}
-
-fn snapshot_name(project: Option<&ProjectId>, digest: &str) -> String {
-    let owner = project.map_or("platform", ProjectId::as_str);
-    let hash = blake3::hash(format!("{owner} {digest}").as_bytes());
-    format!("{SNAPSHOT_PREFIX}{}", &hash.to_hex()[..32])
 }
 
 fn report(on_progress: &OnProgress, stage: Stage) -> glac_image::OnProgress {

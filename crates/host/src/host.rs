@@ -132,11 +132,7 @@ impl Host {
         tokio::spawn(chores::relieve(host.shared.clone(), host.instances.clone()));
         host.sweep_drives(&wanted.drives).await.context("clearing away unused drives")?;
         for id in wanted.snapshots {
-            match Snapshots::open(&host.shared, &id).context("opening a snapshot")? {
-                Some(snapshot) => host.keep_snapshot(snapshot),
-                None if host.shared.is_in_a_cluster => {}
-                None => tracing::error!("the snapshot {id} is missing from the host's folder"),
-            }
+            host.recover_snapshot(id);
         }
         *host.shared.templates.names.lock() = wanted.templates;
         Ok(host)

@@ -87,7 +87,8 @@ impl Host {
                 self.share_image(image).await?;
             }
         }
-        let snapshots = Vec::from_iter(self.shared.snapshots.kept.lock().values().cloned());
+        let snapshots =
+            Vec::from_iter(self.shared.snapshots.kept.lock().values().flatten().cloned());
         for snapshot in snapshots {
             self.share_snapshot(&snapshot).await?;
         }

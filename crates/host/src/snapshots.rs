@@ -30,7 +30,9 @@ const ABOUT: &str = "snapshot.json";
 #[derive(Debug, Default)]
 pub struct Snapshots {
     held: Mutex<HashMap<SnapshotId, Weak<Snapshot>>>,
-    pub kept: Mutex<HashMap<SnapshotId, Arc<Snapshot>>>,
+    /// Those that the control plane has. One that could not be read is `None`, and stays on the
+    /// disk to be mended or deleted.
+    pub kept: Mutex<HashMap<SnapshotId, Option<Arc<Snapshot>>>>,
     fetching: Locks,
     /// Shared while one is being fetched, which nobody holds yet.
     sweeping: RwLock<()>,
@@ -72,12 +74,26 @@ impl Host {
     }
 
     pub fn keep_snapshot(&self, snapshot: Arc<Snapshot>) {
-        self.shared.snapshots.kept.lock().insert(snapshot.id.clone(), snapshot);
+        self.shared.snapshots.kept.lock().insert(snapshot.id.clone(), Some(snapshot));
     }
 
     pub async fn release_snapshot(&self, id: &SnapshotId) -> Result<(), Error> {
         self.shared.snapshots.kept.lock().remove(id);
+        self.shared.garbage.notify_one();
         self.shared.unshare(id.as_str()).await.map_err(internal)
+    }
+
+    /// Keeps one that an earlier server took. If it is damaged, only its own users suffer.
+    pub(crate) fn recover_snapshot(&self, id: SnapshotId) {
+        match Snapshots::open(&self.shared, &id) {
+            Ok(Some(snapshot)) => self.keep_snapshot(snapshot),
+            Ok(None) if self.shared.is_in_a_cluster => {}
+            Ok(None) => tracing::error!("the snapshot {id} is missing from the host's folder"),
+            Err(error) => {
+                tracing::error!("the snapshot {id} cannot be read; mend or delete it: {error:#}");
+                self.shared.snapshots.kept.lock().insert(id, None);
+            }
+        }
     }
 }
 
@@ -141,14 +157,17 @@ impl Snapshots {
         }
         let missing = || Failure::to_start(format!("the snapshot {id} is not on its host"));
         let snapshot = Self::open(host, id)?.ok_or_else(missing)?;
-        host.snapshots.kept.lock().insert(id.clone(), snapshot.clone());
+        host.snapshots.kept.lock().insert(id.clone(), Some(snapshot.clone()));
         Ok(snapshot)
     }
 
-    /// Removes those that nobody holds, half-made ones among them.
+    /// Removes those that nobody holds or keeps, half-made ones among them.
     pub async fn sweep(host: &Shared) -> anyhow::Result<()> {
         let Ok(_alone) = host.snapshots.sweeping.try_write() else { return Ok(()) };
         for id in ids_in(&host.layout.snapshots())? {
+            if host.snapshots.kept.lock().contains_key(&id) {
+                continue;
+            }
             {
                 let mut held = host.snapshots.held.lock();
                 if held.get(&id).is_some_and(|snapshot| snapshot.strong_count() > 0) {

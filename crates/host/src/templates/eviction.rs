@@ -1,6 +1,7 @@
 //! Removing the templates that are not wanted.
 
 use std::collections::HashSet;
+use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -48,7 +49,8 @@ impl Templates {
         Self::evict(host, unwanted).await
     }
 
-    /// Asks about each in turn, with when it was last used, the latest first.
+    /// Asks about each in turn, with when it was last used, the latest first. A damaged one goes
+    /// unasked, since it can be built again.
     pub async fn evict(
         host: &Shared,
         mut unwanted: impl FnMut(SystemTime, &About) -> bool,
@@ -57,14 +59,22 @@ impl Templates {
         let mut templates = Vec::new();
         for id in ids_in::<TemplateId>(&root)? {
             let path = root.join(id.as_str()).join(ABOUT);
-            if let (Ok(file), Some(about)) = (path.metadata(), stored::read::<About>(&path)?) {
+            let about = match stored::read::<About>(&path) {
+                Ok(None) => continue,
+                Err(error) if error.is::<io::Error>() => return Err(error),
+                read => read
+                    .inspect_err(|error| tracing::warn!("evicting a damaged template: {error:#}"))
+                    .ok()
+                    .flatten(),
+            };
+            if let Ok(file) = path.metadata() {
                 templates.push((file.modified()?, id, about));
             }
         }
         templates.sort_by_key(|(used, ..)| std::cmp::Reverse(*used));
 
         for (used, id, about) in templates {
-            if unwanted(used, &about) {
+            if about.is_none_or(|about| unwanted(used, &about)) {
                 let _alone = host.templates.locks.get(id.as_str()).write_owned().await;
                 let dir = root.join(id.as_str());
                 let doomed = dir.with_extension(BUILDING);

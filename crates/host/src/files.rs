@@ -65,7 +65,7 @@ impl Files {
             while gathered.len() >= MAX_DATA || (ended && !gathered.is_empty()) {
                 let piece = gathered.split_to(gathered.len().min(MAX_DATA)).freeze();
                 let write = wire::Write { handle: file.handle, offset };
-                offset += piece.len() as u64;
+                offset = offset.saturating_add(piece.len() as u64);
                 in_flight.push_back(self.agent.send(write, piece));
                 if in_flight.len() >= PIECES_IN_FLIGHT
                     && let Some(oldest) = in_flight.pop_front()

@@ -64,6 +64,11 @@ impl Journal {
         Some(entries.iter().flat_map(serde_json::to_string).map(|line| line + "\n").collect())
     }
 
+    /// What was last encoded has not been stored after all.
+    pub fn mark_unstored(&self) {
+        self.rings.lock().is_unstored = true;
+    }
+
     /// Adds the platform's own words.
     pub fn tell(&self, version: Option<u32>, instance: Option<&SandboxId>, text: &str) {
         text.lines().for_each(|line| {
@@ -215,6 +220,16 @@ mod tests {
             let stored = Journal::decode(&journal.encode().unwrap_or_default());
             prop_assert_eq!(stored.read(0, 99), journal.read(0, 99));
         }
+    }
+
+    #[test]
+    fn it_is_stored_once_for_each_change_and_again_if_that_fails() {
+        let journal = Journal::default();
+        journal.tell(None, None, "its last words");
+        let first = journal.encode();
+        assert!(first.is_some() && journal.encode().is_none());
+        journal.mark_unstored();
+        assert_eq!(journal.encode(), first);
     }
 
     #[test]

@@ -61,11 +61,9 @@ impl Control {
                 if let Some(log) = cube.journal.encode()
                     && let Err(error) = self.store.set_original_log(cube.id.as_str(), &log).await
                 {
-                    tracing::warn!(
-                        "storing the log of {}: {:#}",
-                        cube.id,
-                        anyhow::Error::from(error)
-                    );
+                    cube.journal.mark_unstored();
+                    let error = anyhow::Error::from(error);
+                    tracing::warn!("storing the log of {}: {error:#}", cube.id);
                 }
             }
         }

@@ -30,7 +30,7 @@ struct Draft {
 }
 
 impl Control {
-    /// These three answer as soon as it is recorded. It is deployed meanwhile.
+    /// Answers as soon as it is recorded. It is deployed meanwhile.
     pub async fn create_app(
         self: &Arc<Self>,
         caller: &Caller,
@@ -50,6 +50,7 @@ impl Control {
         self.get_app(caller, row.await?.details.steps[0].app.id.as_str(), false).await
     }
 
+    /// Answers as soon as it is recorded, too.
     pub async fn create_version(
         self: &Arc<Self>,
         caller: &Caller,
@@ -69,6 +70,7 @@ impl Control {
         self.get_version(caller, id.as_str(), &version.to_string(), false).await
     }
 
+    /// Answers as soon as it is recorded, too.
     pub async fn create_deployment(
         self: &Arc<Self>,
         caller: &Caller,

@@ -2,13 +2,17 @@
 //!
 //! [`deploy`] records what is asked for, and [`rollout`] carries it out. Each cube has a [`keeper`],
 //! which starts and dismisses instances as its [`fleet`] and the [`scaler`] say, and each instance a
-//! [`watcher`]. The [`router`] finds an instance for a request, with [`keyed`] if that has a key.
+//! [`watcher`]. The [`router`] finds an instance for a request, with [`keyed`] if that has a [`key`].
+//! What is stored is in [`record`] and the [`journal`].
 
+mod apologies;
 mod apps;
 mod deploy;
+mod failures;
 mod fleet;
 mod journal;
 mod keeper;
+mod key;
 mod keyed;
 mod logs;
 mod record;

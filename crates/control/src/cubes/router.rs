@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use glac_cluster::{Claim, Ports};
 use glac_host::Visit;
-use glac_types::{AppId, Error, ErrorCode, FailureCode, LoggedRequest, Region, SandboxId};
+use glac_types::{AppId, Error, ErrorCode, LoggedRequest, Region, SandboxId};
 use tokio::sync::oneshot;
 
 use super::Cube;
 use super::fleet::{Grant, Hearing};
-use super::keyed::{Home, key_of};
+use super::key::key_of;
+use super::keyed::Home;
 use super::scaler::Phase;
 use crate::Control;
 use crate::wake_time::{note_wake, wake_so_far};
@@ -182,48 +183,6 @@ impl Cube {
         self.journal.add_request(by, request);
     }
 
-    /// Logs why it has no instance, and gives as much of that as anyone may be told.
-    pub(super) fn for_visitors(&self, error: Error) -> Error {
-        self.journal.tell_once(&error.message);
-        match error.code {
-            _ if error == self.deleted() => error,
-            code if code.status() == 403 => {
-                self.cannot(code, "its plan or its cap allows no instance")
-            }
-            code @ (ErrorCode::NodeUnavailable | ErrorCode::Fenced) => {
-                self.cannot(code, "the host of its instance cannot be reached")
-            }
-            code if code.is_retryable() => {
-                self.cannot(code, "there is no room for an instance now")
-            }
-            _ => self.cannot(ErrorCode::PortClosed, "no instance of it could be started"),
-        }
-    }
-
-    pub(super) fn not_ready(&self, version: u32, code: FailureCode) -> Error {
-        self.cannot(
-            ErrorCode::PortClosed,
-            &match code {
-                FailureCode::ReadyTimeout => {
-                    format!(
-                        "version {version} never became ready, and may not be listening on its port"
-                    )
-                }
-                FailureCode::InvalidImage | FailureCode::ImagePullFailed => {
-                    format!("the image of version {version} could not be used")
-                }
-                _ => format!("version {version} failed to start"),
-            },
-        )
-    }
-
-    fn cannot(&self, code: ErrorCode, why: &str) -> Error {
-        let name = &self.name;
-        let message =
-            format!("the cube {name:?} cannot answer: {why}; see `glac cubes logs {name}`");
-        Error::new(code, message)
-    }
-
     async fn admit(&self, region: Region, is_from_within: bool) -> Result<Grant, Error> {
         let mut ticket = {
             let mut inner = self.inner.lock();
@@ -259,23 +218,6 @@ impl Cube {
                 Err(_) => {}
             }
         }
-    }
-
-    /// The answer to all requests, if it has no version and none is on its way.
-    pub(super) fn without_a_version(&self, inner: &super::Inner) -> Option<Error> {
-        let details = &inner.row.details;
-        let latest = details.latest();
-        let failure = latest.outcome.as_ref()?.as_ref().err()?;
-        (details.serving.is_none() && inner.pending.is_empty())
-            .then(|| self.not_ready(latest.number, failure.code))
-    }
-
-    fn too_busy(&self, why: &str) -> Error {
-        let remedy = "try again, or raise `scale.max` or `scale.concurrency`";
-        Error::new(
-            ErrorCode::NoCapacity,
-            format!("the cube {:?} is busy: {why}; {remedy}", self.name),
-        )
     }
 }
 

@@ -7,7 +7,7 @@ use glac_types::{AppMetrics, AppMinute, InstanceCounts, Latencies, LoggedRequest
 const KEPT_LATENCIES: usize = 1024;
 const KEPT_SECONDS: i64 = 3600;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Tally {
     pub in_flight: u32,
     since: Timestamp,
@@ -20,8 +20,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn new() -> Self {
-        let (in_flight, requests, errors, wakes, latencies, minutes) = Default::default();
-        Self { since: Timestamp::now(), in_flight, requests, errors, wakes, latencies, minutes }
+        Self { since: Timestamp::now(), ..Self::default() }
     }
 
     pub fn count(&mut self, request: &LoggedRequest, now: Timestamp) {

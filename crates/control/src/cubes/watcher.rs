@@ -11,9 +11,9 @@ use glac_types::{ErrorCode, ExecId, Exit, OutputLine, SandboxId, SandboxStatus, 
 use tokio::time::sleep;
 
 use super::Cube;
-use super::fleet::{Failures, Member};
+use super::failures::Failures;
+use super::fleet::Member;
 use super::journal::Lines;
-use super::record::Role;
 use super::scaler::Phase;
 use crate::Control;
 use crate::store::SandboxRow;
@@ -54,10 +54,9 @@ impl Control {
         cube.change(|inner| match &of.key {
             Some(key) => inner.keyed.add(key, row),
             None => {
-                let role = if is_pinned { Role::Pinned } else { Role::Extra };
                 let address = instance.status().addresses.ipv4;
                 let member =
-                    Member::starting(row.id.clone(), of.version, address, &role, has_drive);
+                    Member::starting(row.id.clone(), of.version, address, is_pinned, has_drive);
                 inner.fleet.members.push(Member {
                     port: of.port,
                     area: row.settings.region,

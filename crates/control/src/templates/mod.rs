@@ -27,7 +27,7 @@ use crate::{Caller, Control, page, to_the_end};
 
 pub type TemplateRow = OriginalRow<TemplateDetails>;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct TemplateDetails {
     /// What its sandboxes inherit.
     pub settings: CreateSandbox,
@@ -204,16 +204,7 @@ impl Control {
         drop(workshop.book(limits(&settings).memory_bytes, None, false).await?);
 
         let (name, replaces) = if replace { (None, name) } else { (name, None) };
-        let (image, was_built, failure, starts_anew) = Default::default();
-        let details = TemplateDetails {
-            settings,
-            image,
-            construction,
-            replaces,
-            was_built,
-            failure,
-            starts_anew,
-        };
+        let details = TemplateDetails { settings, construction, replaces, ..Default::default() };
         let row = TemplateRow {
             id: TemplateId::random(),
             project: caller.project.clone(),

@@ -13,9 +13,8 @@ use crate::store::Batch;
 
 impl TemplateDetails {
     pub fn of_a_cube(settings: CreateSandbox) -> Self {
-        let (image, construction, replaces, was_built, failure) = Default::default();
         let starts_anew = !settings.drives.is_empty();
-        Self { settings, image, construction, replaces, was_built, failure, starts_anew }
+        Self { settings, starts_anew, ..Self::default() }
     }
 }
 

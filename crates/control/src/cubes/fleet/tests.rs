@@ -92,7 +92,9 @@ impl World {
                     let (address, has_drive) =
                         (self.addresses.into(), version.settings.drive.is_some());
                     let id = SandboxId::random();
-                    let member = Member::starting(id, version.number, address, &role, has_drive);
+                    let is_pinned = role == Role::Pinned;
+                    let member =
+                        Member::starting(id, version.number, address, is_pinned, has_drive);
                     self.fleet.members.push(Member { area, ..member });
                 }
                 Step::Lead(forward) => self.led = Some(forward),
@@ -188,15 +190,4 @@ fn a_request_is_answered_in_its_region_and_in_another_while_that_has_no_room() {
         world.fleet.next(now + SHUN_FOR, None, false),
         Step::Start(_, _, Some(Region::Ap))
     ));
-}
-
-#[test]
-fn a_run_of_failures_is_given_longer_and_longer_rests_until_it_is_broken() {
-    let (mut failures, mut now) = (Failures::default(), Instant::now());
-    let mut fail_after = |seconds| {
-        now += Duration::from_secs(seconds);
-        failures.add(now).as_millis()
-    };
-    let rests = [1, 1, 1, 1, 2, 4, 8, 16, 33, 33, 100].map(&mut fail_after);
-    assert_eq!(rests, [0, 250, 750, 1750, 3750, 7750, 15_750, 31_750, 31_750, 31_750, 0]);
 }

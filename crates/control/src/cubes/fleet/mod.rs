@@ -7,8 +7,12 @@
 //!
 //! Each of a version's regions is scaled by itself. While one has no room, another takes its requests.
 
+mod lane;
+mod member;
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,11 +20,11 @@ use glac_host::{Failure, Forward};
 use glac_types::{Error, Region, SandboxId};
 use tokio::sync::oneshot;
 
+pub use self::lane::Lane;
+pub use self::member::{Hearing, Member};
+use super::failures::Failures;
 use super::record::{Area, Role, Version};
 use super::scaler::{self, Demand, Load, Phase};
-
-/// An instance that has lasted this long is no part of a run of failures.
-const STEADY_AFTER: Duration = Duration::from_secs(30);
 
 /// How long a region that had no room is left alone.
 const SHUN_FOR: Duration = Duration::from_secs(10);
@@ -36,48 +40,12 @@ pub struct Fleet {
 }
 
 #[derive(Debug)]
-pub struct Lane {
-    pub version: Arc<Version>,
-    failures: Failures,
-    rests_until: Option<Instant>,
-    /// Never empty. Each with until when it is shunned, which not all are.
-    areas: Vec<(Area, Option<Instant>)>,
-}
-
-#[derive(Debug)]
 pub struct Staged {
     pub lane: Lane,
     /// How many of its instances must have started, in each region.
     warm: usize,
     /// Set once connections are led to it, or it has failed.
     pub outcome: Option<Result<(), Failure>>,
-}
-
-#[derive(Debug)]
-pub struct Member {
-    pub id: SandboxId,
-    pub version: u32,
-    pub port: Option<u16>,
-    pub area: Area,
-    pub address: Ipv4Addr,
-    pub has_drive: bool,
-    pub load: Load,
-    /// Those of its requests that have become other protocols.
-    pub upgraded: usize,
-    /// It gets nothing more, and is on its way out.
-    pub is_leaving: bool,
-    /// Its successor cannot start until it has gone.
-    pub is_in_the_way: bool,
-    pub hearing: Hearing,
-    pub joined_at: Instant,
-}
-
-/// Whether a member's service takes connections on its port.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hearing {
-    Unknown,
-    Good,
-    LostAt(Instant),
 }
 
 /// What a request is given.
@@ -97,71 +65,6 @@ pub enum Step {
     /// Let it finish its requests, and delete it.
     Dismiss(SandboxId),
     Wait(Option<Instant>),
-}
-
-/// Counts failures in a row.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Failures {
-    count: u32,
-    last_at: Option<Instant>,
-}
-
-impl Failures {
-    /// Notes one, and says how long to rest before trying again.
-    pub fn add(&mut self, now: Instant) -> Duration {
-        let is_in_a_row = self.last_at.is_some_and(|at| now < at + self.rest() + STEADY_AFTER);
-        *self = Self { count: if is_in_a_row { self.count + 1 } else { 0 }, last_at: Some(now) };
-        self.rest()
-    }
-
-    fn rest(&self) -> Duration {
-        Duration::from_millis(250) * ((1 << self.count.min(7)) - 1)
-    }
-}
-
-impl Member {
-    pub fn starting(
-        id: SandboxId,
-        version: u32,
-        address: Ipv4Addr,
-        role: &Role,
-        has_drive: bool,
-    ) -> Self {
-        Self {
-            id,
-            version,
-            port: None,
-            area: None,
-            address,
-            has_drive,
-            load: Load { is_pinned: *role == Role::Pinned, phase: Phase::Starting, requests: 0 },
-            upgraded: 0,
-            is_leaving: false,
-            is_in_the_way: has_drive,
-            hearing: Hearing::Unknown,
-            joined_at: Instant::now(),
-        }
-    }
-}
-
-impl Lane {
-    pub fn new(version: Arc<Version>) -> Self {
-        let areas = version.areas().into_iter().map(|area| (area, None)).collect();
-        Self { version, failures: Failures::default(), rests_until: None, areas }
-    }
-
-    fn open_areas(&self) -> impl Iterator<Item = Area> {
-        self.areas.iter().filter(|(_, shunned)| shunned.is_none()).map(|(area, _)| *area)
-    }
-
-    /// The one that answers a request which has arrived in this region.
-    fn area_for(&self, region: Region) -> Area {
-        self.open_areas().min_by_key(|area| *area != Some(region)).flatten()
-    }
-
-    fn has_drive(&self) -> bool {
-        self.version.settings.drive.is_some()
-    }
 }
 
 impl Fleet {
@@ -249,7 +152,7 @@ impl Fleet {
 
     /// Whether requests wait only for others to finish.
     pub fn is_saturated(&self) -> bool {
-        self.front().is_some_and(|it| self.members_of(&it.version).any(is_started))
+        self.front().is_some_and(|it| self.members_of(&it.version).any(Member::is_started))
     }
 
     /// What to do next, where connections are `led` now, and one `is_knocking` if that is nowhere.
@@ -295,11 +198,7 @@ impl Fleet {
         if let Some(staged) = self.staged.as_mut().filter(|it| it.lane.version.number == version) {
             staged.outcome.get_or_insert(Err(failure));
         }
-        // Those that are lost together say no more against their version than one does.
-        self.rest(version, |failures| match failures.last_at {
-            Some(at) if joined_at < at => at + failures.rest(),
-            _ => now + failures.add(now),
-        })
+        self.rest(version, |failures| failures.add_among_others(joined_at, now))
     }
 
     /// The same for one that the plan or the host had no room for. A deploy then does without, if it can.
@@ -353,7 +252,7 @@ impl Fleet {
 
     fn is_warm(&self, staged: &Staged) -> bool {
         let started =
-            |area| self.members_in(&staged.lane.version, area).filter(|it| is_started(it));
+            |area| self.members_in(&staged.lane.version, area).filter(|it| it.is_started());
         staged.outcome.is_some()
             || staged.lane.open_areas().all(|area| started(area).count() >= staged.warm)
     }
@@ -401,17 +300,9 @@ impl Fleet {
         if version.settings.keys.is_some() {
             return Forward::Router;
         }
-        let started = self.members_of(version).filter(|it| is_started(it));
+        let started = self.members_of(version).filter(|it| it.is_started());
         let (pinned, rest): (Vec<_>, Vec<_>) = started.partition(|it| it.load.is_pinned);
         let chosen = if pinned.is_empty() { &rest[..rest.len().min(1)] } else { &pinned };
         Forward::To(chosen.iter().map(|member| member.address).collect())
     }
 }
-
-fn is_started(member: &Member) -> bool {
-    member.load.phase != Phase::Starting
-}
-
-#[cfg(test)]
-#[path = "fleet_tests.rs"]
-mod tests;

@@ -13,7 +13,7 @@ use glac_cluster::{Instance, Launch, Mirror, Node};
 use glac_host::{Addresses, Origin, Status};
 use glac_types::{Error, SandboxStatus, SnapshotId};
 
-use super::{Cluster, Need};
+use super::Cluster;
 use crate::Control;
 use crate::refusals::no_such_sandbox;
 use crate::spec::policy;
@@ -191,12 +191,7 @@ impl Control {
         row: &SandboxRow,
         absent: &Node,
     ) -> Result<(), Error> {
-        let need = Need {
-            regions: absent.region.and_next().into(),
-            needs_a_store: true,
-            ..Need::default()
-        };
-        let other = cluster.place(&need).into_iter().next().ok_or_else(|| absent.unavailable())?;
+        let other = cluster.heir_of(absent)?;
         let mut regions = row.moved.as_ref().map(|moved| moved.earlier.clone()).unwrap_or_default();
         regions.push(absent.region);
         other.erase_for_another(row.id.clone(), self.mounts_for_host(row).await, regions).await

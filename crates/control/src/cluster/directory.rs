@@ -2,15 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
-use std::sync::Arc;
 
 use glac_cluster::talk::{self, Order};
-use glac_host::{Forward, MEMBERS, Neighbour};
-use glac_types::{AppId, Error, ErrorCode, ProjectId};
+use glac_host::{MEMBERS, Neighbour};
+use glac_types::{AppId, Error, ErrorCode};
 use tokio::sync::watch;
 
 use super::Cluster;
-use crate::hosts::Hosts;
 use crate::spec::policy;
 use crate::store::SandboxRow;
 
@@ -25,13 +23,6 @@ pub struct Directory {
     pub neighbours: HashMap<String, Neighbour>,
     /// With whether a connection is waiting at any host.
     pub entrances: HashMap<AppId, (talk::Entrance, watch::Sender<bool>)>,
-}
-
-/// A cube's address on its project's network.
-#[derive(Debug)]
-pub enum Entrance {
-    Here(glac_host::Entrance),
-    Everywhere(Arc<Cluster>, AppId, watch::Sender<bool>),
 }
 
 impl Directory {
@@ -110,7 +101,7 @@ impl Cluster {
         }
     }
 
-    async fn record_address(&self, id: &str) -> Result<Ipv4Addr, Error> {
+    pub(super) async fn record_address(&self, id: &str) -> Result<Ipv4Addr, Error> {
         let (address, is_recorded) = {
             let mut directory = self.directory.lock();
             (directory.address(id)?, directory.addresses[id].1)
@@ -120,88 +111,6 @@ impl Cluster {
             self.directory.lock().addresses.get_mut(id).into_iter().for_each(|it| it.1 = true);
         }
         Ok(address)
-    }
-}
-
-impl Entrance {
-    /// One that an earlier server had leads where it did. A new one has no name until it is led.
-    pub(crate) fn open(
-        hosts: &Hosts,
-        id: &AppId,
-        project: &ProjectId,
-        name: &str,
-    ) -> Result<Self, Error> {
-        let cluster = match hosts {
-            Hosts::One(_, station) => {
-                return Ok(Self::Here(station.host.entrance(id, project, name)));
-            }
-            Hosts::Many(cluster) => cluster,
-        };
-        let (mut directory, knock) = (cluster.directory.lock(), watch::Sender::new(false));
-        let (address, project) = (directory.address(id.as_str())?, project.clone());
-        let entrance =
-            talk::Entrance { id: id.clone(), project, name: name.into(), address, forward: None };
-        directory.entrances.insert(id.clone(), (entrance, knock.clone()));
-        Ok(Self::Everywhere(cluster.clone(), id.clone(), knock))
-    }
-
-    /// Connections that are open stay where they are.
-    pub async fn lead(&self, forward: Forward) -> Result<(), Error> {
-        let (cluster, id, knock) = match self {
-            Self::Here(entrance) => return entrance.lead(forward).await,
-            Self::Everywhere(cluster, id, knock) => (cluster, id, knock),
-        };
-        cluster.record_address(id.as_str()).await?;
-        let is_open = forward != Forward::To(Vec::new());
-        if let Some((entrance, _)) = cluster.directory.lock().entrances.get_mut(id) {
-            entrance.forward = Some(forward);
-            cluster.order(&Order::Lead(entrance.clone()));
-        }
-        cluster.catch_up().await;
-        if is_open {
-            knock.send_replace(false);
-        }
-        Ok(())
-    }
-
-    /// Whether a connection is waiting for it to lead somewhere.
-    pub fn is_wanted(&self) -> bool {
-        match self {
-            Self::Here(entrance) => entrance.is_wanted(),
-            Self::Everywhere(.., knock) => *knock.borrow(),
-        }
-    }
-
-    pub async fn wanted(&self) {
-        match self {
-            Self::Here(entrance) => entrance.wanted().await,
-            Self::Everywhere(.., knock) => drop(knock.subscribe().wait_for(|is| *is).await),
-        }
-    }
-
-    /// Those who still want it will try again.
-    pub fn turn_away(&self) {
-        match self {
-            Self::Here(entrance) => entrance.turn_away(),
-            Self::Everywhere(cluster, id, knock) => {
-                cluster.order(&Order::TurnAway(id.clone()));
-                knock.send_replace(false);
-            }
-        }
-    }
-
-    pub async fn remove(&self) -> Result<(), Error> {
-        let (cluster, id) = match self {
-            Self::Here(entrance) => return entrance.remove().await,
-            Self::Everywhere(cluster, id, _) => (cluster, id),
-        };
-        {
-            let mut directory = cluster.directory.lock();
-            directory.entrances.remove(id);
-            cluster.order(&Order::RemoveEntrance(id.clone()));
-        }
-        cluster.unlist(id.as_str()).await;
-        Ok(())
     }
 }
 

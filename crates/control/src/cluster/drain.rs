@@ -1,4 +1,4 @@
-//! What an operator does to a host: draining it, letting it back in, and forgetting it.
+//! Moving all that can leave off a host that still answers: for an operator, or for its own shutdown.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -36,75 +36,6 @@ impl Control {
         })
         .await?;
         self.get_host(operator, name).await
-    }
-
-    /// A lost host has a lease's time from now in which to connect.
-    pub async fn readmit_host(
-        self: &Arc<Self>,
-        operator: &Operator,
-        name: &str,
-    ) -> Result<Host, Error> {
-        let (control, cluster) = (self.clone(), self.cluster_with(name)?);
-        let berth = cluster.berth(name)?;
-        to_the_end(async move {
-            let door = berth.door.write().await;
-            let standing = berth.standing();
-            if standing == Standing::Stopped {
-                // If it is still there, its shutdown was given up, and it is let in as it connects again.
-                berth.hang_up();
-                return Ok(());
-            }
-            // One that was lost may come back with another disk.
-            let keeps_its_disk = standing != Standing::Lost;
-            berth
-                .rewrite(&control.store, |row| {
-                    row.standing = Standing::Active;
-                    row.identity.take_if(|_| !keeps_its_disk);
-                })
-                .await?;
-            {
-                let mut state = berth.state.lock();
-                state.promise.readmit(Tenure::now(), cluster.settings.lease);
-                state.is_vacant = false;
-            }
-            drop(door);
-            cluster.changed.send_replace(());
-            // If this fails, it is told when it connects.
-            if berth.node.is_connected() {
-                let _ = berth.node.set_draining(false).await;
-            }
-            Ok(())
-        })
-        .await?;
-        self.get_host(operator, name).await
-    }
-
-    /// Its drives go to other hosts first.
-    pub async fn remove_host(self: &Arc<Self>, _: &Operator, name: &str) -> Result<(), Error> {
-        let (control, cluster) = (self.clone(), self.cluster_with(name)?);
-        let berth = cluster.berth(name)?;
-        to_the_end(async move {
-            let (name, in_use) = (&berth.node.name, |why: String| Err(Error::new(ErrorCode::InUse, why)));
-            if berth.vacancy().is_some() {
-                control.move_idle_drives(&cluster, &berth).await?;
-            }
-            let _door = berth.door.write().await;
-            if berth.vacancy().is_none() {
-                return in_use(format!("{name:?} may still hold its lease; run `glac host shutdown` on it, and wait for that to end"));
-            }
-            let (sandboxes, disks) = (control.store.sandboxes_on(name).await?, control.store.disks_on(name).await?);
-            if let Some(first) = sandboxes.iter().map(SandboxId::as_str).chain(disks.iter().map(String::as_str)).next() {
-                let count = sandboxes.len() + disks.len();
-                return in_use(format!("{count} sandboxes, volumes or drives are only on {name:?}, such as {first}; delete them first"));
-            }
-            control.store.delete_host(name).await?;
-            // Whoever is waiting at its door finds it lost, and tries again.
-            berth.state.lock().row.standing = Standing::Lost;
-            cluster.berths.write().remove(name);
-            cluster.garbage.notify_one();
-            Ok(())
-        })
-        .await
     }
 
     /// For a host that is about to be shut down. What cannot leave now is taken over when its lease ends.
@@ -162,7 +93,11 @@ impl Control {
         outcomes.into_iter().collect()
     }
 
-    async fn move_idle_drives(&self, cluster: &Cluster, berth: &Berth) -> Result<(), Error> {
+    pub(super) async fn move_idle_drives(
+        &self,
+        cluster: &Cluster,
+        berth: &Berth,
+    ) -> Result<(), Error> {
         let (name, region) = (&berth.node.name, berth.node.region);
         for disk in self.store.disks_on(name).await? {
             let Some(id) = disk.parse::<DriveId>().ok().filter(|_| berth.has_store()) else {
@@ -198,7 +133,8 @@ impl Control {
         }
         let no_heir = || {
             let message = format!(
-                "{id} stays, since no other host in the region {} has an object store and the same VMM and CPU",
+                "{id} stays, since no other host in the region {} has an object store and the same \
+                 VMM and CPU",
                 from.node.region
             );
             Error::new(ErrorCode::NoCapacity, message)

@@ -48,7 +48,7 @@ impl Cluster {
         Ok(self.store.holders(id.as_str()).await?.iter().any(|it| it.writes))
     }
 
-    /// Another host to give a drive to.
+    /// A host with an object store, in its region or the next, to act in this one's place.
     pub(super) fn heir_of(&self, node: &Node) -> Result<Arc<Node>, Error> {
         let need =
             Need { regions: node.region.and_next().into(), needs_a_store: true, ..Need::default() };

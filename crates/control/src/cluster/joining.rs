@@ -5,7 +5,7 @@ use std::sync::Arc;
 use glac_cluster::Link;
 use glac_cluster::talk::{Grant, Hello, Renewal, Welcome};
 use glac_host::{Location, Tenure, internal};
-use glac_types::{Error, ErrorCode, validate_name};
+use glac_types::{Error, ErrorCode, ProjectId, Region, validate_name};
 
 use super::berth::Berth;
 use super::{Cluster, Settings};
@@ -13,7 +13,6 @@ use crate::Control;
 use crate::opening::wanted;
 use crate::secrets::Vault;
 use crate::store::{HostRow, Standing, now};
-use glac_types::{ProjectId, Region};
 
 impl Cluster {
     pub async fn open(

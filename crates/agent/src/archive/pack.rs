@@ -1,3 +1,5 @@
+//! `pack PATH…`, which writes an archive to standard output.
+
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
 use std::io::{self, BufWriter, Write};
@@ -10,8 +12,8 @@ use super::about;
 
 struct Packer<W: Write> {
     archive: Builder<W>,
-    /// The first name of each file that has several.
-    linked: HashMap<u64, PathBuf>,
+    /// The first name of each file that has several, by device and inode.
+    linked: HashMap<(u64, u64), PathBuf>,
 }
 
 /// A path with a wildcard may match nothing. Other file systems below a folder are left out.
@@ -52,7 +54,8 @@ impl<W: Write> Packer<W> {
 
     fn append(&mut self, path: &Path, name: &Path, metadata: &Metadata) -> io::Result<()> {
         if metadata.is_file() && metadata.nlink() > 1 {
-            let first = self.linked.entry(metadata.ino()).or_insert_with(|| name.into());
+            let file = (metadata.dev(), metadata.ino());
+            let first = self.linked.entry(file).or_insert_with(|| name.into());
             if first != name {
                 let mut header = Header::new_gnu();
                 header.set_metadata(metadata);

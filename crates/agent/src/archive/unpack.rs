@@ -1,3 +1,5 @@
+//! `unpack TO OWNER MODE`, which reads an archive from standard input.
+
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{PermissionsExt, lchown, symlink};

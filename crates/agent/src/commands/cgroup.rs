@@ -28,8 +28,8 @@ pub struct Cgroups {
 struct State {
     made: u64,
     spare: Vec<Cgroup>,
-    /// Those that still held processes when their command ended.
-    lingering: VecDeque<Cgroup>,
+    /// The names of those that still held processes when their command ended.
+    lingering: VecDeque<String>,
 }
 
 pub struct Cgroup {
@@ -64,16 +64,16 @@ impl Cgroups {
         let mut state = self.state.lock();
         // Looking at two for each one that can be added keeps the queue from growing.
         for _ in 0..state.lingering.len().min(2) {
-            if let Some(cgroup) = state.lingering.pop_front() {
-                self.remove(&mut state, cgroup);
+            if let Some(name) = state.lingering.pop_front() {
+                self.remove(&mut state, name);
             }
         }
-        // Root in the guest may have removed or frozen one meanwhile.
+        // It may hold background processes, or root in the guest may have removed or frozen it.
         while let Some(cgroup) = state.spare.pop() {
             if cgroup.is_fit() {
                 return Ok(cgroup);
             }
-            self.remove(&mut state, cgroup);
+            self.remove(&mut state, cgroup.name);
         }
 
         state.made += 1;
@@ -89,14 +89,13 @@ impl Cgroups {
         if state.spare.len() < SPARES && !cgroup.killed {
             state.spare.push(cgroup);
         } else {
-            self.remove(&mut state, cgroup);
+            self.remove(&mut state, cgroup.name);
         }
     }
 
-    fn remove(&self, state: &mut State, cgroup: Cgroup) {
-        if rustix::fs::unlinkat(&self.parent, &cgroup.name, AtFlags::REMOVEDIR) == Err(Errno::BUSY)
-        {
-            state.lingering.push_back(cgroup);
+    fn remove(&self, state: &mut State, name: String) {
+        if rustix::fs::unlinkat(&self.parent, &name, AtFlags::REMOVEDIR) == Err(Errno::BUSY) {
+            state.lingering.push_back(name);
         }
     }
 }

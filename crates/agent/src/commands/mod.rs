@@ -1,5 +1,4 @@
-//! Commands: starting them, following them to their end, and keeping them until the host has
-//! stored the result.
+//! Commands: starting them, and keeping them until the host has stored the result.
 
 mod cgroup;
 mod command;
@@ -8,6 +7,7 @@ mod input;
 mod launch;
 mod overflow;
 mod plan;
+mod run;
 mod spool;
 mod stdio;
 
@@ -17,21 +17,23 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use glac_protocol::message::{Exit, Fault, FaultKind, Program, Spawn};
+use glac_protocol::message::{Fault, FaultKind, Program, Spawn};
 use parking_lot::Mutex;
-use rustix::process::{Signal, WaitStatus};
+use rustix::process::Signal;
 use tokio::sync::oneshot;
 
 use self::cgroup::Cgroups;
 pub use self::cgroup::{commands_cgroup, processes_of_commands};
 use self::command::{Command, Process};
-use self::launch::{Launch, Step};
+use self::input::Input;
+use self::launch::Launch;
 pub use self::plan::DEFAULT_PATH;
 use self::plan::{Defaults, Plan};
+use self::run::Run;
 use self::spool::{Budget, Spool};
-use self::stdio::{Output, Stdio};
+use self::stdio::Stdio;
 use crate::accounts::Accounts;
-use crate::fault::{Context, describe, fault, invalid};
+use crate::fault::{Context, fault, invalid};
 use crate::machine::settings::Limits;
 use crate::port::Presence;
 use crate::reaper::Reaper;
@@ -57,16 +59,6 @@ struct Table {
     defaults: Defaults,
     stopping: bool,
     abandoned: bool,
-}
-
-/// What the task that follows a command owns.
-struct Run {
-    id: String,
-    command: Arc<Command>,
-    launch: Launch,
-    status: oneshot::Receiver<WaitStatus>,
-    outputs: [Option<Output>; 2],
-    started: Instant,
 }
 
 impl Commands {
@@ -124,17 +116,18 @@ impl Commands {
             return Err(invalid(format_args!("the command {id} has not ended")));
         }
         table.known.remove(id);
-        if table.known.is_empty() && std::mem::take(&mut table.crowded) {
-            crowd::tidy_up();
-        }
+        table.tidy_after_crowd();
         Ok(())
     }
 
     /// Forgets those that nobody will ask after again. `is_one` is given the id of each, and
     /// whether it is a login.
     pub fn hang_up(&self, is_one: impl Fn(&str, bool) -> bool) {
-        let known = &mut self.table.lock().known;
-        known.extract_if(.., |id, it| is_one(id, it.is_login)).for_each(|(_, it)| it.hang_up());
+        let mut table = self.table.lock();
+        for (_, command) in table.known.extract_if(.., |id, it| is_one(id, it.is_login)) {
+            command.hang_up();
+        }
+        table.tidy_after_crowd();
     }
 
     /// Starts no more commands, and hangs up terminals, whose shells ignore gentler signals.
@@ -155,6 +148,7 @@ impl Commands {
         self.table.lock().abandoned = true;
     }
 
+    /// `None` if its id is known already.
     fn start(&self, call: Spawn) -> Result<Option<Run>, Fault> {
         let mut table = self.table.lock();
         if table.known.contains_key(&call.id) {
@@ -184,7 +178,7 @@ impl Commands {
         let Stdio { child: [_, _, slave], input, outputs } = stdio;
         let master = input.clone().filter(|_| call.tty.is_some());
         let process = Process { pid: launch.pid, cgroup, terminal: master.map(|m| (m, slave)) };
-        let input = input::Input::new(input, call.tty.is_some());
+        let input = Input::new(input, call.tty.is_some());
         if !call.open_stdin {
             input.try_close();
         }
@@ -196,92 +190,12 @@ impl Commands {
         table.live += 1;
         Ok(Some(Run { id: call.id, command, launch, status, outputs, started }))
     }
+}
 
-    async fn follow(self: Arc<Self>, run: Run, verdict: oneshot::Sender<Result<(), Fault>>) {
-        let Run { id, command, launch, status, outputs, started } = run;
-        let life = async {
-            let outcome = self.judge(&id, &command, launch).await;
-            let _ = verdict.send(outcome);
-            status.await.ok()
-        };
-        let mut timed_out = false;
-        let limit = async {
-            if let Some(deadline) = command.deadline {
-                tokio::time::sleep_until(deadline.into()).await;
-                timed_out = true;
-                command.signal(Signal::KILL);
-            }
-        };
-        let pump = async |output: &Option<Output>| {
-            if let Some(output) = output {
-                output.pump(&command, &self.host).await;
-            }
-        };
-        let meanwhile = async {
-            tokio::join!(biased; pump(&outputs[0]), pump(&outputs[1]), limit);
-            pending().await
-        };
-        let status = tokio::select! {
-            biased;
-            status = life => status,
-            never = meanwhile => never,
-        };
-        let duration_ms = started.elapsed().as_millis() as u64;
-        let process = command.take_process();
-        command.input.abort();
-
-        // What background children write from here on is not the command's output.
-        let owed = outputs.each_ref().map(|output| output.as_ref().map_or(0, Output::backlog));
-        for (output, owed) in outputs.iter().zip(owed) {
-            if let Some(output) = output {
-                output.drain(owed, &command, &self.host).await;
-            }
+impl Table {
+    fn tidy_after_crowd(&mut self) {
+        if self.known.is_empty() && std::mem::take(&mut self.crowded) {
+            crowd::tidy_up();
         }
-        let signal = status.and_then(WaitStatus::terminating_signal);
-        let code = status.and_then(WaitStatus::exit_status).unwrap_or(128 + signal.unwrap_or(0));
-        // It may have ended by itself just as its time ran out.
-        let timed_out = timed_out && signal.is_some();
-        {
-            let mut table = self.table.lock();
-            table.live -= 1;
-            if !table.abandoned {
-                command.end(Ok(Exit { code, signal, timed_out, duration_ms }));
-            }
-        }
-        drop(command);
-
-        // The host's answer goes out before the clearing up.
-        tokio::task::yield_now().await;
-        if let Some(Process { cgroup, .. }) = process {
-            self.cgroups.give_back(cgroup);
-        }
-        for output in outputs.into_iter().flatten() {
-            tokio::spawn(output.discard());
-        }
-    }
-
-    /// Waits until the program runs, and deals with its failing to.
-    async fn judge(&self, id: &str, command: &Command, launch: Launch) -> Result<(), Fault> {
-        let Some((plan, step, error)) = launch.failure().await else { return Ok(()) };
-        let cause = describe(&error);
-        let refusal = match step {
-            Step::Exec => {
-                let missing = error.kind() == std::io::ErrorKind::NotFound && plan.searched;
-                let cause = if missing { "command not found" } else { &cause };
-                command.complain(&format!("glac: {}: {cause}\n", plan.args[0].to_string_lossy()));
-                return Ok(());
-            }
-            Step::Workdir | Step::Cwd => {
-                let folder = if step == Step::Cwd { plan.cwd } else { plan.workdir };
-                let folder = folder.unwrap_or_default().to_string_lossy().into_owned();
-                fault(FaultKind::BadCwd, format_args!("cannot enter the folder {folder}: {cause}"))
-            }
-            Step::Setup => {
-                fault(FaultKind::Other, format_args!("cannot set up the process: {cause}"))
-            }
-        };
-        self.table.lock().known.remove(id);
-        command.end(Err(refusal.clone()));
-        Err(refusal)
     }
 }

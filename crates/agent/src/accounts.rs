@@ -7,17 +7,10 @@
 //! name:password:uid:gid:comment:home:shell      name:password:gid:member,member
 //! ```
 
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-
 use glac_protocol::message::{Fault, FaultKind};
 
 use crate::fault::fault;
-
-/// The most that is read of a file in `/etc`.
-const MAX_FILE: u64 = 4 << 20;
+use crate::machine::etc;
 
 /// Longer names are taken for damage. This bounds the size of a file's description.
 const MAX_NAME: usize = 256;
@@ -57,7 +50,7 @@ struct Group<'a> {
 
 impl Accounts {
     pub fn load() -> Self {
-        let text = |path| String::from_utf8_lossy(&read_config(Path::new(path))).into_owned();
+        let text = |path: &str| String::from_utf8_lossy(&etc::read(path)).into_owned();
         Self { passwd: text("/etc/passwd"), group: text("/etc/group") }
     }
 
@@ -126,15 +119,6 @@ impl Accounts {
 /// What follows the `~` of a path that starts at a user's home.
 pub fn below_home(path: &str) -> Option<&str> {
     path.strip_prefix("~/").map(|rest| rest.trim_start_matches('/')).or((path == "~").then_some(""))
-}
-
-/// The start of a file that the image controls, or nothing. A FIFO in its place does not block.
-pub fn read_config(path: &Path) -> Vec<u8> {
-    let mut content = Vec::with_capacity(4096);
-    let file =
-        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
-    let _ = file.and_then(|file| file.take(MAX_FILE).read_to_end(&mut content));
-    content
 }
 
 /// The first `N` fields of each line. Missing ones are empty.

@@ -14,10 +14,11 @@ use crate::commands::Commands;
 use crate::fault::Context;
 use crate::files::Files;
 use crate::idleness::Idleness;
-use crate::machine::identity::{Identity, catch_up};
+use crate::machine::identity::Identity;
 use crate::machine::network::Addressing;
 use crate::machine::systemd::Init;
-use crate::machine::{disk, power, settings, warm};
+use crate::machine::{clock, disk, mounts, power, settings, warm};
+use crate::pool::Pool;
 use crate::port::Presence;
 use crate::probe::probe;
 use crate::reaper::{Reaper, signal_numbered};
@@ -36,6 +37,7 @@ pub struct Agent {
     runtime: Mutex<Runtime>,
     commands: Arc<Commands>,
     files: Arc<Files>,
+    pool: Pool,
     idleness: Idleness,
     reaper: Arc<Reaper>,
 }
@@ -44,6 +46,7 @@ impl Agent {
     pub fn new(init: Init, reaper: Arc<Reaper>, host: Presence) -> Result<Self, Fault> {
         let idleness = Idleness::default();
         idleness.holds.offer();
+        let pool = Pool::new().context("cannot start the threads for file calls")?;
         Ok(Self {
             init,
             stopping: Default::default(),
@@ -51,7 +54,8 @@ impl Agent {
             addressing: Addressing::default(),
             runtime: Mutex::default(),
             commands: Arc::new(Commands::new(reaper.clone(), host)?),
-            files: Arc::new(Files::new().context("cannot start the threads for file calls")?),
+            files: Arc::new(Files::new(pool.clone())),
+            pool,
             idleness,
             reaper,
         })
@@ -96,7 +100,7 @@ impl Agent {
 
     async fn quiesce(&self) -> Result<u64, Fault> {
         power::stop_processes(&self.reaper, Signal::KILL, POWER_OFF_GRACE).await;
-        self.files.flush().await?;
+        self.pool.run_infallible(rustix::fs::sync).await?;
         disk::used_bytes()
     }
 
@@ -141,7 +145,7 @@ impl Agent {
 
 impl Handler for Agent {
     async fn handle(self: Arc<Self>, request: Request, data: Bytes) -> Result<Answer, Fault> {
-        let Self { identity, commands, files, idleness, .. } = &*self;
+        let Self { identity, commands, files, pool, idleness, .. } = &*self;
         Ok(match request {
             Request::Prepare(_) => Answer::new(&self.prepare().await?),
             Request::Adopt(call) => Answer::new(&self.adopt(call).await?),
@@ -153,10 +157,12 @@ impl Handler for Agent {
                 self.addressing.set(call);
                 Answer::new(&())
             }
-            Request::Flush(_) => Answer::new(&files.flush().await?),
-            Request::Grow(call) => Answer::new(&files.grow_disk(call.bytes).await?),
-            Request::Mount(call) => Answer::new(&files.mount(call).await?),
-            Request::CatchUp(call) => Answer::new(&catch_up(&call)?),
+            Request::Flush(_) => Answer::new(&pool.run_infallible(rustix::fs::sync).await?),
+            Request::Grow(call) => {
+                Answer::new(&pool.run(move || disk::grow_root(call.bytes)).await?)
+            }
+            Request::Mount(call) => Answer::new(&pool.run(move || mounts::mount(&call)).await?),
+            Request::CatchUp(call) => Answer::new(&clock::catch_up(call.unix_nanos)?),
             Request::Quiesce(_) => Answer::new(&self.quiesce().await?),
             Request::Probe(call) => Answer::new(&probe(call).await?),
             Request::Relay(call) => Answer::new(&relay(call).await?),

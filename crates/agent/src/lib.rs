@@ -4,11 +4,15 @@
 //! for files ([`files`]) and for what its programs are doing ([`idleness`]). It is a static binary
 //! that needs nothing from the image, and while idle it sets no timer.
 //!
-//! One thread runs everything except file calls, which have a small pool of their own. The kernel
-//! never picks PID 1 when memory runs out, so the agent needs no OOM score and its children inherit
-//! none; what it must do is keep its own memory bounded.
+//! One thread runs everything except the calls that may wait for a disk, which have a [`pool`]. The
+//! kernel never picks PID 1 when memory runs out, so the agent needs no OOM score and its children
+//! inherit none; what it must do is keep its own memory bounded.
 //!
 //! A guest that asks for systemd gets that as PID 1, and the agent as a unit ([`machine::systemd`]).
+//!
+//! Run as any other process, it is one of the programs that an image cannot be counted on to have:
+//! an [`sftp`] server, a watcher of folders ([`files::watch`]), a packer and unpacker of tar
+//! archives ([`archive`]), or the kernel's loader of [`modules`].
 
 mod accounts;
 mod agent;
@@ -19,6 +23,7 @@ mod files;
 mod idleness;
 mod machine;
 mod poll;
+mod pool;
 mod port;
 mod probe;
 mod reaper;

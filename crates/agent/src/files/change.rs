@@ -10,8 +10,7 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT};
 use rustix::rand::GetRandomFlags;
 
 use super::caller::as_root;
-use super::read::HARMLESS;
-use super::tree;
+use super::{HARMLESS, tree};
 use crate::fault::refusal;
 
 /// An unused name beside a path, for something that is about to be renamed over it. Whatever still

@@ -3,13 +3,12 @@
 mod caller;
 mod change;
 mod entry;
-mod pool;
+mod handles;
 mod read;
 pub mod tree;
 pub mod watch;
 mod write;
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -20,60 +19,23 @@ use parking_lot::Mutex;
 
 use self::caller::Caller;
 use self::entry::Listing;
-use self::pool::Pool;
+use self::handles::{Handles, Open, stale};
 use self::read::Download;
 use self::write::Upload;
-use crate::fault::{Context, fault};
+use crate::fault::Context;
+use crate::pool::Pool;
 
-const MAX_HANDLES: usize = 4096;
-
-/// The memory that all open files together may hold.
-const MAX_HELD: usize = 2 * read::MAX_UNSIZED;
+/// Opening with these neither waits for a FIFO's other end nor takes over a terminal.
+pub const HARMLESS: i32 = libc::O_NONBLOCK | libc::O_NOCTTY;
 
 pub struct Files {
     pool: Pool,
-    table: Mutex<Table>,
-}
-
-#[derive(Default)]
-struct Table {
-    open: BTreeMap<u64, Open>,
-    issued: u64,
-    session: u64,
-}
-
-#[derive(Clone)]
-enum Open {
-    Download(Arc<Download>),
-    Upload(Arc<Upload>),
-    Listing(Arc<Listing>),
-}
-
-impl Open {
-    fn held(&self) -> usize {
-        if let Self::Download(download) = self { download.held() } else { 0 }
-    }
+    handles: Mutex<Handles>,
 }
 
 impl Files {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self { pool: Pool::new()?, table: Mutex::default() })
-    }
-
-    pub async fn flush(&self) -> Result<(), Fault> {
-        let sync = || {
-            rustix::fs::sync();
-            Ok(())
-        };
-        self.pool.run(sync).await
-    }
-
-    pub async fn grow_disk(&self, bytes: u64) -> Result<(), Fault> {
-        self.pool.run(move || crate::machine::disk::grow_root(bytes)).await
-    }
-
-    pub async fn mount(&self, call: Mount) -> Result<(), Fault> {
-        self.pool.run(move || crate::machine::mounts::mount(&call)).await
+    pub fn new(pool: Pool) -> Self {
+        Self { pool, handles: Mutex::default() }
     }
 
     pub async fn open_read(
@@ -88,7 +50,9 @@ impl Files {
     }
 
     pub async fn read(&self, Read { handle, offset, len }: Read) -> Result<Bytes, Fault> {
-        let Some(Open::Download(download)) = self.get(handle) else { return Err(stale()) };
+        let Some(Open::Download(download)) = self.handles.lock().get(handle) else {
+            return Err(stale());
+        };
         self.pool.run(move || download.read(offset, len as usize)).await
     }
 
@@ -105,33 +69,28 @@ impl Files {
     }
 
     pub async fn write(&self, Write { handle, offset }: Write, data: Bytes) -> Result<(), Fault> {
-        let Some(Open::Upload(upload)) = self.get(handle) else { return Err(stale()) };
+        let Some(Open::Upload(upload)) = self.handles.lock().get(handle) else {
+            return Err(stale());
+        };
         self.pool.run(move || upload.write(offset, &data)).await
     }
 
     pub async fn commit(&self, Commit { handle }: Commit) -> Result<Entry, Fault> {
-        let Some(Open::Upload(upload)) = self.table.lock().open.remove(&handle.0) else {
+        let Some(Open::Upload(upload)) = self.handles.lock().remove(handle) else {
             return Err(stale());
         };
         self.pool.run(move || upload.commit()).await
     }
 
     pub async fn close(&self, Close { handle }: Close) -> Result<(), Fault> {
-        let Some(open) = self.table.lock().open.remove(&handle.0) else { return Ok(()) };
+        let Some(open) = self.handles.lock().remove(handle) else { return Ok(()) };
         // Closing an abandoned upload frees its blocks, which takes time.
-        self.pool
-            .run(move || {
-                drop(open);
-                Ok(())
-            })
-            .await
+        self.pool.run_infallible(move || drop(open)).await
     }
 
     pub fn close_all(&self) {
-        let mut table = self.table.lock();
-        table.session += 1;
-        if !table.open.is_empty() {
-            let open = std::mem::take(&mut table.open);
+        let open = self.handles.lock().end_session();
+        if !open.is_empty() {
             self.pool.submit(move || drop(open));
         }
     }
@@ -148,7 +107,9 @@ impl Files {
     }
 
     pub async fn read_dir(&self, ReadDir { handle }: ReadDir) -> Result<Vec<Entry>, Fault> {
-        let Some(Open::Listing(listing)) = self.get(handle) else { return Err(stale()) };
+        let Some(Open::Listing(listing)) = self.handles.lock().get(handle) else {
+            return Err(stale());
+        };
         self.pool.run(move || listing.next_batch()).await
     }
 
@@ -226,40 +187,13 @@ impl Files {
         verb: &'static str,
         open: impl FnOnce(&Arc<Caller>, &Path) -> io::Result<(u64, Open)> + Send + 'static,
     ) -> Result<Opened, Fault> {
-        let (files, session) = (self.clone(), self.table.lock().session);
+        let (files, session) = (self.clone(), self.handles.lock().session());
         self.at(place, verb, move |caller, path| {
             let (size, open) = open(caller, path)?;
-            Ok(files.register(session, open).map(|handle| Opened { handle, size }))
+            Ok(files.handles.lock().add(session, &open).map(|handle| Opened { handle, size }))
         })
         .await?
     }
-
-    fn register(&self, session: u64, open: Open) -> Result<Handle, Fault> {
-        let mut table = self.table.lock();
-        // The host that asked is gone, and nobody would ever close it.
-        if table.session != session {
-            return Err(stale());
-        }
-        let others = || table.open.values().map(Open::held).sum::<usize>();
-        if table.open.len() >= MAX_HANDLES || (open.held() > 0 && open.held() + others() > MAX_HELD)
-        {
-            let message =
-                "too many files are being transferred at once; try again when some are done";
-            return Err(fault(FaultKind::Exhausted, message));
-        }
-        table.issued += 1;
-        let number = table.issued;
-        table.open.insert(number, open);
-        Ok(Handle(number))
-    }
-
-    fn get(&self, handle: Handle) -> Option<Open> {
-        self.table.lock().open.get(&handle.0).cloned()
-    }
-}
-
-fn stale() -> Fault {
-    fault(FaultKind::NotFound, "the file is no longer open; start the transfer again")
 }
 
 #[cfg(test)]

@@ -10,14 +10,12 @@ use glac_protocol::MAX_DATA;
 use glac_protocol::message::Fault;
 use rustix::buffer::spare_capacity;
 
+use super::HARMLESS;
 use super::entry::nothing_below_a_file;
 use crate::fault::{Context, refusal};
 
 /// The longest file that can be read without knowing its size.
 pub const MAX_UNSIZED: usize = 8 << 20;
-
-/// Opening with these neither waits for a FIFO's other end nor takes over a terminal.
-pub const HARMLESS: i32 = libc::O_NONBLOCK | libc::O_NOCTTY;
 
 /// Whether the kernel makes the file up as it is read. Its size then means nothing, and it cannot
 /// be replaced.

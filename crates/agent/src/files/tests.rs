@@ -14,7 +14,7 @@ impl Fixture {
     fn new(user: Option<&'static str>) -> Self {
         let dir = tempfile::tempdir().unwrap();
         fs::set_permissions(&dir, Permissions::from_mode(0o777)).unwrap();
-        Self { files: Arc::new(Files::new().unwrap()), dir, user }
+        Self { files: Arc::new(Files::new(Pool::new().unwrap())), dir, user }
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -16,8 +16,8 @@ use glac_protocol::message::Time;
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
 
+use super::HARMLESS;
 use super::change::set_modified;
-use super::read::HARMLESS;
 
 pub fn remove(path: &Path) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;

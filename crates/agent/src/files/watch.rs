@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::mem::MaybeUninit;
@@ -68,7 +69,9 @@ impl<W: Write> Watcher<'_, W> {
                 self.folders.clear();
                 return self.say(b'D', self.root);
             }
-            flags.contains(ReadFlags::IGNORED).then(|| self.folders.remove(&event.wd()));
+            if flags.contains(ReadFlags::IGNORED) {
+                self.folders.remove(&event.wd());
+            }
             return Ok(());
         };
         if name.as_bytes().starts_with(DRAFT.as_bytes()) {
@@ -108,21 +111,20 @@ impl<W: Write> Watcher<'_, W> {
                 | WatchFlags::EXCL_UNLINK;
         let mut waiting = vec![folder];
         while let Some(folder) = waiting.pop() {
-            let why = match inotify::add_watch(self.inotify, &folder, wanted) {
-                Ok(watch) => {
-                    self.folders.insert(watch, folder.clone());
-                    None
-                }
+            let refuse = |why: &dyn Display| {
+                Err(io::Error::other(format!("cannot watch {}: {why}", folder.display())))
+            };
+            let watch = match inotify::add_watch(self.inotify, &folder, wanted) {
+                Ok(watch) => watch,
                 Err(Errno::NOSPC) => {
-                    Some("too many folders are watched; raise fs.inotify.max_user_watches".into())
+                    let why = "too many folders are watched; raise fs.inotify.max_user_watches";
+                    return refuse(&why);
                 }
-                Err(error) if folder == self.root => Some(io::Error::from(error).to_string()),
+                Err(error) if folder == self.root => return refuse(&io::Error::from(error)),
                 // It has gone again, or is not this user's to read.
                 Err(_) => continue,
             };
-            if let Some(why) = why {
-                return Err(io::Error::other(format!("cannot watch {}: {why}", folder.display())));
-            }
+            self.folders.insert(watch, folder.clone());
             let entries = self.is_deep.then(|| fs::read_dir(folder).ok()).flatten();
             for entry in entries.into_iter().flatten().flatten() {
                 if is_new && !entry.file_name().as_bytes().starts_with(DRAFT.as_bytes()) {

@@ -17,10 +17,11 @@ use rustix::fs::{
     Access, AtFlags, CWD, StatxAttributes, StatxFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT,
 };
 
+use super::HARMLESS;
 use super::caller::{Caller, as_root};
 use super::change::{Draft, flush, flush_parent, make_parents, parent_of, permissions};
 use super::entry::describe;
-use super::read::{HARMLESS, is_synthetic};
+use super::read::is_synthetic;
 use crate::fault::{Context, refusal};
 
 /// The kernel's own limit on following symlinks.

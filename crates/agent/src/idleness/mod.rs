@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 pub use self::holds::Holds;
 use self::programs::Starts;
 use crate::commands::Commands;
+use crate::machine::network::DEVICE;
 use crate::machine::sockets::{self, State};
 
 /// What looks like a program may be a kernel thread that this very request has woken.
@@ -56,7 +57,8 @@ impl Idleness {
 
 fn packets() -> u64 {
     let count = |way| {
-        let text = std::fs::read_to_string(format!("/sys/class/net/eth0/statistics/{way}_packets"));
+        let text =
+            std::fs::read_to_string(format!("/sys/class/net/{DEVICE}/statistics/{way}_packets"));
         text.ok()?.trim().parse::<u64>().ok()
     };
     ["rx", "tx"].into_iter().filter_map(count).sum()

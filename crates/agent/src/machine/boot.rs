@@ -71,6 +71,7 @@ pub fn await_device<T>(name: &str, find: impl Fn() -> Option<T>) -> Result<T, Fa
     Err(fault(FaultKind::NotFound, message))
 }
 
+/// Sets the agent's own limits and memory, as PID 1 or as a unit.
 pub fn settle_in() -> io::Result<()> {
     let files = Some(settings::MAX_OPEN_FILES);
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files })?;

@@ -1,21 +1,31 @@
-//! Writes the small files in `/etc` that the agent provides.
+//! Reading and writing the small files of `/etc`, in whose place an image may have anything.
 
 use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::ptr::{self, NonNull};
 
 use rustix::fs::FallocateFlags;
 use rustix::mm::{MapFlags, ProtFlags};
 
-use crate::accounts::read_config;
+use crate::files::HARMLESS;
+
+const MAX_READ: u64 = 4 << 20;
+
+/// The start of a file, or nothing. A FIFO in its place does not block.
+pub fn read(path: impl AsRef<Path>) -> Vec<u8> {
+    let mut content = Vec::with_capacity(4096);
+    let file = File::options().read(true).custom_flags(HARMLESS).open(path);
+    let _ = file.and_then(|file| file.take(MAX_READ).read_to_end(&mut content));
+    content
+}
 
 /// Makes `path` an ordinary file with this content. On a full disk it keeps what it had.
 pub fn write(path: &Path, content: &[u8]) -> io::Result<()> {
     match fs::symlink_metadata(path) {
         Ok(old) if old.is_file() && old.nlink() == 1 => {
-            if read_config(path) == content {
+            if read(path) == content {
                 return Ok(());
             }
         }

@@ -4,16 +4,14 @@ use std::fs::File;
 use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
 
-use glac_protocol::message::{CatchUp, Fault, Resume};
+use glac_protocol::message::{Fault, Resume};
 use glac_protocol::network::GATEWAY;
 use parking_lot::Mutex;
 use rustix::ioctl::opcode;
-use rustix::time::{ClockId, Timespec};
 
+use super::clock;
 use super::etc::{self, Mapped};
-use crate::accounts::read_config;
 use crate::fault::{Context, check, invalid};
 
 const RNDADDENTROPY: u32 = opcode::write::<[i32; 2]>(b'R', 3);
@@ -58,7 +56,7 @@ impl Identity {
 
     /// Writes the files with stand-in names, flushes the disk, and keeps the files mapped.
     pub fn prepare(&self) {
-        let hosts = read_config(Path::new(HOSTS));
+        let hosts = etc::read(HOSTS);
         // Under systemd, a program may read it at any moment.
         let id = machine_id();
         let contents =
@@ -83,7 +81,7 @@ impl Identity {
         let mut prepared = state.prepared.as_mut().filter(|_| !adopted);
         let hosts = match &mut prepared {
             Some(prepared) => std::mem::take(&mut prepared.hosts),
-            None => read_config(Path::new(HOSTS)),
+            None => etc::read(HOSTS),
         };
         for (index, (path, content)) in contents(hostname, machine_id, &hosts).iter().enumerate() {
             let mapped = prepared.as_mut().and_then(|prepared| prepared.files[index].as_mut());
@@ -108,7 +106,7 @@ impl Identity {
     }
 
     pub fn resume(&self, resume: &Resume) -> Result<(), Fault> {
-        set_clock(resume.unix_nanos)?;
+        clock::set(resume.unix_nanos)?;
 
         #[repr(C)]
         struct Entropy {
@@ -128,23 +126,9 @@ impl Identity {
     }
 }
 
-/// Each step of the clock stirs the programs that watch it, so small lags are let add up.
-pub fn catch_up(&CatchUp { unix_nanos }: &CatchUp) -> Result<(), Fault> {
-    const TOLERATED_LAG: Duration = Duration::from_millis(200);
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let lags = Duration::from_nanos(unix_nanos) > now + TOLERATED_LAG;
-    if lags { set_clock(unix_nanos) } else { Ok(()) }
-}
-
-fn set_clock(unix_nanos: u64) -> Result<(), Fault> {
-    let (seconds, nanos) = (unix_nanos / 1_000_000_000, unix_nanos % 1_000_000_000);
-    let now = Timespec { tv_sec: seconds as _, tv_nsec: nanos as _ };
-    rustix::time::clock_settime(ClockId::Realtime, now).context("cannot set the clock")
-}
-
 /// The one on the disk, if that is one.
 pub fn machine_id() -> Option<String> {
-    let text = String::from_utf8(read_config(Path::new(MACHINE_ID))).ok()?;
+    let text = String::from_utf8(etc::read(MACHINE_ID)).ok()?;
     Some(text.trim_end().to_owned()).filter(|id| is_machine_id(id))
 }
 

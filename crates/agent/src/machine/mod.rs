@@ -1,8 +1,9 @@
-//! The guest as a whole: booting it, giving it an identity, and stopping it.
+//! The guest as a whole: its boot, identity, clock, disks, network and settings, and its end.
 
 pub mod boot;
+pub mod clock;
 pub mod disk;
-mod etc;
+pub mod etc;
 pub mod identity;
 pub mod modules;
 pub mod mounts;

@@ -27,9 +27,9 @@ const PROMPT_WRITEBACK: [(&str, &str); 2] =
 pub fn mount(call: &Mount) -> Result<(), Fault> {
     let name = format!("/dev/vd{}", char::from(b'c'.saturating_add(call.slot)));
     let (device, path) = (disk::await_size(&name, call.bytes)?, Path::new(&call.path));
-    let is_mounted =
-        || Some(path.metadata().ok()?.dev() == device.metadata().ok()?.rdev()).filter(|is| *is);
-    if is_mounted().is_none() {
+    let is_mounted = (path.metadata())
+        .is_ok_and(|folder| device.metadata().is_ok_and(|disk| folder.dev() == disk.rdev()));
+    if !is_mounted {
         attach(&device, &name, call).or_invalid(format_args!("cannot mount on {path:?}"))?;
         PROMPT_WRITEBACK.iter().try_for_each(|(name, value)| settings::set_sysctl(name, value))?;
     }

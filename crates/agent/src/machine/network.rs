@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::sockets::{self, Socket, State};
 use crate::fault::Context;
 
-const DEVICE: &str = "eth0";
+pub const DEVICE: &str = "eth0";
 
 /// Brings it up with its routes, which need no address and so serve every copy as they are.
 pub fn raise() -> Result<(), Fault> {
@@ -44,7 +44,7 @@ impl Addressing {
             let added =
                 new.iter().filter(|it| !had.contains(it)).map(|it| netlink.add_address(link, it));
             let removed = stale.iter().map(|it| netlink.remove_address(link, *it));
-            added.chain(removed).collect::<Vec<_>>().into_iter().collect::<io::Result<()>>()
+            added.chain(removed).fold(Ok(()), Result::and)
         };
         if old != Some(new)
             && let Err(fault) =

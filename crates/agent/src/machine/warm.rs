@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use glac_protocol::message::Fault;
 
-use crate::accounts::read_config;
+use super::etc;
 use crate::commands::{Commands, DEFAULT_PATH};
 
 /// What starting a shell reads, where the common distributions keep it.
@@ -26,12 +26,12 @@ pub fn read_common_files() {
     let programs =
         DEFAULT_PATH.split(':').flat_map(|dir| ["sh", "true"].map(|p| Path::new(dir).join(p)));
     for path in COMMON_FILES.into_iter().map(Into::into).chain(programs) {
-        read_config(&path);
+        etc::read(path);
     }
 }
 
 /// Runs a command, which leaves a cgroup, heap and kernel caches ready for the next. The program is
-/// the agent's own, which only prints its usage: the image's might do anything.
+/// the agent's own, which only says that it has no job: the image's might do anything.
 pub async fn rehearse(commands: &Arc<Commands>) -> Result<(), Fault> {
     commands.run_own(&[glac_protocol::AGENT_PROGRAM]).await.map(drop)
 }

@@ -16,11 +16,11 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, OFlags, RenameFlags, Timespec, Timestamps};
 
-use self::wire::{Attributes, Fields, Packet};
+use self::wire::{Attributes, Fields, Packet, Status, kind};
 use crate::accounts::Accounts;
 use crate::fault::describe;
 
-const VERSION: u32 = 3;
+const SPOKEN_VERSION: u32 = 3;
 const LONGEST_PACKET: usize = 256 << 10;
 const LONGEST_DATA: usize = LONGEST_PACKET - 1024;
 const NAMES_AT_ONCE: usize = 100;
@@ -28,32 +28,6 @@ const NAMES_AT_ONCE: usize = 100;
 /// Each is `NAME@openssh.com`, with its version.
 const EXTENSIONS: [(&str, &str); 5] =
     [("posix-rename", "1"), ("statvfs", "2"), ("hardlink", "1"), ("fsync", "1"), ("limits", "1")];
-
-#[rustfmt::skip]
-mod kind {
-    pub const INIT: u8 = 1;      pub const OPEN: u8 = 3;      pub const CLOSE: u8 = 4;
-    pub const READ: u8 = 5;      pub const WRITE: u8 = 6;     pub const LSTAT: u8 = 7;
-    pub const FSTAT: u8 = 8;     pub const SETSTAT: u8 = 9;   pub const FSETSTAT: u8 = 10;
-    pub const OPENDIR: u8 = 11;  pub const READDIR: u8 = 12;  pub const REMOVE: u8 = 13;
-    pub const MKDIR: u8 = 14;    pub const RMDIR: u8 = 15;    pub const REALPATH: u8 = 16;
-    pub const STAT: u8 = 17;     pub const RENAME: u8 = 18;   pub const READLINK: u8 = 19;
-    pub const SYMLINK: u8 = 20;  pub const EXTENDED: u8 = 200;
-
-    pub const VERSION: u8 = 2;   pub const STATUS: u8 = 101;  pub const HANDLE: u8 = 102;
-    pub const DATA: u8 = 103;    pub const NAME: u8 = 104;    pub const ATTRS: u8 = 105;
-    pub const EXTENDED_REPLY: u8 = 201;
-}
-
-#[derive(Clone, Copy)]
-enum Status {
-    Ok = 0,
-    End = 1,
-    NoSuchFile = 2,
-    PermissionDenied = 3,
-    Failure = 4,
-    BadMessage = 5,
-    Unsupported = 8,
-}
 
 enum Open {
     File(File),
@@ -82,10 +56,8 @@ pub fn serve() -> io::Result<()> {
         let id = fields.u32()?;
         let answer = server.answer(packet[0], fields).unwrap_or_else(|error| failure(&error));
         // The first exchange has versions where the others have ids.
-        output.write_all(&Packet::finish(
-            answer,
-            if packet[0] == kind::INIT { VERSION } else { id },
-        ))?;
+        let id = if packet[0] == kind::INIT { SPOKEN_VERSION } else { id };
+        output.write_all(&answer.finish(id))?;
     }
     Ok(())
 }

@@ -18,6 +18,33 @@ const HAS_OWNER: u32 = 2;
 const HAS_MODE: u32 = 4;
 const HAS_TIMES: u32 = 8;
 
+/// The types of packets: requests, and then answers.
+#[rustfmt::skip]
+pub mod kind {
+    pub const INIT: u8 = 1;      pub const OPEN: u8 = 3;      pub const CLOSE: u8 = 4;
+    pub const READ: u8 = 5;      pub const WRITE: u8 = 6;     pub const LSTAT: u8 = 7;
+    pub const FSTAT: u8 = 8;     pub const SETSTAT: u8 = 9;   pub const FSETSTAT: u8 = 10;
+    pub const OPENDIR: u8 = 11;  pub const READDIR: u8 = 12;  pub const REMOVE: u8 = 13;
+    pub const MKDIR: u8 = 14;    pub const RMDIR: u8 = 15;    pub const REALPATH: u8 = 16;
+    pub const STAT: u8 = 17;     pub const RENAME: u8 = 18;   pub const READLINK: u8 = 19;
+    pub const SYMLINK: u8 = 20;  pub const EXTENDED: u8 = 200;
+
+    pub const VERSION: u8 = 2;   pub const STATUS: u8 = 101;  pub const HANDLE: u8 = 102;
+    pub const DATA: u8 = 103;    pub const NAME: u8 = 104;    pub const ATTRS: u8 = 105;
+    pub const EXTENDED_REPLY: u8 = 201;
+}
+
+#[derive(Clone, Copy)]
+pub enum Status {
+    Ok = 0,
+    End = 1,
+    NoSuchFile = 2,
+    PermissionDenied = 3,
+    Failure = 4,
+    BadMessage = 5,
+    Unsupported = 8,
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Attributes {
     pub size: Option<u64>,
@@ -98,7 +125,8 @@ impl Packet {
         numbers.into_iter().fold(packet, Self::u32)
     }
 
-    pub fn finish(Self(mut bytes): Self, id: u32) -> Vec<u8> {
+    pub fn finish(self, id: u32) -> Vec<u8> {
+        let Self(mut bytes) = self;
         let length = bytes.len() as u32 - 4;
         bytes[..4].copy_from_slice(&length.to_be_bytes());
         bytes[5..9].copy_from_slice(&id.to_be_bytes());
@@ -122,7 +150,7 @@ mod tests {
 
         #[test]
         fn fields_read_back_whole_or_are_refused(number: u64, text: Vec<u8>, cut in 1..12usize) {
-            let bytes = Packet::finish(Packet::new(1).u64(number).string(&text), 0);
+            let bytes = Packet::new(1).u64(number).string(&text).finish(0);
             let read = |bytes| {
                 let mut fields = Fields(bytes);
                 io::Result::Ok((fields.u64()?, fields.string()?))

@@ -14,6 +14,7 @@ const THREADS: usize = 4;
 
 type Job = Box<dyn FnOnce() + Send>;
 
+#[derive(Clone)]
 pub struct Pool(mpsc::Sender<Job>);
 
 impl Pool {
@@ -32,6 +33,14 @@ impl Pool {
     pub fn submit(&self, job: impl FnOnce() + Send + 'static) {
         // The threads outlive the sender.
         let _ = self.0.send(Box::new(job));
+    }
+
+    pub async fn run_infallible(&self, work: impl FnOnce() + Send + 'static) -> Result<(), Fault> {
+        self.run(move || {
+            work();
+            Ok(())
+        })
+        .await
     }
 
     /// Dropping the future leaves the work to finish unobserved.

@@ -64,7 +64,9 @@ impl Network {
         let to = rustix::net::sockopt::ip_original_dst(&stream).ok()?;
         let (visitor, cube) = (self.at(from)?, self.at((*to.ip()).into())?);
         let [ours, theirs] = [&visitor, &cube].map(|it| it.policy());
-        (ours.member.as_ref()?.project == theirs.member.as_ref()?.project).then_some(())?;
+        if ours.member.as_ref()?.project != theirs.member.as_ref()?.project {
+            return None;
+        }
         stream.set_nodelay(true).ok()?;
         let turn = visitor.visits.clone().try_acquire_owned().ok()?;
         Some(Visit { stream, from, cube: cube.id().into(), port: to.port(), turn })

@@ -77,16 +77,18 @@ impl Place {
         for entry in fs_err::read_dir(&fabric.records)? {
             let path = entry?.path();
             let id = path.file_name().and_then(|name| name.to_str()).filter(|it| !it.contains('.'));
-            match id.map(|id| anyhow::Ok(Some(id).zip(record::read(&path)?))).transpose()?.flatten()
-            {
-                Some((id, Record { address, guard })) => places.push(Self {
-                    wanted: Mutex::new((0, guard.policy.clone().into())),
-                    in_force: Mutex::new(guard),
-                    standing: Standing::Recorded.into(),
-                    ..Self::new(fabric, id, address)
-                }),
-                None => fs_err::remove_file(path)?,
-            }
+            let record = if id.is_some() { record::read(&path)? } else { None };
+            // The rest are drafts, or torn.
+            let Some((id, Record { address, guard })) = id.zip(record) else {
+                fs_err::remove_file(&path)?;
+                continue;
+            };
+            places.push(Self {
+                wanted: Mutex::new((0, guard.policy.clone().into())),
+                in_force: Mutex::new(guard),
+                standing: Standing::Recorded.into(),
+                ..Self::new(fabric, id, address)
+            });
         }
         Ok(places)
     }

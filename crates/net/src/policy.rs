@@ -40,18 +40,6 @@ pub enum Forward {
     Router,
 }
 
-impl Policy {
-    pub fn has_public_link(&self, port: u16) -> bool {
-        self.public_links || self.public_ports.contains(&port)
-    }
-
-    /// No way in or out.
-    pub fn sealed() -> Self {
-        let egress = Egress { default: Some(EgressDefault::Deny), ..Egress::default() };
-        Self { egress, ..Self::default() }
-    }
-}
-
 /// Of a project's network.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Member {
@@ -73,6 +61,16 @@ pub enum Verdict {
 }
 
 impl Policy {
+    pub fn has_public_link(&self, port: u16) -> bool {
+        self.public_links || self.public_ports.contains(&port)
+    }
+
+    /// No way in or out.
+    pub fn sealed() -> Self {
+        let egress = Egress { default: Some(EgressDefault::Deny), ..Egress::default() };
+        Self { egress, ..Self::default() }
+    }
+
     pub(crate) fn judge(&self, name: &str) -> Verdict {
         let names = |rule: &EgressRule| rule.target.names(name);
         if self.egress.denies_by_default() && !self.egress.allow.iter().any(names) {

@@ -1,4 +1,5 @@
-//! The few requests to the kernel that set up links, addresses and routes, and tell of processes and sets.
+//! The few netlink requests that Glac makes: for links, addresses and routes ([`Netlink`]), the
+//! elements of nftables sets ([`Sets`]), new processes ([`Processes`]) and [`reset_connection`].
 //!
 //! The agent uses them too, so this has no runtime and next to no dependencies. Each call blocks
 //! until the kernel has done the work.

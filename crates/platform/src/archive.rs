@@ -15,7 +15,7 @@ pub(crate) struct Distribution {
     pub suite: &'static str,
     /// The only keys that its archive may be signed with, whichever mirror serves it.
     pub keyring: &'static str,
-    keyring_package: &'static str,
+    pub keyring_package: &'static str,
     components: &'static str,
     official: &'static str,
     /// What the address of its security archive adds to that of the main one.

@@ -107,11 +107,9 @@ fn bootstrap(
         .args(sources)
         .follow(|line| {
             let phase = PHASES.iter().find(|(start, _)| line.starts_with(start));
-            phase
-                .map(|(_, step)| *step)
-                .or(line.strip_prefix("==> "))
-                .into_iter()
-                .for_each(on_step);
+            if let Some(step) = phase.map(|(_, step)| *step).or(line.strip_prefix("==> ")) {
+                on_step(step);
+            }
         })
         .with_context(|| {
             format!("cannot install its packages (if a download failed, {})", distribution.remedy())

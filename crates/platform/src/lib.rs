@@ -1,8 +1,7 @@
 //! Prepares the guest kernel, the initramfs, the platform images and Firecracker.
 //!
-//! All but the last come from package archives. They are kept in a [`Cache`] that all the
-//! servers of a machine share.
-//! Preparing installs nothing on the host and leaves its apt state alone.
+//! All but the last come from package archives. They are kept in a [`Cache`] that all the servers
+//! of a machine share. Preparing installs nothing on the host and leaves its apt state alone.
 //! Every call blocks.
 //!
 //! | Variable | Meaning |
@@ -42,9 +41,9 @@ use store::Store;
 pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent"));
 
 /// Hears of each step as it starts, in words for a person.
-type OnStep<'a> = &'a (dyn Fn(&str) + Sync);
+pub type OnStep<'a> = &'a (dyn Fn(&str) + Sync);
 
-/// The folder that holds the prepared kernel and platform images.
+/// The folder that holds the prepared kernel, the platform images and Firecracker.
 ///
 /// Any number of threads and processes may use one folder at once. What it hands out is complete,
 /// read-only, and never changes under the same path.
@@ -82,7 +81,7 @@ impl Cache {
     pub fn prepare_firecracker(
         &self,
         source: &FirecrackerSource,
-        on_step: &(dyn Fn(&str) + Sync),
+        on_step: OnStep,
     ) -> Result<PathBuf> {
         let build = |site: &_| firecracker::build(source, site, on_step);
         let entry = self.store.get_or_build(&firecracker::key(), on_step, build);
@@ -90,7 +89,7 @@ impl Cache {
     }
 
     /// Downloads and unpacks the guest kernel, unless that has been done.
-    pub fn prepare_kernel(&self, on_step: &(dyn Fn(&str) + Sync)) -> Result<Kernel> {
+    pub fn prepare_kernel(&self, on_step: OnStep) -> Result<Kernel> {
         self.store
             .get_or_build(&kernel::key(), on_step, |site| kernel::build(site, on_step))
             .map(Kernel::from_entry)
@@ -98,11 +97,7 @@ impl Cache {
     }
 
     /// Builds a platform image, unless that has been done.
-    pub fn prepare_image(
-        &self,
-        name: &str,
-        on_step: &(dyn Fn(&str) + Sync),
-    ) -> Result<PlatformImage> {
+    pub fn prepare_image(&self, name: &str, on_step: OnStep) -> Result<PlatformImage> {
         let recipe = Recipe::named(name)?;
         self.store
             .get_or_build(&recipe.key(), on_step, |site| recipe.build(site, on_step))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::archive::{DEBIAN, Distribution, UBUNTU};
@@ -15,25 +15,23 @@ pub const DEFAULT_IMAGES: [&str; 2] = ["glac/default", BASE_IMAGE];
 /// The same, for one that is to run systemd.
 pub const SYSTEM_IMAGES: [&str; 2] = ["glac/ubuntu", "glac/debian"];
 /// The platform images that can be built.
-pub const IMAGE_NAMES: &[&str] = &[
-    BASE_IMAGE,
-    DEFAULT_IMAGES[0],
-    SYSTEM_IMAGES[0],
-    SYSTEM_IMAGES[1],
-    "glac/code",
-    "glac/agents",
-    "glac/desktop",
-];
+pub const IMAGE_NAMES: &[&str] = &{
+    let (mut names, mut index) = ([""; RECIPES.len()], 0);
+    while index < names.len() {
+        names[index] = RECIPES[index].name;
+        index += 1;
+    }
+    names
+};
 
-/// Their distributions, and what they add to [`BASE`], in the same order.
-const RECIPES: [(&Distribution, &[Part]); IMAGE_NAMES.len()] = [
-    (&DEBIAN, &[]),
-    (&DEBIAN, &[DEFAULT]),
-    (&UBUNTU, &[SYSTEM]),
-    (&DEBIAN, &[SYSTEM]),
-    (&DEBIAN, &[CODE]),
-    (&DEBIAN, &[DEFAULT, AGENTS]),
-    (&DEBIAN, &[DESKTOP]),
+const RECIPES: &[Recipe] = &[
+    Recipe { name: BASE_IMAGE, distribution: &DEBIAN, parts: &[] },
+    Recipe { name: "glac/default", distribution: &DEBIAN, parts: &[DEFAULT] },
+    Recipe { name: "glac/ubuntu", distribution: &UBUNTU, parts: &[SYSTEM] },
+    Recipe { name: "glac/debian", distribution: &DEBIAN, parts: &[SYSTEM] },
+    Recipe { name: "glac/code", distribution: &DEBIAN, parts: &[CODE] },
+    Recipe { name: "glac/agents", distribution: &DEBIAN, parts: &[DEFAULT, AGENTS] },
+    Recipe { name: "glac/desktop", distribution: &DEBIAN, parts: &[DESKTOP] },
 ];
 
 /// Raise this when a change to how images are built should replace those that are built already.
@@ -85,6 +83,7 @@ pub fn is_platform_name(name: &str) -> bool {
 pub(crate) struct Recipe {
     name: &'static str,
     pub distribution: &'static Distribution,
+    /// What it adds to [`BASE`].
     parts: &'static [Part],
 }
 
@@ -100,14 +99,11 @@ pub(crate) struct Instructions {
 }
 
 impl Recipe {
-    pub fn named(name: &str) -> Result<Self> {
-        let found = IMAGE_NAMES.iter().zip(RECIPES).find(|(known, _)| **known == name);
-        found.map(|(name, (distribution, parts))| Self { name, distribution, parts }).ok_or_else(
-            || {
-                let known = IMAGE_NAMES.join(", ");
-                anyhow!("the platform image {name} is not available; there are {known}")
-            },
-        )
+    pub fn named(name: &str) -> Result<&'static Self> {
+        RECIPES.iter().find(|recipe| recipe.name == name).with_context(|| {
+            let known = IMAGE_NAMES.join(", ");
+            format!("the platform image {name} is not available; there are {known}")
+        })
     }
 
     pub fn key(&self) -> Key {
@@ -138,7 +134,7 @@ mod tests {
 
     #[test]
     fn every_recipe_parses_and_has_what_the_base_has() {
-        for name in IMAGE_NAMES {
+        for name in IMAGE_NAMES.iter().chain(&DEFAULT_IMAGES).chain(&SYSTEM_IMAGES) {
             assert!(is_platform_name(name));
             let all = Recipe::named(name).unwrap().instructions().unwrap();
             assert!(all.packages.contains(&"sudo".into()) && all.script.contains("useradd"));

@@ -34,7 +34,7 @@ const NEEDED: &[(&str, &str)] = &[
     ("mount", "mount"),
     ("unshare", "util-linux"),
     ("xz", "xz-utils"),
-    (DEBIAN.keyring, "debian-archive-keyring"),
+    (DEBIAN.keyring, DEBIAN.keyring_package),
 ];
 
 /// Something that preparing needs and this host lacks.

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::Command;
 
 use glac_platform::{AGENT, BASE_IMAGE, Cache, Kernel, PlatformImage, missing_tools};
+use glac_testkit::output_of;
 
 fn cache() -> Cache {
     let dir = std::env::var_os("GLAC_CACHE_DIR").unwrap_or_else(|| "/var/cache/glac".into());
@@ -23,14 +24,8 @@ fn base() -> PlatformImage {
     cache().prepare_image(BASE_IMAGE, &|step| eprintln!("{step}")).unwrap()
 }
 
-fn stdout(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 fn debugfs(disk: &Path, request: &str) -> String {
-    stdout(Command::new("debugfs").args(["-R", request]).arg(disk))
+    output_of(Command::new("debugfs").args(["-R", request]).arg(disk))
 }
 
 /// The types of a 64-bit ELF file's program headers.
@@ -58,7 +53,7 @@ fn the_agent_starts_in_an_empty_root() {
     fs::write(root.path().join("bytes"), AGENT).unwrap();
     // Another test's child may briefly inherit a file that this process has open for writing, and
     // such a file cannot be run. So a separate process writes the one that is.
-    stdout(Command::new("install").args(["bytes", "init"]).current_dir(&root));
+    output_of(Command::new("install").args(["bytes", "init"]).current_dir(&root));
 
     let output = Command::new("chroot").arg(root.path()).arg("/init").output().unwrap();
     assert_eq!(output.status.code(), Some(1), "{output:?}");
@@ -72,7 +67,7 @@ fn the_initramfs_holds_the_agent_a_console_and_the_boot_modules() {
     assert!(initramfs == kernel().initramfs().unwrap());
     fs::write(dir.path().join("initramfs"), initramfs).unwrap();
     let cpio = |mode| {
-        stdout(Command::new("busybox").args(["cpio", mode, "-F", "initramfs"]).current_dir(&dir))
+        output_of(Command::new("busybox").args(["cpio", mode, "-F", "initramfs"]).current_dir(&dir))
     };
 
     let modules = [
@@ -101,7 +96,7 @@ fn the_kernel_is_an_elf_with_a_sound_disk_of_indexed_modules() {
     assert!(segment_types(&fs::read(&kernel.vmlinux).unwrap()).contains(&PT_LOAD));
 
     let disk = &kernel.modules_disk;
-    stdout(Command::new("e2fsck").arg("-fn").arg(disk));
+    output_of(Command::new("e2fsck").arg("-fn").arg(disk));
     assert!(!debugfs(disk, "features").contains("has_journal"));
     let index = debugfs(disk, "cat /modules.dep");
     assert!(index.contains("kernel/drivers/net/virtio_net.ko:") && !index.contains(".xz"));

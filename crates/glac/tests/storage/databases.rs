@@ -88,8 +88,9 @@ fn lose_hosts(durability: &str, losses: u64) {
                 String::from_utf8_lossy(&postgres.output())
             );
             thread::sleep(Duration::from_millis(300));
-            sandbox.run(json!({"command": "grep -q ready /data/pg/postmaster.pid"}))["exit_code"]
-                == 0
+            // The file alone could be the lost host's, and a client alone would slow the recovery.
+            let ready = format!("grep -q ready /data/pg/postmaster.pid && {PSQL} -c ''");
+            sandbox.run(json!({"command": ready}))["exit_code"] == 0
         });
         if round == 0 {
             sandbox.sh(&format!("{PSQL} -c 'CREATE TABLE t (n int PRIMARY KEY, pad text)'; sync"));

@@ -45,6 +45,8 @@ pub use control::Launcher;
 pub use error::Error;
 pub use location::Location;
 pub use server::server_main;
+#[cfg(fuzzing)]
+pub use store::fuzz;
 pub use store::{Contents, Listing, NOTE, Replication, Standing};
 pub use tenure::Tenure;
 

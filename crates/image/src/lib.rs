@@ -13,6 +13,8 @@ mod credentials;
 mod digest;
 mod error;
 mod ext4;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod image;
 mod import;
 mod layer;

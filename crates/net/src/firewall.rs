@@ -13,7 +13,6 @@ use anyhow::Context;
 use rustix::net::netlink::{NETFILTER, SocketAddrNetlink};
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType};
 use serde_json::{Value, json};
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use crate::forwarding::Forwarding;
@@ -220,8 +219,7 @@ fn listen() -> std::io::Result<AsyncFd<OwnedFd>> {
     let socket =
         rustix::net::socket_with(AddressFamily::NETLINK, SocketType::RAW, flags, Some(NETFILTER))?;
     rustix::net::bind(&socket, &SocketAddrNetlink::new(0, 1 << (libc::NFNLGRP_NFTABLES - 1)))?;
-    // SAFETY: an `OwnedFd` stays open, and the same, until it is dropped.
-    unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }.map_err(Into::into)
+    crate::sleep::register(socket)
 }
 
 async fn changed(changes: &AsyncFd<OwnedFd>) {

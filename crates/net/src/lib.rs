@@ -71,6 +71,8 @@ pub use crate::place::Place;
 pub use crate::policy::{Forward, Member, Policy};
 pub use crate::ranges::{MEMBERS, Opening, is_inside, parse_prefix};
 use crate::sleep::Wire;
+#[cfg(fuzzing)]
+pub use crate::sleep::fuzz;
 pub use crate::sleep::{Flow, Porter};
 use crate::uplink::Uplink;
 

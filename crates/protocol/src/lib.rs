@@ -14,6 +14,8 @@
 
 mod client;
 pub mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod idleness;
 mod link;
 pub mod message;

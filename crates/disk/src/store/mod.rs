@@ -22,6 +22,8 @@ mod digest;
 mod disk;
 mod fence;
 mod folder;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod handover;
 mod head;
 mod header;

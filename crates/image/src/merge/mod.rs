@@ -10,10 +10,12 @@
 mod tests;
 
 use std::collections::HashSet;
+use std::io::{self, Read, Write};
 
 use crate::archive::{Entry, EntryKind};
 use crate::error::{Error, Result, quoted};
-use crate::layer::check_name;
+use crate::image::Layer;
+use crate::layer::{self, check_name};
 use crate::limits::Budget;
 use crate::tree::{Kind, Node, NodeId, ROOT, Time, Tree};
 
@@ -23,8 +25,31 @@ const OPAQUE: &[u8] = b".wh..wh..opq";
 const LINK_ALLOWANCE: usize = 8000;
 const MIN_LINK_COST: usize = LINK_ALLOWANCE / 40;
 
+/// Builds the tree of these stored layers, with the content of its files one after another in `spool`.
+pub fn layers(
+    layers: impl IntoIterator<Item = (Layer, impl Read)>,
+    mut spool: impl Write,
+) -> Result<Tree> {
+    let (mut tree, mut budget, mut spooled) = (Tree::new(), Budget::default(), 0);
+    for (layer, stored) in layers {
+        let mut entries = Vec::new();
+        layer::read(&layer, stored, &mut budget, |mut entry, bytes| {
+            if let EntryKind::File(content) = &mut entry.kind {
+                content.pieces.iter_mut().for_each(|piece| piece.source += spooled);
+                spooled += io::copy(bytes, &mut spool)?;
+            }
+            entries.push(entry);
+            Ok(())
+        })?;
+        apply(&mut tree, entries, &mut budget)
+            .map_err(|error| error.context(format!("layer {}", layer.digest)))?;
+    }
+    spool.flush()?;
+    Ok(tree)
+}
+
 /// `entries` have clean paths. Parents that no entry names are charged to `budget`.
-pub fn apply(tree: &mut Tree, entries: Vec<Entry>, budget: &mut Budget) -> Result<()> {
+fn apply(tree: &mut Tree, entries: Vec<Entry>, budget: &mut Budget) -> Result<()> {
     let (mut markers, entries): (Vec<_>, Vec<_>) = entries
         .into_iter()
         .partition(|entry| names(&entry.path).any(|name| name.starts_with(WHITEOUT)));

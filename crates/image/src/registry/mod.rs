@@ -4,7 +4,7 @@
 //! `GET /v2/NAME/blobs/DIGEST` gives a config or a layer, often by a redirect to a storage service.
 //! Whatever is asked for by digest is checked against it.
 
-mod challenge;
+pub(crate) mod challenge;
 mod download;
 mod repository;
 mod transport;

@@ -1,5 +1,6 @@
 //! The child's side: opens its files, gives up its rights, and only then reads the image.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
@@ -8,12 +9,10 @@ use std::process::ExitCode;
 use rustix::thread::{self, Gid, Uid};
 
 use super::{JOB_VERSION, Job, Report};
-use crate::archive::{EntryKind, Watched};
+use crate::archive::Watched;
 use crate::error::{Error, Result};
 use crate::image::Layer;
-use crate::limits::{self, Budget};
-use crate::tree::Tree;
-use crate::{ext4, layer, merge};
+use crate::{ext4, limits, merge};
 
 const NOBODY: u32 = 65534;
 const REPORT_EVERY_BYTES: u64 = 1 << 20;
@@ -53,7 +52,16 @@ fn unpack() -> Result<()> {
         std::process::exit(1);
     })?;
 
-    let tree = merge_layers(layers, &spool)?;
+    let read = Cell::new(0);
+    let count = |bytes: usize| {
+        let before = read.replace(read.get() + bytes as u64);
+        if read.get() / REPORT_EVERY_BYTES > before / REPORT_EVERY_BYTES {
+            report(&Report::Read(read.get()))?;
+        }
+        Ok(())
+    };
+    let layers = layers.into_iter().map(|(layer, file)| (layer, Watched::new(file, &count)));
+    let tree = merge::layers(layers, BufWriter::with_capacity(1 << 20, &spool))?;
     ext4::write(tree, job.image_digest.as_bytes(), &out, |_, buffer, at| {
         spool.read_exact_at(buffer, at)
     })
@@ -68,36 +76,6 @@ fn confine(jail: &std::ffi::OsStr) -> Result<()> {
     thread::set_thread_groups(&[])?;
     thread::set_thread_res_gid(gid, gid, gid)?;
     Ok(thread::set_thread_res_uid(uid, uid, uid)?)
-}
-
-/// Builds the tree, with the content of its files one after another in `spool`.
-fn merge_layers(layers: Vec<(Layer, File)>, spool: &File) -> Result<Tree> {
-    let (mut tree, mut budget) = (Tree::new(), Budget::default());
-    let (mut spool, mut spooled) = (BufWriter::with_capacity(1 << 20, spool), 0);
-    let (mut read, mut reported) = (0, 0);
-    for (layer, file) in layers {
-        let stored = Watched::new(file, |count| {
-            read += count as u64;
-            if read - reported >= REPORT_EVERY_BYTES {
-                reported = read;
-                report(&Report::Read(read))?;
-            }
-            Ok(())
-        });
-        let mut entries = Vec::new();
-        layer::read(&layer, stored, &mut budget, |mut entry, bytes| {
-            if let EntryKind::File(content) = &mut entry.kind {
-                content.pieces.iter_mut().for_each(|piece| piece.source += spooled);
-                spooled += io::copy(bytes, &mut spool)?;
-            }
-            entries.push(entry);
-            Ok(())
-        })?;
-        merge::apply(&mut tree, entries, &mut budget)
-            .map_err(|error| error.context(format!("layer {}", layer.digest)))?;
-    }
-    spool.flush()?;
-    Ok(tree)
 }
 
 fn report(report: &Report) -> io::Result<()> {

@@ -7,6 +7,8 @@
 //! The device outlives the server. While nobody reads it, packets are dropped and senders try again.
 
 mod flow;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod packet;
 mod porter;
 mod wire;
@@ -23,7 +25,7 @@ use tokio::io::unix::AsyncFd;
 pub use self::flow::Flow;
 use self::packet::Packet;
 pub use self::porter::Porter;
-pub use self::wire::Wire;
+pub use self::wire::{Wire, register};
 use crate::{Network, tap};
 
 pub const DEVICE: &str = "sleepers";
@@ -48,7 +50,7 @@ pub fn open(ranges: impl IntoIterator<Item = IpNet>) -> io::Result<AsyncFd<Owned
     for range in ranges {
         netlink.set_route(range.addr(), range.prefix_len(), Via::Link(link))?;
     }
-    wire::register(device)
+    register(device)
 }
 
 pub async fn serve(network: Arc<Network>) {

@@ -23,6 +23,7 @@ mod records;
 mod report;
 mod simulated;
 mod sleep;
+mod soak;
 mod starts;
 mod storage;
 mod systems;
@@ -40,7 +41,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 32] = [
+const PARTS: [(&str, Part, &[&str]); 33] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -73,6 +74,7 @@ const PARTS: [(&str, Part, &[&str]); 32] = [
     ("code", clients::code, POOLS),
     ("records", records::records, NO_POOLS),
     ("metering", records::metering, NO_POOLS),
+    ("soak", soak::soak, POOLS),
 ];
 
 #[derive(Parser)]

@@ -19,6 +19,11 @@ pub fn proportional(pid: u32) -> u64 {
     pages.iter().sum::<u64>() + bytes(pid, "status", "VmPTE")
 }
 
+/// Its heap and stacks, which leaves out the pages of its program that it has come to use.
+pub fn anonymous(pid: u32) -> u64 {
+    bytes(pid, "status", "RssAnon") + bytes(pid, "status", "VmSwap")
+}
+
 /// What a VMM has written of its largest mapping, which is its guest's memory.
 pub fn private_to_guest(pid: u32) -> u64 {
     let maps = Process { pid }.read("smaps");

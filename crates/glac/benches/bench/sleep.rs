@@ -1,5 +1,6 @@
 //! Waking, and what watching and sleeping cost the host.
 
+use std::path::Path;
 use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -100,7 +101,7 @@ pub fn watching(api: &Api, vmm: &Vmm) {
 /// The memory of the two servers, and the disk.
 pub fn taken_by_sleepers(api: &Api) -> [u64; 2] {
     api.until_quiet();
-    [servers(api).into_iter().map(memory::private).sum(), bytes_on_disk(api)]
+    [servers(api).into_iter().map(memory::private).sum(), bytes_on_disk(&host_path(api.server, ""))]
 }
 
 fn servers(api: &Api) -> Vec<u32> {
@@ -108,8 +109,8 @@ fn servers(api: &Api) -> Vec<u32> {
 }
 
 /// A file with many links, such as a template's memory, counts once.
-fn bytes_on_disk(api: &Api) -> u64 {
-    let said = output_of(Command::new("du").arg("-sxB1").arg(host_path(api.server, "")));
+pub fn bytes_on_disk(folder: &Path) -> u64 {
+    let said = output_of(Command::new("du").arg("-sxB1").arg(folder));
     said.split('\t').next().unwrap().parse().unwrap()
 }
 

@@ -49,9 +49,7 @@ impl TestImage {
 
     /// Busybox with Debian's Redis, Node, PostgreSQL and SQLite, which `scripts/test` unpacks.
     pub fn services() -> Self {
-        let layer =
-            std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("services.tar");
-        Self::busybox().raw_layer(&fs::read(layer).unwrap())
+        Self::busybox().raw_layer(&fs::read(crate::installed("services.tar")).unwrap())
     }
 
     /// Adds a layer of the changes that `change` makes to the image's files.

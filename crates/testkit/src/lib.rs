@@ -29,6 +29,7 @@ mod terminal;
 pub mod user;
 mod world;
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -76,6 +77,11 @@ pub fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Something that `scripts/test` puts in Cargo's target folder.
+pub fn installed(path: &str) -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join(path)
 }
 
 /// Bytes that never repeat, the same each time.

@@ -40,8 +40,7 @@ impl S3 {
 }
 
 fn start() -> Child {
-    let target = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned();
-    let program = target.join("seaweedfs/bin/weed");
+    let program = crate::installed("seaweedfs/bin/weed");
     File::open(&program).expect("scripts/test installs SeaweedFS");
     let dir = tempfile::Builder::new().prefix("glac-s3-").tempdir().unwrap().keep();
     let credentials = [json!({"accessKey": KEY.0, "secretKey": KEY.1})];

@@ -87,10 +87,13 @@ impl Server {
         let root = tempfile::Builder::new().prefix("glac-test-").tempdir().unwrap().keep();
         let data_dir = root.join(data_dir);
         std::fs::create_dir_all(&data_dir).unwrap();
-        // Its own copy, which a test may replace and a rebuild cannot. `cp` makes it, because a
-        // descriptor open for writing here could leak to another test's child and block running it.
+        // A name of its own, which a test may replace and a rebuild cannot. On another file system
+        // `cp` copies it, because a descriptor open for writing here could leak to another test's
+        // child and block running it.
         let built = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("glac");
-        crate::output_of(Command::new("cp").arg(built).arg(&root));
+        if std::fs::hard_link(&built, root.join("glac")).is_err() {
+            crate::output_of(Command::new("cp").arg(built).arg(&root));
+        }
         let mut cleaner = Command::new("sh");
         cleaner.args(["-c", clean_up, "sh"]).arg(&root).arg(&data_dir).arg(REMOVE_CGROUPS);
         let cleaner = Mutex::new(cleaner.process_group(0).stdin(Stdio::piped()).spawn().unwrap());
@@ -162,6 +165,14 @@ impl Server {
 
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.log_path()).unwrap_or_default()
+    }
+
+    /// Runs SQL in its SQLite database.
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> String {
+        let mut sqlite = Command::new("sqlite3");
+        sqlite.args(["-cmd", ".timeout 9000"]).arg(self.data_dir.join("control/glac.db"));
+        crate::output_of(sqlite.arg(sql))
     }
 
     pub fn program(&self) -> PathBuf {

@@ -117,9 +117,6 @@ fn a_bad_value_is_refused_with_its_name() {
 }
 
 #[test]
-fn what_belongs_to_a_later_feature_is_refused_by_name() {}
-
-#[test]
 fn a_single_machine_is_the_one_host_of_its_region_and_cannot_be_drained() {
     let user = User::new();
     let host = user.ok("glac hosts list | awk '$2 == \"na\" && $3 == \"ready\" { print $1 }'");

@@ -63,8 +63,8 @@ const CLUSTER: &str = "mkdir root; cd root; tar -xf ../services.tar; mkdir -p bi
     tar --numeric-owner -cf ../cluster.tar etc/passwd data";
 
 fn import_image(user: &User) {
-    let target = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned();
-    user.ok(&format!("ln -s {target:?}/services.tar .; {CLUSTER}; rm -r ../root"));
+    let services = glac_testkit::installed("services.tar");
+    user.ok(&format!("ln -s {services:?} .; {CLUSTER}; rm -r ../root"));
     let cluster = std::fs::read(user.home.path().join("cluster.tar")).unwrap();
     TestImage::services().raw_layer(&cluster).import(user.server, "services");
 }

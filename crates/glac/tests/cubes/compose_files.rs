@@ -174,9 +174,9 @@ impl Folder {
     /// The deployment, which must be the same for Docker's own rewriting of the project.
     #[track_caller]
     fn agreed(&self) -> Value {
-        let target = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned();
-        let rewritten =
-            output_of(self.command(target.join("compose/bin/docker-compose")).arg("config"));
+        let rewritten = output_of(
+            self.command(glac_testkit::installed("compose/bin/docker-compose")).arg("config"),
+        );
         let [ours, theirs] = [self, &Self::of(&rewritten)].map(|it| deployment(&mut it.config()));
         assert_eq!(ours, theirs, "{rewritten}");
         ours

@@ -1,6 +1,6 @@
 //! Cubes outlive their server, and their project's spending cap.
 
-use glac_testkit::{Cube, Server, TestImage, assert_has, eventually, json, output_of};
+use glac_testkit::{Cube, Server, TestImage, assert_has, eventually, json};
 
 #[test]
 fn a_killed_server_finishes_its_deploy_and_neither_that_nor_a_cap_loses_anything() {
@@ -18,12 +18,7 @@ fn a_killed_server_finishes_its_deploy_and_neither_that_nor_a_cap_loses_anything
     client.sh("echo one >/in");
     client.until("grep -q one /out");
     let stored = "SELECT count(*) FROM originals WHERE log LIKE '%is listening%' AND kind = 'cube'";
-    let mut sqlite = std::process::Command::new("sqlite3");
-    sqlite
-        .args(["-readonly", "-cmd", ".timeout 9000"])
-        .arg(server.data_dir.join("control/glac.db"))
-        .arg(stored);
-    eventually("the logs are stored", || output_of(&mut sqlite).trim() == "2");
+    eventually("the logs are stored", || server.sql(stored).trim() == "2");
 
     server.post(&keyed.path("/versions"), json!({"env": {"VERSION": "2"}})).expect(201);
     server.end_with(libc::SIGKILL);

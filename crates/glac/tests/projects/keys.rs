@@ -1,9 +1,7 @@
 //! Accounts, projects and keys.
 
-use std::process::Command;
-
 use glac_testkit::user::tiny_image;
-use glac_testkit::{Method, SendRequest, Value, assert_has, json, output_of};
+use glac_testkit::{Method, SendRequest, Value, assert_has, json};
 
 use crate::support::{call, restart, server, small, text};
 
@@ -29,8 +27,7 @@ fn a_key_is_shown_once_stored_as_a_hash_and_opens_its_own_project() {
 
     restart(&server, &[]);
     assert_eq!(call(&server, &key, Method::GET, "/v1/project", Value::Null).expect(200), project);
-    let database = server.data_dir.join("control/glac.db");
-    let stored = output_of(Command::new("sqlite3").arg(database).arg(".dump"));
+    let stored = server.sql(".dump");
     assert!(stored.contains(&text(&made["id"])) && !(stored + &server.log()).contains(&key[5..]));
 }
 

@@ -8,11 +8,10 @@ use crate::support::{server, small, text};
 
 /// `fixed` are parameters that are given these values, in place of made-up ones.
 fn check(server: &Server, key: &str, choice: &[&str], fixed: &str) {
-    let target = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned();
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("schemathesis.toml"), format!("[parameters]\n{fixed}")).unwrap();
     let examples = std::env::var("GLAC_SCHEMA_EXAMPLES").unwrap_or("8".into());
-    let mut run = Command::new(target.join("schemathesis/bin/schemathesis"));
+    let mut run = Command::new(glac_testkit::installed("schemathesis/bin/schemathesis"));
     run.current_dir(&dir).args(["run", &format!("{}/openapi.json", server.url())]).args(choice);
     run.args(["--header", &format!("Authorization: Bearer {key}"), "--max-examples", &examples]);
     run.args(["--seed", "1", "--phases", "fuzzing", "--mode", "all", "--request-timeout", "170"]);

@@ -40,8 +40,7 @@ fn each_toolchain_of_the_default_image_builds_and_runs_a_program() {
 #[ignore = "scripts/test-images downloads its packages"]
 fn docker_builds_and_runs_a_container_under_systemd() {
     let server = shared();
-    let target = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned();
-    let packages = File::open(target.join("docker-packages.tar")).unwrap();
+    let packages = File::open(glac_testkit::installed("docker-packages.tar")).unwrap();
     let upload = server.request(Method::POST, "/v1/uploads").body(packages).reply().expect(201);
     let install =
         "cd archives; for deb in *.deb; do dpkg -s ${deb%%_*} >/dev/null 2>&1 && rm $deb; done

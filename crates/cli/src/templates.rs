@@ -60,9 +60,9 @@ pub struct Create {
 
 /// The flags that only a sandbox has a use for still parse, so that they are refused with a reason.
 pub(crate) fn hide_unusable(flag: clap::Arg) -> clap::Arg {
-    let unusable = ["snapshot", "template", "expires_at", "suspend_at", "public_links"]
-        .contains(&flag.get_id().as_str());
-    flag.hide(unusable)
+    let unusable = "snapshot template volume drive region expires_at suspend_at public_links";
+    let is_unusable = unusable.split(' ').any(|id| flag.get_id() == id);
+    flag.hide(is_unusable)
 }
 
 #[derive(Debug, clap::Args)]

@@ -38,7 +38,11 @@ impl Control {
                 return Err(Error::invalid_field("template", message));
             }
             *name = row.id.to_string();
-            return request.based_on(&row.details.settings);
+            self.build_again_if_failed(&row.id);
+            let base = &row.details.settings;
+            request.delete_after_idle_ms =
+                request.delete_after_idle_ms.or(base.delete_after_idle_ms);
+            return request.based_on(base);
         }
         Ok(request)
     }

@@ -126,6 +126,16 @@ impl Control {
         users.for_each(|builder| builder.again.send_replace(()));
     }
 
+    /// For a template that was once built, and is about to be tried again by a sandbox. Its status
+    /// then follows that attempt.
+    pub(crate) fn build_again_if_failed(&self, id: &TemplateId) {
+        if let Some(builder) = self.builds.lock().get(id)
+            && matches!(builder.build.borrow().outcome, Some(Err(_)))
+        {
+            builder.again.send_replace(());
+        }
+    }
+
     async fn note_outcome(
         &self,
         row: &mut TemplateRow,

@@ -19,7 +19,7 @@ fn site() -> &'static Template<'static> {
     static SITE: OnceLock<Template> = OnceLock::new();
     SITE.get_or_init(|| {
         set_secret(shared(), "site", "hidden");
-        Template::built(shared(), site_fields())
+        Template::built(shared(), with(site_fields(), json!({"delete_after_idle_ms": 3_600_000})))
     })
 }
 
@@ -51,6 +51,7 @@ fn a_sandbox_inherits_its_templates_settings_but_not_its_name() {
     let sandbox = shared().sandbox(json!({"template": "site"}));
     let shown = sandbox.settled();
     assert_has(&shown, json!({"template": site().id, "name": null, "expires_at": null}));
+    assert_eq!(shown["delete_after_idle_ms"], 3_600_000);
     let inherited = "image image_digest start_command ready limits runtime env secret_env \
                      stop hostname";
     assert_eq!(

@@ -108,12 +108,21 @@ fn a_template_is_built_again_only_when_a_secret_or_the_platform_has_changed() {
 
     // Neither age nor a restart counts, and a secret that was missing for a while is no change.
     fs::File::open(about()).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    server.sql("CREATE TABLE kept AS SELECT * FROM secrets");
     server.delete("/v1/secrets/token").expect(204);
     crash_and_serve(&server, NO_POOL);
     assert!(failure(&template.settled(), "start_failed").contains("no secret"));
     set_secret(&server, "token", "one");
     eventually("it is ready again", || template.get()["status"] == "ready");
-    assert_eq!((boot(), template.log()), (first_boot, log));
+    assert_eq!((boot(), template.log()), (first_boot.clone(), log));
+
+    // A failure whose cause goes unannounced lasts only until a sandbox tries again.
+    server.delete("/v1/secrets/token").expect(204);
+    crash_and_serve(&server, NO_POOL);
+    failure(&template.settled(), "start_failed");
+    server.sql("INSERT INTO secrets SELECT * FROM kept");
+    assert_eq!(boot(), first_boot);
+    assert_has(&template.settled(), json!({"status": "ready"}));
 
     set_secret(&server, "token", "two");
     eventually("it is built again", || template.log().ends_with("\ntwo\n==> Ready\n"));

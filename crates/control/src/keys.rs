@@ -10,7 +10,6 @@ use glac_types::{
     Scope, random_bytes,
 };
 
-use crate::key_files::write_private;
 use crate::refusals::no_such;
 use crate::retries::idempotency;
 use crate::store::{KeyRow, Store};
@@ -149,7 +148,7 @@ fn describe(KeyRow { id, name, project, created_at, .. }: KeyRow) -> ApiKey {
 /// The file comes first, so a crash never leaves a key that nobody has.
 pub async fn install_operator_key(store: &Store, file: &Path) -> anyhow::Result<()> {
     if !file.exists() {
-        write_private(file, format!("{}\n", generate()).as_bytes())?;
+        glac_host::write_private(file, format!("{}\n", generate()).as_bytes())?;
     }
     let key = fs_err::read_to_string(file)?;
     let (key, path) = (key.trim(), file.display());

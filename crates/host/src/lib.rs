@@ -77,6 +77,7 @@ pub use shutdown::{gather, shut_down};
 pub use sleep::{Claim, Tunnel};
 pub use snapshots::{Snapshot, Taken};
 pub use sponsor::{Arrival, Holding, News, Reading, Sponsor, State};
+pub use stored::write_private;
 pub use templates::{BuildReport, Recipe, Startup};
 pub use transit::{Move, MoveReason};
 

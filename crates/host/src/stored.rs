@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use fs_err::os::unix::fs::OpenOptionsExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -37,15 +38,18 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
 
 /// Replaces a file in one step, durably.
 pub async fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    let (draft, bytes) = (path.with_extension("draft"), encode(value));
-    let path = path.to_owned();
-    blocking(move || {
-        let mut file = fs_err::File::create(&draft)?;
-        file.write_all(&bytes)?;
-        file.sync_all()?;
-        rename_and_sync(&draft, &path)
-    })
-    .await
+    let (path, bytes) = (path.to_owned(), encode(value));
+    blocking(move || write_private(&path, &bytes)).await
+}
+
+/// Makes a file that only its owner can read, whole or not at all, and durably.
+pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension("draft");
+    let mut options = fs_err::OpenOptions::new();
+    let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    rename_and_sync(&draft, path)
 }
 
 /// Renames durably.

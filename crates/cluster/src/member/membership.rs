@@ -1,12 +1,10 @@
 //! What a host's folder says of the cluster that it belongs to: the file `membership.json`.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use fs_err::os::unix::fs::OpenOptionsExt;
 use glac_types::{Error, random_bytes};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
@@ -84,17 +82,7 @@ impl Membership {
     }
 
     pub(super) fn write(&self, dir: &Path) -> anyhow::Result<()> {
-        let draft = path(dir).with_extension("draft");
-        let mut file = fs_err::File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(&draft)?;
-        file.write_all(&serde_json::to_vec(self)?)?;
-        file.sync_all()?;
-        fs_err::rename(draft, path(dir))?;
-        Ok(fs_err::File::open(dir)?.sync_all()?)
+        Ok(glac_host::write_private(&path(dir), &serde_json::to_vec(self)?)?)
     }
 }
 

@@ -7,9 +7,10 @@
 use std::path::Path;
 
 use anyhow::Context;
+use glac_host::write_private;
 use serde::{Deserialize, Serialize};
 
-use crate::key_files::{Key, SECRETS_KEY, SSH_HOST_KEY, read_key, ssh_host_seed, write_private};
+use crate::key_files::{Key, SECRETS_KEY, SSH_HOST_KEY, read_key, ssh_host_seed};
 use crate::keys::install_operator_key;
 use crate::sealing::Sealer;
 use crate::secrets::Vault;

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use glac_host::internal;
@@ -12,20 +13,24 @@ use glac_types::{Error, PageQuery, ProjectId, Secret, SecretList, validate_name}
 
 use crate::key_files::read_or_make_key;
 use crate::sealing::Sealer;
-use crate::{Caller, Control, page};
+use crate::{Caller, Control, page, to_the_end};
 
 impl Control {
     pub async fn put_secret(
-        &self,
+        self: &Arc<Self>,
         caller: &Caller,
         name: &str,
         value: &str,
     ) -> Result<Secret, Error> {
         validate_name("name", name)?;
         let sealed = self.vault.seal(&caller.project, name, value).map_err(internal)?;
-        let secret = self.store.put_secret(&caller.project, name, &sealed).await?;
-        self.build_again_with(&caller.project, name);
-        Ok(secret)
+        let (control, project, name) = (self.clone(), caller.project.clone(), name.to_owned());
+        to_the_end(async move {
+            let secret = control.store.put_secret(&project, &name, &sealed).await?;
+            control.build_again_with(&project, &name);
+            Ok(secret)
+        })
+        .await
     }
 
     pub async fn list_secrets(

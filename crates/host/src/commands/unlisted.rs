@@ -2,13 +2,25 @@
 
 use bytes::Bytes;
 use glac_image::ImageConfig;
-use glac_protocol::message::{Exit, Forget, Watch};
+use glac_protocol::message::{Exit, Forget, HangUp, Watch};
 use glac_protocol::{CallError, Client};
 use glac_types::{CommandRequest, ExecId};
 
 use super::to_spawn;
 
 const KEPT_BYTES: usize = 200;
+
+/// Dropping it has the guest let go of the command, which nobody else would ever ask after.
+struct Unfinished<'a> {
+    client: &'a Client,
+    id: Option<String>,
+}
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        drop(self.id.take().map(|id| self.client.send(HangUp { id }, Bytes::new())));
+    }
+}
 
 /// Runs one to its end, and gives that with the last of its output.
 pub async fn run_unlisted(
@@ -20,12 +32,14 @@ pub async fn run_unlisted(
     let (id, mut from, mut output) = (spawn.id.clone(), 0, Vec::new());
     let watch = |from| client.send(Watch { id: id.clone(), from }, Bytes::new());
     let (spawned, mut next) = (client.send(spawn, Bytes::new()), watch(from));
+    let mut unfinished = Unfinished { client, id: Some(id.clone()) };
     spawned.await?;
     loop {
         let (progress, data) = next.await?;
         output.extend_from_slice(&data);
         output.drain(..output.len().saturating_sub(KEPT_BYTES));
         if let Some(exit) = progress.exit {
+            unfinished.id = None;
             client.call(Forget { id }).await?;
             return Ok((exit, String::from_utf8_lossy(&output).into_owned()));
         }

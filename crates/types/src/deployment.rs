@@ -92,6 +92,9 @@ impl CreateDeployment {
             let why = format!("is {:?}'s too, and a drive has one writer", other.app.name);
             return Err(Error::invalid_field("drive.name", why));
         }
+        require(depends_on.len() <= MAX_APPS, "depends_on", || {
+            format!("must have at most {MAX_APPS} names")
+        })?;
         depends_on.iter().try_for_each(|name| {
             require(self.apps.iter().any(|it| it.app.name == *name), "depends_on", || {
                 format!("{} is not a cube of this deployment", excerpt(name))

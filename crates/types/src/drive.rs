@@ -121,9 +121,14 @@ impl Request for CreateDrive {
 
 impl Request for UpdateDrive {
     fn from_fields(fields: Fields) -> Result<Self, Error> {
-        for name in ["name", "durability", "region"] {
+        for name in ["name", "durability"] {
             require(!fields.contains_key(name), name, || "is fixed; fork the drive to change it")?;
         }
+        require(
+            !fields.contains_key("region"),
+            "region",
+            || "is fixed; make a drive in the other region, and copy the files to it",
+        )?;
         decode(fields)
     }
 

@@ -102,7 +102,7 @@ async fn update_project(
     Ok(Json(control.update_project(&control.member(&operator, &id)?, update).await?))
 }
 
-/// Delete a project that has no sandboxes, snapshots, templates or images
+/// Delete a project that has no sandboxes, cubes, drives, volumes, snapshots, templates or images
 ///
 /// Its keys, secrets, usage and events go with it.
 #[utoipa::path(delete, path = "/v1/projects/{id}", tag = "operator", params(ById),

@@ -74,7 +74,13 @@ fn a_snapshot_and_its_copies_outlive_a_killed_server_and_a_shutdown() {
     drop(source);
     assert_marked(&copy, "lasting");
 
+    // While its record cannot be read, the server starts all the same, and keeps its data.
+    let file = host_path(&server, "snapshots").join(snapshot.id()).join("snapshot.json");
+    let record = fs::read(&file).unwrap();
+    fs::write(&file, "{").unwrap();
     crash_and_serve(&server);
+    drop(Snapshot::of(&copy));
+    fs::write(&file, record).unwrap();
     assert_marked(&snapshot.copy(), "lasting");
     assert_marked(&fork(&copy), "lasting");
 

@@ -22,7 +22,8 @@ struct Note {
 /// The bytes in use on it, if it is there. This counts as a use.
 pub async fn find(host: &Shared, name: &str) -> anyhow::Result<Option<u64>> {
     let path = host.layout.steps().join(name);
-    let Some(Note { size_bytes }) = stored::read(&path)? else { return Ok(None) };
+    // One that cannot be read is made anew.
+    let Ok(Some(Note { size_bytes })) = stored::read(&path) else { return Ok(None) };
     touch(&path)?;
     Ok(host.disks.has_snapshot(name).await?.then_some(size_bytes))
 }

@@ -105,6 +105,12 @@ fn looks_like_host(first: &str) -> bool {
     first == "localhost" || first.contains(|c: char| c == '.' || c == ':' || c.is_ascii_uppercase())
 }
 
+/// There, one that ends in a number is an IPv4 address in some old notation, or an error.
+fn means_the_same_in_a_url(host: &str) -> bool {
+    let url = reqwest::Url::parse(&format!("https://{host}"));
+    url.is_ok_and(|url| url.host_str().is_some_and(|read| read.eq_ignore_ascii_case(host)))
+}
+
 fn is_authority(authority: &str) -> bool {
     let (host, port) = match authority.rsplit_once(':') {
         Some((host, port)) if !authority.ends_with(']') => (host, Some(port)),
@@ -117,7 +123,7 @@ fn is_authority(authority: &str) -> bool {
     };
     let is_host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
         Some(address) => address.parse::<Ipv6Addr>().is_ok(),
-        None => host.split('.').all(is_label),
+        None => host.split('.').all(is_label) && means_the_same_in_a_url(host),
     };
     is_host && port.is_none_or(|port| !port.starts_with('+') && port.parse::<u16>().is_ok())
 }
@@ -165,6 +171,15 @@ mod tests {
         assert!(pinned.is_pinned());
         assert_eq!(pinned.version(), digest);
         assert!(!"app:1".parse::<Reference>().unwrap().is_pinned());
+    }
+
+    #[test]
+    fn a_registry_that_a_url_would_read_another_way_is_refused() {
+        assert!("127.0.0.1:5000/app".parse::<Reference>().is_ok());
+        for host in ["registry.00", "127.1", "0x7f.0.0.1", "010.0.0.1", "1.2.3.256", "xn--a.test"] {
+            let error = format!("{host}/app").parse::<Reference>().unwrap_err();
+            assert!(error.to_string().contains("must be a host name or address"), "{host}");
+        }
     }
 
     #[test]

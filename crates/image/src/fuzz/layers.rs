@@ -1,7 +1,10 @@
-//! The input is layers, with [`BETWEEN`] between them. They are merged and written as a root disk.
+//! The input is layers, which are merged and written as a root disk.
 //!
-//! Their headers' checksums are mended first, or hardly any change would be read. With
-//! `GLAC_FUZZ_FSCK` set, `e2fsck` must find each disk sound, which is too slow for the search itself.
+//! Most changes to a tar archive only damage it. So an input is tried both as an archive, whose
+//! checksums are mended first, and as a listing: a line for each entry, of its type, path, target
+//! and content, and an empty line between layers. PAX records have `|` between them.
+//!
+//! With `GLAC_FUZZ_FSCK` set, `e2fsck` must find each disk sound, which is too slow for the search.
 
 use std::io::{self, Read};
 use std::process::Command;
@@ -15,67 +18,79 @@ use crate::image::Layer;
 use crate::{ext4, merge};
 
 const BLOCK: usize = 512;
-const BETWEEN: [u8; BLOCK] = [b'='; BLOCK];
 
 /// The limit itself would take minutes to reach.
 const MOST_UNPACKED: u64 = 4 << 20;
 
+const LISTINGS: [&str; 9] = [
+    "5 a\n0 a/b  text\n1 c a/b",
+    "2 l a/../a\n0 l/x  1\n3 null",
+    "0 a/b  1\n2 l /a\n\n0 l/.wh.b\n0 a/.wh..wh..opq",
+    "L   a/b\nK   t\n2",
+    "x   path=lost+found/a|uid=70000|mtime=-1.5|size=1\n0   1",
+    "x   SCHILY.xattr.user.a=1|SCHILY.xattr.security.b=2|SCHILY.xattr.trusted.c=\n0 x",
+    "x   SCHILY.xattr.system.posix_acl_access=\x02\0\0\0\x01\0\x06\0\0\0\0\0\n0 x",
+    "x   GNU.sparse.size=9999|GNU.sparse.map=10,2,9000,1\n0 s  abc",
+    "x   GNU.sparse.size=17592186040000|GNU.sparse.offset=17592186030000|GNU.sparse.numbytes=1\n0 s  a",
+];
+
 pub fn run(bytes: &[u8]) {
-    match unpack(bytes) {
-        Ok(disk) if std::env::var_os("GLAC_FUZZ_FSCK").is_some() => check(&disk),
-        Ok(_) => {}
-        Err(error) => assert_eq!(error.kind(), ErrorKind::Invalid, "the host is blamed: {error}"),
+    for layers in [vec![bytes.to_vec()], from_listing(bytes)] {
+        match unpack(layers) {
+            Ok(disk) if std::env::var_os("GLAC_FUZZ_FSCK").is_some() => check(&disk),
+            Ok(_) => {}
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Invalid, "not the host's: {error}"),
+        }
     }
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let file = |path, content| entry(b'0', path, "", content);
-    let records = |pairs: &[&str]| {
-        let text: String = pairs.iter().map(|it| format!("{:03} {it}\n", it.len() + 5)).collect();
-        entry(b'x', "pax", "", &text)
-    };
-    let acl = "\x02\0\0\0\x01\0\x06\0\0\0\0\0\x04\0\x04\0\0\0\0\0\x20\0\x04\0\0\0\0\0";
     let map = format!("{:\0<512}abc", "2\n10\n2\n9000\n1\n");
-    let seeds = [
-        vec![entry(b'5', "a", "", ""), file("a/b", "text"), entry(b'1', "c", "a/b", "")],
-        vec![entry(b'2', "l", "a/../a", ""), file("l/x", "1"), entry(b'3', "null", "", "")],
-        vec![file("a/b", "1"), BETWEEN.into(), file("a/.wh.b", ""), file("a/.wh..wh..opq", "")],
-        vec![
-            entry(b'L', "", "", &"a/".repeat(99)),
-            entry(b'K', "", "", "t"),
-            entry(b'2', "", "", ""),
-        ],
-        vec![records(&["path=lost+found", "uid=70000", "mtime=-1.5", "size=1"]), file("", "1")],
-        vec![records(&["SCHILY.xattr.user.a=1", "SCHILY.xattr.security.b=2"]), file("x", "")],
-        vec![records(&[&format!("SCHILY.xattr.system.posix_acl_access={acl}")]), file("x", "")],
-        vec![records(&["GNU.sparse.size=9999", "GNU.sparse.map=10,2,9000,1"]), file("s", "abc")],
-        vec![records(&["GNU.sparse.major=1", "GNU.sparse.realsize=9999"]), file("s", &map)],
+    let inline_map = [
+        entry(b"x   GNU.sparse.major=1|GNU.sparse.realsize=9999"),
+        entry(format!("0 s  {map}").as_bytes()),
     ];
-    seeds.iter().map(|entries| entries.concat()).collect()
+    let archives = LISTINGS.iter().flat_map(|listing| from_listing(listing.as_bytes()));
+    archives.chain([inline_map.concat()]).chain(LISTINGS.map(Vec::from)).collect()
 }
 
-fn entry(kind: u8, path: &str, target: &str, content: &str) -> Vec<u8> {
+fn from_listing(listing: &[u8]) -> Vec<Vec<u8>> {
+    let lines = Vec::from_iter(listing.split(|&byte| byte == b'\n'));
+    let layer = |lines: &[&[u8]]| lines.iter().flat_map(|line| entry(line)).collect();
+    lines.split(|line| line.is_empty()).map(layer).collect()
+}
+
+fn entry(line: &[u8]) -> Vec<u8> {
+    let mut fields = line.splitn(4, |&byte| byte == b' ');
+    let [kind, path, target, content] = [(); 4].map(|()| fields.next().unwrap_or_default());
+    let record = |pair: &[u8]| [format!("{:05} ", pair.len() + 7).as_bytes(), pair, b"\n"].concat();
+    let content = match kind {
+        b"x" => content.split(|&byte| byte == b'|').flat_map(record).collect(),
+        _ => content.to_vec(),
+    };
     let (mut bytes, size) = (vec![0; BLOCK], format!("{:o}", content.len()));
-    for (at, text) in [(0, path), (100, "755"), (124, &size), (157, target), (257, "ustar")] {
-        bytes[at..at + text.len()].copy_from_slice(text.as_bytes());
+    let fields = [(0, path), (100, b"0000755"), (124, size.as_bytes()), (156, kind), (157, target)];
+    for (at, field) in fields.into_iter().chain([(257, &b"ustar"[..])]) {
+        bytes[at..at + 100].iter_mut().zip(field).for_each(|(byte, value)| *byte = *value);
     }
-    bytes[156] = kind;
-    bytes.extend(content.bytes());
+    bytes.extend(content);
     bytes.resize(bytes.len().next_multiple_of(BLOCK), 0);
     bytes
 }
 
-fn unpack(bytes: &[u8]) -> Result<NamedTempFile> {
-    let mut bytes = bytes.to_vec();
-    for header in bytes.as_chunks_mut::<BLOCK>().0.iter_mut().filter(|it| it[257..262] == *b"ustar")
-    {
+fn mend_checksums(archive: &mut [u8]) {
+    let blocks = archive.as_chunks_mut::<BLOCK>().0.iter_mut();
+    for header in blocks.filter(|block| block[257..262] == *b"ustar") {
         header[148..156].fill(b' ');
         let sum: u32 = header.iter().copied().map(u32::from).sum();
         header[148..155].copy_from_slice(format!("{sum:06o}\0").as_bytes());
     }
-    let blocks = Vec::from_iter(bytes.chunks(BLOCK));
+}
+
+fn unpack(archives: Vec<Vec<u8>>) -> Result<NamedTempFile> {
     let mut layers = Vec::new();
-    for stored in blocks.split(|block| **block == BETWEEN).map(<[_]>::concat) {
+    for mut stored in archives {
+        mend_checksums(&mut stored);
         let mut unpacked = Hashing::new(decompress(&stored[..])?.take(MOST_UNPACKED));
         let size_bytes = io::copy(&mut unpacked, &mut io::sink())?;
         let layer = Layer { digest: String::new(), diff_id: unpacked.finish(), size_bytes };
@@ -98,5 +113,6 @@ fn check(disk: &NamedTempFile) {
 
 #[test]
 fn each_seed_makes_a_sound_disk() {
-    seeds().iter().for_each(|seed| check(&unpack(seed).unwrap()));
+    seeds().iter().for_each(|seed| run(seed));
+    LISTINGS.iter().for_each(|listing| check(&unpack(from_listing(listing.as_bytes())).unwrap()));
 }

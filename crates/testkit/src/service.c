@@ -22,6 +22,7 @@
 #include <unistd.h>
 
 static const char *version;
+static int listener;
 static unsigned drawn;
 static _Atomic unsigned requests;
 
@@ -103,7 +104,11 @@ static void *serve(void *descriptor) {
             tally(client, strchr(first, ' '));
             continue;
         }
-        if (strstr(first, "/exit")) exit(3);
+        if (strstr(first, "/exit")) {
+            // Or the kernel might close this client first, and take its next request only to reset it.
+            shutdown(listener, SHUT_RDWR);
+            exit(3);
+        }
         if (strstr(first, "/slow")) usleep(100000);
         if (strstr(first, "/wait")) {
             puts("waiting");
@@ -139,7 +144,7 @@ int main(void) {
     note("start");
 
     struct sockaddr_in any = {AF_INET, htons(80), {INADDR_ANY}, {0}};
-    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    listener = socket(AF_INET, SOCK_STREAM, 0);
     if (bind(listener, (struct sockaddr *)&any, sizeof any) || listen(listener, 1024)) return 1;
     printf("%s is listening\n", version);
     for (pthread_t thread;;) {

@@ -82,7 +82,7 @@ fn life(api: &Api, turn: usize) {
     let drive = (turn % 5 == 4).then(|| api.post("/v1/drives", size)["id"].take());
     let sandbox = api.started(match turn % 5 {
         0 => json!({}),
-        1 => json!({"labels": {"turn": turn.to_string()}, "env": {"TURN": turn.to_string()}}),
+        1 => json!({"metadata": {"turn": turn.to_string()}, "env": {"TURN": turn.to_string()}}),
         2 => json!({"project_network": true, "egress": {"default": "deny"}, "public_ports": [80]}),
         3 => json!({"checkpoint": {"every_seconds": 10}}),
         _ => json!({"drives": [{"name": drive, "path": "/data"}]}),

@@ -124,6 +124,7 @@ fn the_examples_work() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_networks_examples_work() {
     let server = Server::unstarted("data");
     // The names in the rules are not to be looked up outside.

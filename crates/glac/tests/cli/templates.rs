@@ -54,6 +54,7 @@ fn the_log_is_shown_while_the_build_is_under_way_and_a_deletion_ends_the_wait() 
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_service_that_fails_is_shown_with_all_its_last_lines() {
     let user = User::new();
     let flags = r"$small --ready-port 80 --start-command 'printf one\\n\\ttwo\\33\\n; exit 3'";

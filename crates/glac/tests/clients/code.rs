@@ -83,6 +83,7 @@ fn a_variable_lasts_through_sleep_and_is_separate_in_a_fork() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn an_endless_loop_is_interrupted_and_its_context_kept() {
     let sandbox = interpreter();
     value_of(&sandbox, "import asyncio; x = 42");
@@ -105,6 +106,7 @@ fn an_endless_loop_is_interrupted_and_its_context_kept() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn contexts_are_separate_and_a_dead_kernel_is_reported_and_restarted() {
     let sandbox = interpreter();
     value_of(&sandbox, "x = 1");

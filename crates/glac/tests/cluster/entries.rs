@@ -67,6 +67,7 @@ fn links_and_their_websockets_work_at_every_entry_point_and_private_ones_need_a_
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn ssh_works_at_every_entry_point_with_one_host_key() {
     let shared = shared();
     let user = User::of(shared.control()).with(of_small(json!({})));

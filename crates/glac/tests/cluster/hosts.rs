@@ -48,6 +48,7 @@ fn a_host_with_a_wrong_token_is_never_let_in_and_says_why() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_host_hangs_up_on_a_control_plane_without_the_token_and_never_sends_it() {
     let shared = shared();
     let mock = TcpListener::bind((Cluster::USERS, 0)).unwrap();

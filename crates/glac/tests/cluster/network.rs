@@ -58,6 +58,7 @@ fn another_projects_member_on_another_host_is_kept_out() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_connection_between_members_outlives_a_drain_of_either_end() {
     let shared = shared();
     let (control, [first, second]) = (shared.control(), &shared.na);

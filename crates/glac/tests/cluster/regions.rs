@@ -88,6 +88,7 @@ fn a_drive_is_copied_to_its_own_regions_store() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_cube_answers_in_the_region_where_a_request_arrives() {
     let shared = shared();
     let cube = Cube::ready(shared.control(), json!({"regions": ["na", "eu"]}));

@@ -70,6 +70,7 @@ fn import_image(user: &User) {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_project_serves_sleeps_wakes_and_keeps_its_data_through_a_redeploy() {
     let user = User::of(Server::shared());
     import_image(&user);

@@ -11,6 +11,7 @@ fn deploy(apps: Value) -> Value {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn cubes_start_in_order_against_each_others_new_versions_and_one_failure_undoes_all() {
     let [web, api, extra] = [(); 3].map(|()| Cube::unmade(shared()));
     let of_api = |version: &str| api.settings(json!({"env": {"VERSION": version}}));

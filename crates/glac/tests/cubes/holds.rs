@@ -44,6 +44,7 @@ fn a_hold_keeps_an_instance_awake_until_its_program_goes() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_hold_delays_the_sleep_no_longer_than_the_cube_allows() {
     let cube = serving(1000);
     let instance = cube.instance(&text(&cube.instances()[0]["id"]));

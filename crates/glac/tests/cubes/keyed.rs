@@ -67,6 +67,7 @@ fn say(socket: &mut WebSocket<TcpStream>, words: &str) -> String {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_websocket_room_keeps_its_state_through_sleep_and_its_version_until_a_restart() {
     let keys = json!({"path_segment": 2});
     let fields = json!({"keys": keys, "scale": {"sleep_after_seconds": 1}, "checkpoint": {"every_seconds": 600}});

@@ -3,6 +3,7 @@
 use glac_testkit::{Cube, Server, TestImage, assert_has, eventually, json};
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_killed_server_finishes_its_deploy_and_neither_that_nor_a_cap_loses_anything() {
     let server = Server::unstarted("data");
     let serve = || server.start(&["--pool-size", "0"]);

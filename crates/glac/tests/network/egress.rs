@@ -155,6 +155,7 @@ fn pip_installs_from_an_index_that_is_allowed() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn what_an_image_runs_in_a_spare_has_no_way_out_and_its_sandbox_has() {
     let world = World::shared();
     let image = glac_testkit::TestImage::busybox().layer(|root| {

@@ -42,6 +42,7 @@ fn later_sandboxes_are_copies_of_one_boot_and_keep_their_writes_to_themselves() 
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_name_that_has_moved_gives_a_new_template_and_old_copies_carry_on() {
     let server = Server::shared();
     let create = |version: &str| {

@@ -75,6 +75,7 @@ fn each_copy_has_its_own_names_random_state_and_the_right_time() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn an_image_on_two_vcpus_gives_its_workdir_and_stop_signal_to_distinct_copies() {
     let server = Server::shared();
     let options =

@@ -41,6 +41,7 @@ fn redis_sleeps_and_stays_asleep() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_node_server_with_a_ticker_sleeps_and_stays_asleep() {
     let program = "let ticks = 0, asked = 0; setInterval(() => ticks++, 1000); \
                    net.createServer(c => c.on(`data`, () => c.write(`${++asked}`))).listen(3000)";

@@ -34,6 +34,7 @@ fn both_clocks_move_on_by_the_length_of_the_sleep() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn it_sleeps_through_each_wait_of_a_job_and_is_soon_asleep_again() {
     let sandbox = small(json!({}));
     let wait = later();

@@ -25,6 +25,7 @@ fn uptime(sandbox: &Sandbox) -> Duration {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_copy_of_an_old_snapshot_has_the_right_time_and_its_monotonic_clock_skips_the_wait() {
     let shelve = |source: Sandbox<'static>| {
         source.settled();

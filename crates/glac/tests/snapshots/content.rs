@@ -130,6 +130,7 @@ fn memory_above_3_gib_comes_back_and_pages_that_were_zeroed_stay_zero() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn saved_memory_is_what_has_changed_since_the_template_or_after_a_restart_all_that_is_in_use() {
     let source = small();
     let idle = Snapshot::of(&source).saved_memory();

@@ -117,6 +117,7 @@ fn what_a_snapshot_fixes_may_be_repeated_but_not_changed() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_service_carries_on_in_a_copy_and_gets_new_variables_at_its_next_boot() {
     let source = small_with(json!({
         "start_command": "echo $WHO | tee -a /starts /dev/shm/up; exec sleep 9999",

@@ -82,6 +82,7 @@ fn snapshots_are_listed_oldest_first_in_pages_and_a_fork_leaves_none() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_fork_makes_up_to_a_hundred_which_can_be_deleted_while_they_start() {
     let source = small();
     let copies = forks(&source, 100);

@@ -74,6 +74,7 @@ fn a_snapshot_that_runs_out_of_room_at_any_step_leaves_nothing_and_its_source_ru
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_server_killed_at_any_step_of_a_snapshot_leaves_the_source_running_and_all_of_it_or_none() {
     let server = own_server();
     let source = small_on(&server, 2, json!({}));
@@ -135,6 +136,7 @@ fn forks_that_a_killed_server_had_not_finished_starting_still_carry_on_from_thei
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_snapshot_that_races_its_sources_deletion_is_whole_or_not_found() {
     let server = own_server();
     for step in 0..6 {

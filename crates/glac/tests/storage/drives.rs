@@ -72,6 +72,7 @@ fn a_drive_has_one_writer_and_any_number_of_readers_who_see_it_as_it_was_at_thei
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_drive_grows_under_a_sandbox_that_runs_or_is_saved_and_with_none() {
     let drive = Drive::new(shared(), "sync");
     let grow = |gib: u64| {

@@ -108,6 +108,7 @@ fn what_a_guest_deletes_leaves_the_host_and_the_bucket_and_in_the_end_so_does_al
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_backup_has_what_was_only_in_the_store_and_a_store_is_never_left_or_shared_by_mistake() {
     let server = Server::unstarted("data").stocked();
     let folder = server.root.join("store");

@@ -11,6 +11,7 @@ const DOWN: Weather =
     Weather { is_down: true, delay: Duration::ZERO, refusals: 0, lost_answers: 0, turned_away: 0 };
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_store_that_is_down_for_a_minute_loses_nothing_and_catches_up() {
     let bucket = Bucket::empty();
     let server = server(Some(&bucket));

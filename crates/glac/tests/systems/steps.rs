@@ -61,6 +61,7 @@ fn what_is_wrong_with_a_step_is_named_and_an_imported_image_is_never_replaced() 
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_build_carries_on_after_a_crash_from_its_last_step_and_leaves_nothing_when_deleted() {
     let world = own();
     let server = &world.server;

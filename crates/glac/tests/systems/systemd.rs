@@ -27,6 +27,7 @@ fn machine_ids(machine: &Sandbox) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_package_installs_a_service_that_is_stopped_in_order_and_comes_back_with_its_journal() {
     let (machine, user) = (machine(), User::of(shared()));
     assert_has(&machine.get(), json!({"init": "systemd", "image": "glac/debian"}));
@@ -124,6 +125,7 @@ fn each_machines_sshd_has_a_key_of_its_own_and_gives_a_user_a_session() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn it_runs_one_command_and_what_cannot_have_systemd_is_told_why() {
     let (server, mut once) = (shared(), system());
     (once["command"], once["stop"]) = (json!("cat /proc/1/comm"), json!({"grace_ms": 0}));

@@ -110,6 +110,7 @@ async fn folders_of_every_size_are_indexed_soundly() {
 }
 
 #[tokio::test]
+#[ignore = "scripts/test-long has the time"]
 async fn more_files_than_ext4s_usual_inode_count_fit_with_room_to_spare() {
     // One file in sixty has content, or the disk would take gigabytes of the test machine's.
     let content = |index: u32| if index.is_multiple_of(60) { "x" } else { "" };

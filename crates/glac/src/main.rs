@@ -4,6 +4,7 @@ mod backup;
 mod data_dir;
 mod detach;
 mod doctor;
+mod heap;
 mod migrate;
 mod serve;
 mod settings;
@@ -111,7 +112,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             return Ok(runtime()?.block_on(glac_cli::run(*command, data_dir)));
         }
         Command::Doctor(options) => return Ok(doctor::run(&options.resolve()?)?),
-        Command::Internal(Internal::DiskServer { dir }) => return Ok(glac_disk::server_main(&dir)),
+        Command::Internal(Internal::DiskServer { dir }) => {
+            heap::limit();
+            return Ok(glac_disk::server_main(&dir));
+        }
         Command::Internal(Internal::Warden { dir }) => {
             runtime()?.block_on(glac_host::warden::watch(&dir))?
         }
@@ -127,6 +131,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             if !matches!(settings.role, Role::Control(_)) {
                 require_root("serve")?;
             }
+            heap::limit();
             serve::run(settings)?;
         }
         Command::Host(HostCommand::Shutdown(options)) => {

@@ -37,6 +37,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     }
 
     start_logging(settings.log, settings.log_format);
+    crate::heap::keep_trimmed()?;
     let runtime = Runtime::new()?;
     let _entered = runtime.enter();
     // Before the lock, which is how a backup finds whom to signal.

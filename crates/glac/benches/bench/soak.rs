@@ -26,7 +26,7 @@ const SETTLING: Duration = Duration::from_secs(30);
 /// Something that the server holds, how to count it, and how much it may grow.
 type Gauge = (&'static str, fn(&Api) -> f64, Option<f64>);
 
-const GAUGES: [Gauge; 11] = [
+const GAUGES: [Gauge; 12] = [
     ("server, MiB", |api| anonymous(Process { pid: api.server.pid() }), Some(16.0)),
     ("disk server, MiB", |api| api.server.disk_server().map(anonymous).iter().sum(), Some(16.0)),
     ("descriptors", descriptors, Some(0.0)),
@@ -37,6 +37,7 @@ const GAUGES: [Gauge; 11] = [
     ("control groups", cgroups, Some(0.0)),
     ("host's files", files, Some(0.0)),
     ("host's disk, MiB", |api| disk_use(&host_path(api.server, "")), Some(16.0)),
+    ("errors logged", |api| api.server.log().matches(" ERROR ").count() as f64, Some(0.0)),
     // It keeps events and usage, as it should.
     ("data folder, MiB", |api| disk_use(&api.server.data_dir), None),
 ];
@@ -130,9 +131,14 @@ fn anonymous(process: Process) -> f64 {
     memory::anonymous(process.pid) as f64 / MIB
 }
 
+/// But for those of the database, whose few connections are opened as they are first needed.
 fn descriptors(api: &Api) -> f64 {
     let [supervisor, worker] = api.server.disk_server();
-    let count = |it: Process| fs::read_dir(it.path("fd")).unwrap().count() as f64;
+    let count = |it: Process| {
+        let all = fs::read_dir(it.path("fd")).unwrap().flatten();
+        let files = all.filter_map(|descriptor| descriptor.path().read_link().ok());
+        files.filter(|file| !file.to_string_lossy().contains("/glac.db")).count() as f64
+    };
     [Process { pid: api.server.pid() }, supervisor, worker].map(count).iter().sum()
 }
 

@@ -97,6 +97,7 @@ impl Jobs {
 
     pub async fn remove(&self) -> anyhow::Result<()> {
         self.commands.lose_all();
+        self.replica.doom();
         self.commands.spare_readers();
         self.dir.run().destroy().await?;
         if self.replica.is_disowned() {

@@ -105,8 +105,9 @@ impl Keeper {
             || !self.replica.is_kept();
         let is_refusal = |error: &anyhow::Error| error.is::<glac_types::Error>();
         self.has_failed = outcome.is_err() && !has_moved_on;
+        let is_doomed = self.replica.is_doomed.load(Ordering::SeqCst);
         self.failure = match outcome {
-            Err(error) if has_moved_on || is_refusal(&error) => None,
+            Err(error) if has_moved_on || is_doomed || is_refusal(&error) => None,
             Err(error) if self.failure.is_some() => {
                 tracing::debug!(sandbox = %self.replica.id, "{error:#}");
                 self.failure.take()

@@ -50,6 +50,8 @@ pub(crate) struct Replica {
     has_keeper: AtomicBool,
     /// It is another host's now, and so is all that the object store has of it.
     is_disowned: AtomicBool,
+    /// Its instance is being deleted, so a copy that is under way will fail.
+    is_doomed: AtomicBool,
 }
 
 /// About the memory in a head.
@@ -75,7 +77,7 @@ pub struct Report {
 impl Replica {
     pub fn new(host: Arc<Shared>, id: SandboxId, mounts: Vec<Mount>) -> Self {
         let is_copied = host.has_object_store && !mounts.iter().any(Mount::is_local);
-        let (every, lives, report, has_keeper, is_disowned) = Default::default();
+        let (every, lives, report, has_keeper, is_disowned, is_doomed) = Default::default();
         let may_hold_memory = true.into();
         Self {
             host,
@@ -88,6 +90,7 @@ impl Replica {
             report,
             has_keeper,
             is_disowned,
+            is_doomed,
         }
     }
 
@@ -115,6 +118,10 @@ impl Replica {
     /// Whether anything is kept of it.
     pub fn is_kept(&self) -> bool {
         (self.is_copied || self.every().is_some()) && !self.is_disowned()
+    }
+
+    pub fn doom(&self) {
+        self.is_doomed.store(true, Ordering::SeqCst);
     }
 
     pub fn disown(&self) {

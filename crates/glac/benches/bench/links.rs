@@ -34,10 +34,19 @@ pub fn requests(api: &Api, _: &Vmm) {
     };
     let relay = relay(fabric.run(|| TcpStream::connect((address.as_str(), 8000)).unwrap()));
     let relayed = Client::builder().no_proxy().timeout(None).build().unwrap();
-    let ways: [(&str, Way); 4] = [
+    let straight = |path: &str| direct.get(format!("http://{address}:8000{path}"));
+    // An emulated server takes longer over each header than the link takes over the request.
+    let as_linked = |request: RequestBuilder| {
+        let request = request.header("Host", site.host()).header("X-Forwarded-Host", site.host());
+        request.header("X-Forwarded-For", "127.0.0.1").header("X-Forwarded-Proto", "http")
+    };
+    let ways: [(&str, Way); 5] = [
         ("through a private link", &|path| linked(&site, path)),
-        ("straight to the guest", &|path| direct.get(format!("http://{address}:8000{path}"))),
-        ("through a bare TCP relay", &|path| relayed.get(format!("http://{relay}{path}"))),
+        ("straight to the guest", &|path| as_linked(straight(path))),
+        ("the same, less the link's headers", &straight),
+        ("through a bare TCP relay", &|path| {
+            as_linked(relayed.get(format!("http://{relay}{path}")))
+        }),
         ("through a link, to loopback", &|path| linked(&local, path)),
     ];
     let measure = |bytes: u64, rounds, in_a_row| {

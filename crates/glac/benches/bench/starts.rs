@@ -78,11 +78,12 @@ pub fn crowd(api: &Api, _: &Vmm) {
     let fields = json!({"project_network": true, "public_ports": [80], "egress": egress});
     drop(api.started(fields.clone()));
     let mut last = Samples::named(&format!("the last {TIMED} of {COUNT}"));
-    let mut first = [Samples::named(&format!("the first {TIMED}"))];
+    // The first are made before any guest has been looked at, which is dear the first time.
+    let mut first = ["first", "next"].map(|it| Samples::named(&format!("the {it} {TIMED}")));
     let mut running = Vec::new();
     for nth in 0..COUNT {
-        let samples = if nth < TIMED { &mut first[0] } else { &mut last };
-        let counts = !(TIMED..COUNT - TIMED).contains(&nth);
+        let samples = first.get_mut(nth / TIMED).unwrap_or(&mut last);
+        let counts = !(2 * TIMED..COUNT - TIMED).contains(&nth);
         running.push(samples.time_if(counts, || api.started(fields.clone())));
     }
     report::table("A new sandbox with egress rules, as more are running", &last, &first);

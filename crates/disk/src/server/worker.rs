@@ -127,7 +127,11 @@ impl Worker<'_> {
             Request::List => json!(store.list()?),
             Request::Collect => {
                 store.sweep_soon();
-                json!(store.collect()?)
+                let collected = store.collect()?;
+                // SAFETY: it takes the allocator's own locks, and touches only what is free. The
+                // maps of disks that have gone would otherwise stay in memory between what is in use.
+                unsafe { libc::malloc_trim(0) };
+                json!(collected)
             }
             Request::CreateFromFile { disk, file } => {
                 json!(store.create_from_file(&disk, file.as_ref())?)

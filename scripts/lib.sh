@@ -123,6 +123,11 @@ install_rust() {
     cargo_is_at_least "$wanted" || die "$(command -v cargo) is older than $wanted; take it off the PATH"
 }
 
+install_rust_linters() {
+    cargo fmt --version &>/dev/null || rustup component add rustfmt
+    cargo clippy --version &>/dev/null || rustup component add clippy
+}
+
 # Where Cargo puts what it builds, which a variable or a configuration file may have moved.
 target_dir() {
     repo_cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'

@@ -63,6 +63,7 @@ fn the_kernel_is_up_and_unused_and_gives_output_errors_plots_and_tables() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_variable_lasts_through_sleep_and_is_separate_in_a_fork() {
     let (sandbox, sibling) = (interpreter(), interpreter());
     let draw = "import random, numpy; x = [1]; f'{random.random()} {numpy.random.rand()}'";
@@ -137,6 +138,7 @@ fn contexts_are_separate_and_a_dead_kernel_is_reported_and_restarted() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn code_has_the_variables_and_secrets_of_the_moment_and_keeps_its_own() {
     let secret =
         |value| server().request(Method::PUT, "/v1/secrets/code").json(&json!({"value": value}));

@@ -51,6 +51,7 @@ fn the_typescript_examples_work() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_examples_of_code_and_of_a_hold_work() {
     let user = User::of(server_with_code());
     let shown = user.ok(&examples("docs/code.md").concat());

@@ -7,6 +7,7 @@ use crate::shared::shared;
 use crate::support::*;
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn glac_hosts_drains_a_host_says_what_stayed_and_readmits_it() {
     let shared = shared();
     let (control, user) = (shared.control(), User::of(shared.control()));

@@ -9,6 +9,7 @@ use crate::support::*;
 const BOOT: &str = "stat -c %z /dev/zero";
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_template_is_fetched_and_not_built_again() {
     let shared = shared();
     let boots = shared.na.each_ref().map(|host| {
@@ -20,6 +21,7 @@ fn a_template_is_fetched_and_not_built_again() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_snapshot_has_its_processes_on_any_host_of_any_region() {
     let shared = shared();
     let (control, [first, second]) = (shared.control(), &shared.na);

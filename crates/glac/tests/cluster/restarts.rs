@@ -30,6 +30,7 @@ fn a_restart_of_the_control_plane_loses_and_fences_nothing() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_restart_of_a_hosts_server_makes_its_sandboxes_unavailable_and_no_more() {
     let shared = shared();
     let (control, [host, other]) = (shared.control(), &shared.na);

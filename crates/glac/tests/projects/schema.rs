@@ -45,6 +45,7 @@ fn no_request_of_a_project_gets_a_5xx_or_an_answer_outside_the_schema() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn no_request_of_the_operator_gets_a_5xx_or_an_answer_outside_the_schema() {
     let server = server(&[]);
     check(&server, &server.key(), &["--include-tag", "operator"], "id = 'default'");

@@ -29,6 +29,7 @@ fn assert_falls_asleep_for_good(sandbox: &Sandbox) {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn redis_sleeps_and_stays_asleep() {
     // Emulated on a busy machine, its usual ten beats a second take more than 2% of a core.
     let is_on_hardware = slowness() == 1 && std::env::var("GLAC_ACCEL").is_ok_and(|it| it == "kvm");

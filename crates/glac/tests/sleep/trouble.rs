@@ -116,6 +116,7 @@ fn a_paused_guest_whose_vmm_dies_is_left_on_its_disk_with_all_that_it_wrote() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_call_succeeds_whenever_it_arrives_in_a_long_save() {
     let size =
         json!({"limits": {"memory_bytes": 4u64 << 30}, "runtime": {"shm_size_bytes": 1 << 30}});

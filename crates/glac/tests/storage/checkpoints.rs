@@ -95,6 +95,7 @@ fn after_its_host_is_lost_a_sandbox_carries_on_and_its_memory_and_its_drive_agre
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_same_holds_after_a_reboot_with_no_object_store() {
     carry_on_through(None, Server::kill_host);
 }

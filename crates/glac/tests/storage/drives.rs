@@ -136,6 +136,7 @@ fn what_was_never_synced_is_kept_through_a_restart_and_a_deletion_which_leaves_t
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn git_works_on_a_drive() {
     let (server, drive) = (shared(), Drive::new(shared(), "async"));
     let run = |line: &str| {

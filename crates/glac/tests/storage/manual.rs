@@ -5,6 +5,7 @@ use glac_testkit::user::{User, examples};
 use crate::support::*;
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_examples_work() {
     let user = User::of(shared());
     let [volumes, drives, checkpoints] = &examples("docs/storage.md")[..] else {

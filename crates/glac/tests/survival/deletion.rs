@@ -29,6 +29,7 @@ fn a_delete_during_the_first_boot_spares_the_others_who_wait_for_it() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_delete_during_a_create_a_restart_or_a_boot_is_final() {
     let server = server();
     let baseline = Baseline::of(&server);

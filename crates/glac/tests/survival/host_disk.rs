@@ -41,6 +41,7 @@ fn a_guest_that_fills_the_host_waits_for_room_and_loses_nothing() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_restart_that_meets_a_full_host_waits_for_room_and_loses_nothing() {
     let server = cramped_server();
     let sandbox = small(&server);
@@ -131,6 +132,7 @@ fn what_a_guest_deletes_is_given_back_to_the_host() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn deleting_an_image_spares_its_sandboxes_and_the_last_of_them_takes_its_data_along() {
     let server = empty_server();
     let baseline = Baseline::of(&server);

@@ -49,6 +49,7 @@ impl Layer {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn both_kinds_of_archive_give_a_working_sandbox_with_the_images_settings() {
     let server = empty_server();
     let image = TestImage::busybox().config(&["--config.env=A=b", "--config.workingdir=/bin"]);

@@ -35,6 +35,7 @@ fn a_create_that_is_cut_short_at_any_step_is_finished_by_the_next_server() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_template_that_is_cut_short_is_built_again_and_the_first_attempt_leaves_nothing() {
     let server = empty_server();
     let baseline = Baseline::of(&server);
@@ -164,6 +165,7 @@ fn a_delete_that_is_cut_short_is_finished_by_the_next_server() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_restart_that_is_cut_short_is_finished_by_the_next_server() {
     let server = server();
     let sandbox = small(&server);

@@ -63,6 +63,7 @@ fn saved_memory_is_used_once_and_never_meets_a_newer_disk() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn memory_that_another_vmm_saved_gives_way_to_a_boot_and_the_sandbox_says_why() {
     let server = server();
     let sandbox = small(&server);
@@ -85,6 +86,7 @@ fn memory_that_another_vmm_saved_gives_way_to_a_boot_and_the_sandbox_says_why() 
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_shutdown_during_a_first_boot_ends_it_and_the_next_server_starts_the_sandbox() {
     let server = empty_server();
     import_small(&server);
@@ -128,6 +130,7 @@ fn an_upgrade_replaces_the_server_and_the_disk_server_under_running_guests() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn two_servers_side_by_side_leave_each_other_alone() {
     let (one, other) = (server(), empty_server());
     import_small(&other);
@@ -162,6 +165,7 @@ fn a_second_server_on_the_same_folder_is_refused_and_names_the_first() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_data_folder_may_have_a_long_and_awkward_path() {
     let server = Server::unstarted(&format!("a, b=c/{}", "deep".repeat(38)));
     serve(&server);

@@ -133,6 +133,7 @@ fn a_delete_ends_a_pull_that_would_never_end_even_across_a_crash() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_failed_start_lasts_until_a_restart_succeeds() {
     let (server, registry) = (empty_server(), Registry::open());
     let sandbox = server.sandbox(json!({"image": registry.reference("app:1")}));

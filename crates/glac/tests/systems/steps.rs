@@ -90,6 +90,7 @@ fn a_build_carries_on_after_a_crash_from_its_last_step_and_leaves_nothing_when_d
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_project_runs_eight_builds_at_once_and_a_later_replacement_ends_an_earlier_one() {
     let world = own();
     let create = |name: &str| {

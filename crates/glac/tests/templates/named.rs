@@ -67,6 +67,7 @@ fn a_sandbox_inherits_its_templates_settings_but_not_its_name() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_requests_keys_go_on_top_and_reach_the_service_at_its_next_boot() {
     let sandbox = site().copy(json!({
         "env": {"A": "own", "S": "plain"}, "secret_env": {"B": "site"}, "metadata": {"tier": "c"},

@@ -63,6 +63,7 @@ fn a_build_can_be_watched_and_ends_when_nobody_wants_it() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_build_outlasts_its_server_and_sandboxes_outlast_their_template() {
     let server = own_server(&[]);
     let line = format!("echo up; sleep 2; {HTTPD}");
@@ -91,6 +92,7 @@ fn a_build_outlasts_its_server_and_sandboxes_outlast_their_template() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_template_is_built_again_only_when_a_secret_or_the_platform_has_changed() {
     let server = own_server(NO_POOL);
     set_secret(&server, "token", "one");

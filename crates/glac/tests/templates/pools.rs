@@ -128,6 +128,7 @@ fn a_pool_that_is_too_small_or_has_dead_spares_fails_no_create() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn spares_keep_to_their_memory_which_goes_to_the_template_used_last() {
     let server = own_server(&["--pool-size", "20", "--pool-memory", "160M"]);
     let templates = [(); 2].map(|()| Template::create(&server, json!({})));

@@ -14,6 +14,7 @@ fn with_a_path_a_service_is_ready_only_once_it_answers_below_400() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn start_runs_the_images_own_program_as_its_user_and_so_does_the_ready_command() {
     let options = [
         "--config.user=user",

@@ -81,6 +81,7 @@ fn a_service_that_ends_later_is_a_command_that_has_ended_and_the_sandbox_runs_on
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_service_starts_at_every_boot_from_disk_with_the_variables_and_secrets_of_that_time() {
     set_secret(shared(), "boots", "one");
     let line = format!(

@@ -93,6 +93,7 @@ fn projects_share_no_template_and_no_spare_even_of_a_platform_image() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn a_moved_tag_gives_a_new_template_but_a_named_one_keeps_its_digest() {
     let (server, registry) = (Server::started(), Registry::open());
     let push = |version: &str| {

@@ -35,6 +35,7 @@ fn the_newest_python_sdk_works() {
 }
 
 #[test]
+#[ignore = "scripts/test-long has the time"]
 fn the_newest_javascript_sdk_works() {
     javascript("newest", false);
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener};
+use std::os::unix::net::UnixDatagram;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -70,6 +71,12 @@ impl Doors {
         tracing::info!("listening on {}", self.url);
         // This line is the sign of readiness, for scripts and for `--detach`.
         let _ = io::stdout().write_all(url.as_bytes());
+        // And this for systemd, so that `systemctl start` and `apt install` wait for it.
+        if let Some(manager) = std::env::var_os("NOTIFY_SOCKET")
+            && let Err(error) = UnixDatagram::unbound()?.send_to(b"READY=1", manager)
+        {
+            tracing::warn!("telling systemd that the server is ready: {error}");
+        }
         Ok(())
     }
 }

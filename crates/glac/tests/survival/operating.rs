@@ -1,10 +1,11 @@
 //! What an operator does: stopping, upgrading, and choosing where servers live.
 
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
 use glac_testkit::leaks::{Traces, cgroups_of, delete_wholly, mounts};
-use glac_testkit::{Method, SendRequest, Server, TestImage, eventually, json, output_of};
+use glac_testkit::{Method, SendRequest, Server, TestImage, eventually, json, output_of, patience};
 
 use crate::support::*;
 
@@ -153,6 +154,22 @@ fn two_servers_side_by_side_leave_each_other_alone() {
     assert_eq!(others.vmm(), vmm);
     assert_eq!(others.sh("echo 3 > /proc/sys/vm/drop_caches; cat /mark"), others.id);
     assert_carried_on(&others);
+}
+
+#[test]
+fn systemd_is_told_when_the_server_can_be_used() {
+    let server = Server::unstarted("data");
+    let socket = server.root.join("notify");
+    let manager = UnixDatagram::bind(&socket).unwrap();
+    server.set_variable("NOTIFY_SOCKET", socket.to_str().unwrap());
+    manager.set_read_timeout(Some(patience())).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.start(&["--pool-size", "0"]));
+        let mut told = [0; 64];
+        let length = manager.recv(&mut told).unwrap();
+        assert_eq!(&told[..length], b"READY=1");
+        output_of(&mut server.glac(&["sandboxes", "list"]));
+    });
 }
 
 #[test]

@@ -102,7 +102,8 @@ impl Guest {
         let agent = self.agent();
         tokio::select! {
             done = timeout(patience, work) => done.unwrap_or_else(|_| {
-                Err(self.vm.explain(anyhow!("the guest's agent did not answer")))
+                let seconds = patience.as_secs();
+                Err(self.vm.explain(anyhow!("the guest's agent did not answer within {seconds} s")))
             }),
             full = agent.stalled() => Err(full.into()),
             reason = self.ended() => Err(reason),

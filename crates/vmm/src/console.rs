@@ -9,6 +9,9 @@ const LONGEST_LINE: usize = 300;
 /// How the lines begin that name a fault of the kernel's. Pages of registers come after them.
 const FAULTS: [&str; 5] = ["BUG: ", "kernel BUG ", "Oops: ", "RIP: 0010:", "Kernel panic"];
 
+/// Every guest says this as it boots, since none has PCI. It would be taken for the cause of a failure.
+const HARMLESS: &str = "PCI: Fatal: No config space access function found";
+
 #[derive(Debug, Default)]
 pub struct Console {
     lines: VecDeque<String>,
@@ -26,6 +29,9 @@ impl Console {
                 let line = without_timestamp(&line).to_owned();
                 halted |= is_halt(&line);
                 self.partial.clear();
+                if line == HARMLESS {
+                    continue;
+                }
                 let is_fault = FAULTS.iter().any(|start| line.starts_with(start));
                 if is_fault && self.fault.len() < KEPT_FAULT_LINES && !self.fault.contains(&line) {
                     self.fault.push(line.clone());
@@ -84,6 +90,13 @@ mod tests {
         let registers = "CR2: 0000000000000000\n".repeat(100);
         console.push(format!("[ 1.0] BUG: a fault\n{place}\n{registers}{place}\n").as_bytes());
         assert_eq!(console.last_words(), ["BUG: a fault", place]);
+    }
+
+    #[test]
+    fn what_every_boot_says_explains_nothing() {
+        let mut console = Console::default();
+        console.push(b"[    0.6] PCI: Fatal: No config space access function found\r\nother\n");
+        assert_eq!(console.last_words(), ["other"]);
     }
 
     #[test]

@@ -36,7 +36,6 @@ use anyhow::ensure;
 pub use capture::{Capture, Draft, Purpose};
 pub use cgroup::check_cgroups;
 pub use choice::{Choice, VmmChoice};
-pub use cmdline::kernel_options;
 pub use increment::{Increment, PageHashes};
 pub use memory::GuestMemory;
 pub use probe::Probe;
@@ -96,8 +95,8 @@ pub struct BootSource {
 }
 
 impl BootSource {
-    fn command_line(&self, accel: &Accel) -> String {
-        [&[kernel_options(accel)], &self.options[..]].concat().join(" ")
+    fn command_line(&self, vmms_own: String) -> String {
+        [&[vmms_own], &self.options[..]].concat().join(" ")
     }
 }
 
@@ -154,6 +153,14 @@ impl Vmm {
 
     pub fn accel(&self) -> &Accel {
         &self.accel
+    }
+
+    /// What it puts on every guest kernel's command line.
+    pub fn kernel_options(&self) -> String {
+        match &self.driver {
+            Driver::Firecracker(_) => cmdline::kernel_options(&self.accel),
+            Driver::Qemu(qemu) => qemu.kernel_options(&self.accel),
+        }
     }
 
     /// The VMM, its version, the accelerator and the CPU. It is equal for two that can restore each

@@ -156,7 +156,7 @@ impl Firecracker {
         let source = json!({
             "kernel_image_path": "/kernel",
             "initrd_path": "/initramfs",
-            "boot_args": source.command_line(&Accel::Kvm),
+            "boot_args": source.command_line(crate::cmdline::kernel_options(&Accel::Kvm)),
         });
         let vsock = json!({"guest_cid": 3, "uds_path": "/run/agent"});
         let fixed = [("/machine-config", size), ("/boot-source", source), ("/vsock", vsock)];

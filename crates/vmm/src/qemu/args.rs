@@ -62,7 +62,7 @@ impl Plan<'_> {
             Start::Boot(source) => {
                 args.add("-kernel", text(&source.kernel)?);
                 args.add("-initrd", text(&source.initramfs)?);
-                args.add("-append", source.command_line(self.accel));
+                args.add("-append", source.command_line(self.version.kernel_options(self.accel)));
             }
             Start::Incoming => args.add("-incoming", "defer"),
         }

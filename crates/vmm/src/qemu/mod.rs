@@ -17,6 +17,7 @@ pub use monitor::Monitor;
 
 use self::args::{Memory, Plan, Start};
 use self::sealed::SealedCopies;
+use crate::cmdline::kernel_options;
 use crate::jail::Jail;
 use crate::process::{Process, Setup};
 use crate::run_dir::{RunDir, Socket, open_pipe};
@@ -28,6 +29,10 @@ const OLDEST: Version = Version(6, 2);
 /// The first that can map a file privately without opening it for writing.
 const OPENS_MEMORY_READ_ONLY: Version = Version(8, 2);
 
+/// The first that emulates `cmpxchg16b` rightly. Earlier ones can leave an earlier result in the
+/// flags, and an interrupt just then is a double fault. The kernel's allocator uses it all the time.
+const KEEPS_FLAGS: Version = Version(8, 0);
+
 /// Changes whenever [`args`] gives the guest different devices, which old captures would not fit.
 const LAYOUT: u32 = 3;
 
@@ -38,6 +43,11 @@ impl Version {
     fn parse(banner: &str) -> Option<Self> {
         let mut numbers = banner.split_once("version ")?.1.split('.').map(str::parse);
         Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?))
+    }
+
+    fn kernel_options(self, accel: &Accel) -> String {
+        let is_wrong = accel.is_emulated() && self < KEEPS_FLAGS;
+        kernel_options(accel) + if is_wrong { " clearcpuid=cx16" } else { "" }
     }
 }
 
@@ -74,6 +84,10 @@ impl Qemu {
     /// one release to the next.
     pub fn series(&self) -> String {
         format!("{} (layout {LAYOUT})", self.version)
+    }
+
+    pub fn kernel_options(&self, accel: &Accel) -> String {
+        self.version.kernel_options(accel)
     }
 
     pub async fn boot(
@@ -192,5 +206,14 @@ mod tests {
         let new = Version::parse("QEMU emulator version 10.0.2\n").unwrap();
         assert!(old < OPENS_MEMORY_READ_ONLY && OPENS_MEMORY_READ_ONLY < new);
         assert_eq!(Version::parse("command not found"), None);
+    }
+
+    #[test]
+    fn a_kernel_does_without_cmpxchg16b_only_where_that_is_emulated_wrongly() {
+        let emulated = Accel::Tcg { because: String::new() };
+        let goes_without = |version: Version, accel| version.kernel_options(accel).contains("cx16");
+        assert!(goes_without(Version(7, 2), &emulated));
+        assert!(!goes_without(Version(8, 0), &emulated));
+        assert!(!goes_without(Version(7, 2), &Accel::Kvm));
     }
 }

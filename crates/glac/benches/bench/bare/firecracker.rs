@@ -24,7 +24,7 @@ impl Firecracker {
         let mut vm = bare.start();
         let size = json!({"vcpu_count": 1, "mem_size_mib": MEMORY_BYTES >> 20});
         call(&mut vm, "PUT /machine-config", size);
-        let options = glac_vmm::kernel_options(vmm.accel());
+        let options = vmm.kernel_options();
         let source = json!({"kernel_image_path": "kernel", "initrd_path": "initramfs", "boot_args": options});
         call(&mut vm, "PUT /boot-source", source);
         std::fs::write(bare.dir.path().join("slot"), "").unwrap();

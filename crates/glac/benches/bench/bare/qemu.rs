@@ -20,8 +20,7 @@ pub struct Qemu {
 
 impl Qemu {
     pub fn prepare(dir: TempDir, vmm: &Vmm) -> Self {
-        let (bare, options) =
-            (Self { dir, accel: vmm.accel().clone() }, glac_vmm::kernel_options(vmm.accel()));
+        let (bare, options) = (Self { dir, accel: vmm.accel().clone() }, vmm.kernel_options());
         let boot = ["-kernel", "kernel", "-initrd", "initramfs", "-append", &options];
         let mut vm = bare.start("on", "devices", &boot);
         vm.warm_up();

@@ -67,7 +67,8 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + patience();
     while !holds() {
         assert!(Instant::now() < deadline, "it never happened that {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        // Asking must not take the time that a slow machine needs for the work.
+        std::thread::sleep(Duration::from_millis(20) * slowness());
     }
 }
 

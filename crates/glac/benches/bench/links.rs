@@ -35,7 +35,7 @@ pub fn requests(api: &Api, _: &Vmm) {
     let relay = relay(fabric.run(|| TcpStream::connect((address.as_str(), 8000)).unwrap()));
     let relayed = Client::builder().no_proxy().timeout(None).build().unwrap();
     let straight = |path: &str| direct.get(format!("http://{address}:8000{path}"));
-    // An emulated server takes longer over each header than the link takes over the request.
+    // An emulated server takes some microseconds over each header that a link adds.
     let as_linked = |request: RequestBuilder| {
         let request = request.header("Host", site.host()).header("X-Forwarded-Host", site.host());
         request.header("X-Forwarded-For", "127.0.0.1").header("X-Forwarded-Proto", "http")

@@ -2,9 +2,19 @@
 
 import assert from "node:assert/strict";
 import { getEventListeners, once } from "node:events";
+import { chmod, stat, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { test } from "node:test";
 import { ApiError, Glac } from "glac";
-import { eventually, glac, mocked, serve, toArray, unique } from "./support/common.js";
+import {
+  eventually,
+  glac,
+  mocked,
+  serve,
+  temporaryFolder,
+  toArray,
+  unique,
+} from "./support/common.js";
 import { cutAfter, refuse, startProxy } from "./support/proxy.js";
 
 const HEALTHY = JSON.stringify({ status: "ok" });
@@ -163,6 +173,17 @@ test("a download fails if its range is ignored, instead of giving the wrong byte
   );
   const part = client.sandboxes.handle("s").files.readStream("/f", { offset: 2 });
   await assert.rejects(part.next(), { code: "bad_answer" });
+});
+
+test("a download keeps the permissions of the file it replaces, whatever the umask", async (t) => {
+  const client = await mocked(t, (_, response) => response.end("{}"));
+  const umask = process.umask(0o077);
+  t.after(() => process.umask(umask));
+  const local = join(await temporaryFolder(t), "shared");
+  await writeFile(local, "old");
+  await chmod(local, 0o664);
+  await client.sandboxes.handle("s").files.download("/f", local);
+  assert.equal((await stat(local)).mode & 0o777, 0o664);
 });
 
 test("a pull reports its progress, and starts again if its answer ends early", async (t) => {

@@ -64,6 +64,8 @@ async function save(path: string, chunks: AsyncIterable<Bytes>): Promise<void> {
   const file = await open(partial, "wx", old?.mode);
   try {
     try {
+      // `open` has taken the umask's bits away.
+      if (old) await file.chmod(old.mode);
       for await (const chunk of chunks) await file.writeFile(chunk);
     } finally {
       await file.close();

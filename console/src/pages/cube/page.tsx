@@ -77,9 +77,11 @@ function Found({ cube, reload, path }: TabProps & { path: string | undefined }) 
         name: "Delete cube",
         danger: true,
         run: async () => {
+          const page = location.pathname;
           await cube.delete();
           toast(`Deleted ${name}`);
-          navigate(href("cubes"));
+          // Its page may have been left meanwhile.
+          if (location.pathname === page) navigate(href("cubes"));
         },
       },
     });

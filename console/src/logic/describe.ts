@@ -11,6 +11,7 @@ const CAUSES: Partial<Record<string, string>> = {
   idle: "when idle",
   plan: "to fit the plan",
   spend_cap: "at the spend cap",
+  suspension: "at its set time",
   no_capacity: "because the host was short of memory",
   restart: "for a restart",
   guest: "by itself",

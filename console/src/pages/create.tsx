@@ -1,6 +1,6 @@
 import type { CreateSandbox } from "glac";
 import { useState } from "preact/hooks";
-import { MIB, size } from "../logic/format.ts";
+import { GIB, MIB, size } from "../logic/format.ts";
 import { integer, pairs, required, text } from "../logic/values.ts";
 import { useLoad } from "../state/load.ts";
 import { href, navigate, usePlace } from "../state/router.ts";
@@ -34,7 +34,7 @@ function requestOf(source: Source, values: FormData): CreateSandbox {
     limits: {
       vcpus: integer(values, "limits.vcpus"),
       memory_bytes: inBytes("limits.memory_bytes", MIB),
-      disk_bytes: inBytes("limits.disk_bytes", 1024 * MIB),
+      disk_bytes: inBytes("limits.disk_bytes", GIB),
     },
     sleep_after_seconds: values.has("never") ? null : integer(values, "sleep_after_seconds"),
     env: pairs(values, "env"),

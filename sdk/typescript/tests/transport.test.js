@@ -213,3 +213,21 @@ test("a create whose answer is lost makes one object, and a key still has its se
   );
   assert.equal((await new Glac({ url: glac.url, key }).project()).id, project.id);
 });
+
+test("an agent whose first output has been dropped has started all the same", async (t) => {
+  const event = { stream: "stdout", data: btoa('{"type":"work"}\n') };
+  const client = await mocked(t, (request, response) => {
+    if (request.method === "POST") response.end(JSON.stringify({ id: "exe-1" }));
+    else response.write(`{"dropped":99}\n${JSON.stringify(event)}\n`);
+  });
+  const run = await client.sandboxes.handle("sbx-1").agent("claude").run("work");
+  assert.equal(run.command.id, "exe-1");
+});
+
+test("a watch passes over a kind of line that it does not know", async (t) => {
+  const client = await mocked(t, (_, response) => {
+    response.end('{"later":{}}\n{"event":{"path":"/a"}}\n');
+  });
+  const changes = await client.sandboxes.handle("sbx-1").files.watch("/");
+  assert.deepEqual(await toArray(changes), [{ path: "/a" }]);
+});

@@ -205,6 +205,8 @@ export class AgentRun implements AsyncIterable<AgentEvent> {
     const splitter = new LineSplitter();
     let stderr = "";
     for await (const { stream, text, dropped } of this.command.output({ signal })) {
+      // Only an agent that has started writes enough for some to be dropped.
+      if (dropped > 0) this.#notes.started = true;
       if (dropped > 0 || splitter.rest.length > LONGEST_LINE_CHARS) splitter.rest = "";
       if (stream === "stdout") yield* this.#parse(splitter.push(text));
       else stderr = (stderr + text).slice(stderr.length > 2 * STDERR_CHARS ? -STDERR_CHARS : 0);

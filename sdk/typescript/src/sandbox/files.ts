@@ -123,7 +123,7 @@ export class Files {
     return (async function* () {
       for await (const line of jsonLines<WatchLine>(answer.body)) {
         if ("error" in line) throw apiError(line.error, {});
-        yield line.event;
+        if ("event" in line) yield line.event;
       }
     })();
   }

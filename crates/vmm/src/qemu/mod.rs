@@ -5,6 +5,7 @@ mod clock;
 mod monitor;
 mod qmp;
 mod sealed;
+mod tables;
 
 use std::fmt;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -187,12 +188,17 @@ impl Qemu {
 
         let mut command = Command::new(&self.program);
         command.args(plan.arguments()?).env_clear().current_dir("/");
+        // With one heap, and none of GLib's own, it takes most of a MiB less.
+        command.env("MALLOC_ARENA_MAX", "1").env("G_SLICE", "always-malloc");
         command.stdin(Stdio::null()).stdout(Stdio::null());
         command.stderr(open_pipe(&dir.log())?);
         let setup = Setup { inherited, cgroups, confine: || Ok(()) };
         let process = Process::spawn(command, &dir.process_record(), setup)
             .with_context(|| format!("starting {}", self.program.display()))?;
-        Vm::attach(dir, process).await
+        let vm = Vm::attach(dir, process.clone()).await?;
+        // Nobody waits for this, and its failure costs only memory.
+        tokio::task::spawn_blocking(move || tables::shrink(&process));
+        Ok(vm)
     }
 }
 

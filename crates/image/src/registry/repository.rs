@@ -164,7 +164,8 @@ impl Repository {
     }
 
     fn reveals_password(&self, text: &str) -> bool {
-        self.credentials.as_ref().is_some_and(|login| text.contains(&login.password))
+        let password = self.credentials.as_ref().map(|login| &login.password);
+        password.is_some_and(|password| !password.is_empty() && text.contains(password))
     }
 }
 

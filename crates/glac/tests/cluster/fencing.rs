@@ -152,7 +152,7 @@ struct Tenants<'a> {
 
 impl<'a> Tenants<'a> {
     fn settle(control: &'a Server, host: &'a Node) -> Self {
-        let checkpoint = json!({"every_seconds": 2});
+        let checkpoint = often();
         let (keys, scale) = (json!({"path_segment": 1}), json!({"sleep_after_seconds": 3600}));
         let cube =
             Cube::ready(control, json!({"keys": keys, "scale": scale, "checkpoint": checkpoint}));

@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use glac_testkit::{Reply, SendRequest, eventually};
+use glac_testkit::{Reply, SendRequest, eventually, slowness};
 use reqwest::blocking::RequestBuilder;
 
-const EVERY: Duration = Duration::from_millis(200);
+/// A slow machine must be able to keep up, and still be asked twice while a request can be held.
+fn interval() -> Duration {
+    Duration::from_millis(200) * slowness().min(7)
+}
 
 #[derive(Debug)]
 pub struct Answer {
@@ -36,7 +39,7 @@ impl Probe {
             scope.spawn(|| {
                 while !is_over.load(Ordering::Relaxed) {
                     scope.spawn(ask);
-                    thread::sleep(EVERY);
+                    thread::sleep(interval());
                 }
             });
             let _ending = Ending(&is_over);

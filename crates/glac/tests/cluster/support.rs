@@ -19,6 +19,11 @@ pub fn short_lease() -> u32 {
     4 * slowness()
 }
 
+/// The `checkpoint` of a sandbox that a test will wait for one of.
+pub fn often() -> Value {
+    json!({"every_seconds": 2 * slowness()})
+}
+
 pub fn import_image(server: &Server) {
     TestImage::service().import(server, "service");
 }

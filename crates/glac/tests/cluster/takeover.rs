@@ -24,7 +24,7 @@ fn each_sandbox_of_a_lost_host_comes_back_as_far_as_it_was_copied() {
     let instance = cube.ask("/").greeting().instance;
     let sleepers = TIERS.map(|_| small(control, json!({})));
     let runner = small(control, json!({"drives": drive(control, "kept", "sync")}));
-    let checkpointed = serving(control, json!({"checkpoint": {"every_seconds": 2}}));
+    let checkpointed = serving(control, json!({"checkpoint": often()}));
     let rooted = small(control, json!({"volumes": volume("rooted")}));
     let service = drawn(control, &checkpointed);
     let [doomed, waiter] = [&runner, &checkpointed]
@@ -139,7 +139,7 @@ fn a_host_in_the_same_region_takes_over_and_failing_that_one_in_the_next() {
         (&cluster.control, cluster.host("h1", "na"), cluster.host("e1", "eu"));
     let second = cluster.unstarted_host("h2", "na");
     import_image(control);
-    let sandbox = serving(control, json!({"checkpoint": {"every_seconds": 2}}));
+    let sandbox = serving(control, json!({"checkpoint": often()}));
     let service = drawn(control, &sandbox);
     cluster.join(&second);
 

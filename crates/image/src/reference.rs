@@ -105,7 +105,7 @@ fn looks_like_host(first: &str) -> bool {
     first == "localhost" || first.contains(|c: char| c == '.' || c == ':' || c.is_ascii_uppercase())
 }
 
-/// There, one that ends in a number is an IPv4 address in some old notation, or an error.
+/// In a URL, a host that ends in a number is an IPv4 address in some old notation, or an error.
 fn means_the_same_in_a_url(host: &str) -> bool {
     let url = reqwest::Url::parse(&format!("https://{host}"));
     url.is_ok_and(|url| url.host_str().is_some_and(|read| read.eq_ignore_ascii_case(host)))

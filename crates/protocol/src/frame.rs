@@ -164,6 +164,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::fuzz::frames::decode;
     use crate::tests::seeded;
 
     fn frame(epoch: u64, header: &[u8], data: &[u8]) -> Frame {
@@ -177,18 +178,6 @@ mod tests {
         bytes
     }
 
-    fn decode_all(stream: &[u8], step: usize) -> Vec<Frame> {
-        let mut decoder = Decoder::default();
-        let mut frames = Vec::new();
-        for piece in stream.chunks(step) {
-            decoder.buffer().put_slice(piece);
-            while let Some(next) = decoder.decode().transpose() {
-                frames.extend(next);
-            }
-        }
-        frames
-    }
-
     #[test]
     fn a_torn_frame_is_dropped_whole_even_if_its_data_looks_like_frames() {
         let forged = encoded(&frame(66, b"forged", b""));
@@ -199,7 +188,7 @@ mod tests {
             let tries = [1, (MAX_HEADER + MAX_DATA) / 30_000 + 1].into_iter();
             let frames = tries
                 .map(|n| [&torn[..cut], &encoded(&hello), &retry.repeat(n)].concat())
-                .map(|stream| decode_all(&stream, 4096))
+                .map(|stream| decode(&stream, 4096))
                 .find(|frames| !frames.is_empty())
                 .unwrap_or_else(|| panic!("no greeting after a cut at {cut}"));
             assert!(frames.iter().all(|frame| *frame == hello), "cut at {cut}");
@@ -233,7 +222,7 @@ mod tests {
         ) {
             let frames: Vec<_> = parts.iter().map(|(e, h, d)| frame(*e, h, d)).collect();
             let stream: Vec<u8> = frames.iter().flat_map(encoded).collect();
-            prop_assert_eq!(decode_all(&stream, step), frames);
+            prop_assert_eq!(decode(&stream, step), frames);
         }
 
         #[test]

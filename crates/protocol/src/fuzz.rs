@@ -52,7 +52,7 @@ pub mod frames {
         vec![encode(&of_an_agent), encode(&of_a_host)]
     }
 
-    fn decode(stream: &[u8], step: usize) -> Vec<Frame> {
+    pub(crate) fn decode(stream: &[u8], step: usize) -> Vec<Frame> {
         let (mut decoder, mut frames) = (Decoder::default(), Vec::new());
         for piece in stream.chunks(step) {
             decoder.buffer().put_slice(piece);

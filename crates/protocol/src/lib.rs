@@ -3,9 +3,9 @@
 //! The two talk over one byte stream that may be cut at any byte: by a snapshot, or by the death
 //! of the server. Three layers make that harmless.
 //!
-//! - [`frame`] finds message boundaries again after a cut.
+//! - `frame` finds message boundaries again after a cut.
 //! - [`Client`] and [`Server`] carry numbered requests. The client sends every unanswered request
-//!   again on a new connection, and the server never carries one out twice.
+//!   again on a new connection, and the server carries one out twice only if that is harmless.
 //! - [`message`] has no streams, only requests that name a position. A stream resumes because its
 //!   next request says where, and is flow-controlled by how many requests its owner keeps in flight.
 //!
@@ -13,7 +13,7 @@
 //! and the host never holds more of a guest's bytes than it asked for.
 
 mod client;
-pub mod frame;
+mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod idleness;

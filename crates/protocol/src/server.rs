@@ -1,4 +1,4 @@
-//! The agent's end: carries out each request once, however often it arrives.
+//! The agent's end: carries out each unrepeatable request once, however often it arrives.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;

@@ -125,7 +125,7 @@ impl<'a> Cube<'a> {
     }
 
     #[track_caller]
-    pub fn logs(&self) -> Vec<Value> {
+    fn logs(&self) -> Vec<Value> {
         serde_json::from_value(self.get("/logs?tail=1000")["logs"].take()).unwrap()
     }
 

@@ -79,7 +79,7 @@ impl TestImage {
     }
 
     /// Has `skopeo` copy it, with these last arguments.
-    pub fn copy_to(&self, args: &[&str]) {
+    pub(crate) fn copy_to(&self, args: &[&str]) {
         let mut skopeo = Command::new("skopeo");
         skopeo.args(["--insecure-policy", "copy", "--quiet", &format!("oci:{}", self.tag())]);
         output_of(skopeo.args(args));

@@ -14,6 +14,7 @@ mod image;
 pub mod leaks;
 mod loss;
 mod machine;
+pub mod manual;
 mod namespace;
 pub mod outside;
 mod postgres;

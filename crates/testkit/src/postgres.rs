@@ -232,7 +232,7 @@ fn owner() -> Option<u32> {
 /// Nothing else uses it, so its port stays free while the server is down.
 fn own_loopback_address() -> IpAddr {
     let [.., high, low] = std::process::id().to_be_bytes();
-    Ipv4Addr::new(127, 1 + (next_number() % 250) as u8, high, low).into()
+    Ipv4Addr::new(127, 3 + (next_number() % 250) as u8, high, low).into()
 }
 
 fn next_number() -> u32 {

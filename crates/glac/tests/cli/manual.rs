@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use glac_testkit::user::{User, blocks, examples, page, tiny_image};
+use glac_testkit::manual::{blocks, examples, page};
+use glac_testkit::user::{User, tiny_image};
 use glac_testkit::{Registry, Server, TestImage};
 
 /// Every command below `command` that has none of its own, with the flags that its help shows.

@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::sync::OnceLock;
 
+use glac_testkit::manual::blocks;
 use glac_testkit::outside::Daemon;
-use glac_testkit::user::blocks;
 use glac_testkit::{Method, Sandbox, SendRequest, Value, eventually, json};
 
 use crate::manual::run_example;

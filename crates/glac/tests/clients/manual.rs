@@ -3,7 +3,8 @@
 use std::fs;
 
 use glac_testkit::json;
-use glac_testkit::user::{User, blocks, examples};
+use glac_testkit::manual::{blocks, examples};
+use glac_testkit::user::User;
 
 use crate::support::{client, installed, repo, server_with_code, succeeds};
 

@@ -1,6 +1,7 @@
 //! The manual's page, as a user would follow it.
 
-use glac_testkit::user::{User, examples};
+use glac_testkit::manual::examples;
+use glac_testkit::user::User;
 
 use crate::support::*;
 

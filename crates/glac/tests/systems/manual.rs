@@ -1,6 +1,7 @@
 //! The examples of the manual.
 
-use glac_testkit::user::{User, examples};
+use glac_testkit::manual::examples;
+use glac_testkit::user::User;
 
 use crate::support::shared;
 

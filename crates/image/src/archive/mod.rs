@@ -186,6 +186,14 @@ impl<R: Read> Archive<R> {
         Ok(bytes)
     }
 
+    fn count_extension(&mut self, bytes: u64) -> Result<()> {
+        self.extension_bytes = self.extension_bytes.saturating_add(bytes);
+        if self.extension_bytes > MAX_EXTENSION_BYTES {
+            return Err(damaged("an entry's headers are over the limit of 1 MiB"));
+        }
+        Ok(())
+    }
+
     fn begin(&mut self, size: u64) {
         (self.unread, self.padding) = (size, size.wrapping_neg() % BLOCK as u64);
     }

@@ -10,7 +10,7 @@
 use std::io::Read;
 
 use super::header::{BLOCK, Header, Records, decimal, number};
-use super::{Archive, MAX_EXTENSION_BYTES, damaged};
+use super::{Archive, damaged};
 use crate::error::Result;
 use crate::tree::{Content, Piece};
 
@@ -79,14 +79,6 @@ impl<R: Read> Archive<R> {
                 }
             }
         }
-    }
-
-    pub(super) fn count_extension(&mut self, bytes: u64) -> Result<()> {
-        self.extension_bytes = self.extension_bytes.saturating_add(bytes);
-        if self.extension_bytes > MAX_EXTENSION_BYTES {
-            return Err(damaged("an entry's headers are over the limit of 1 MiB"));
-        }
-        Ok(())
     }
 }
 

@@ -202,7 +202,8 @@ impl Firecracker {
         let mut command = Command::new("/firecracker");
         // By this name, a list of processes shows whose it is.
         command.arg0(dir.jail().join("firecracker")).env_clear();
-        command.args(["--api-sock", "/run/control", "--log-path", "/log", "--level", "Warn"]);
+        // Its warnings of each absent port that a kernel tries would crowd out what matters.
+        command.args(["--api-sock", "/run/control", "--log-path", "/log", "--level", "Error"]);
         command.stdin(Stdio::null()).stdout(open_pipe(&dir.console_pipe())?);
         command.stderr(open_pipe(&dir.log())?);
         let setup = Setup { inherited: Vec::new(), cgroups, confine };

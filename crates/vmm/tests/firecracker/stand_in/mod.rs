@@ -68,7 +68,7 @@ pub fn main(args: &[&str]) -> Option<ExitCode> {
     match args {
         ["--version"] => println!("Firecracker v{}\n", Build::own().version()),
         ["--snapshot-version"] => println!("v11.0.0"),
-        ["--api-sock", socket, "--log-path", log, "--level", "Warn"] => serve(socket, log),
+        ["--api-sock", socket, "--log-path", log, "--level", "Error"] => serve(socket, log),
         ["--api-sock", ..] => panic!("unknown arguments: {args:?}"),
         _ => return None,
     }

@@ -3,12 +3,12 @@
 use crate::{Accel, accel};
 
 /// `panic=-1` and `reboot=t` make a panic or a reboot end the VMM at once, and `oops=panic` a lesser
-/// fault, which could leave the guest running with no agent. Compacting memory
-/// ahead of need would wake an idle guest twice a second, and make shared pages private. With AppArmor on,
-/// Docker starts no container in an image that lacks its tools.
+/// fault, which could leave the guest running with no agent. Compacting memory ahead of need would
+/// wake an idle guest twice a second, and make shared pages private. With AppArmor on, Docker starts
+/// no container in an image that lacks its tools. SELinux and TOMOYO slow each `exec`, even with no policy.
 const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd \
     nowatchdog rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests sysctl.vm.compaction_proactiveness=0 \
-    apparmor=0 oops=panic";
+    lsm=landlock,lockdown,yama,bpf oops=panic";
 
 /// Address randomisation defeats the cache of translated code. Clearing pages, checking copies and
 /// accounting for pressure are dear there.

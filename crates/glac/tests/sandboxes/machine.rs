@@ -23,6 +23,13 @@ fn the_default_image_has_what_docker_supplies() {
 }
 
 #[test]
+fn no_program_finds_apparmor_or_selinux_on() {
+    let sandbox = Server::shared().sandbox(json!({}));
+    assert_eq!(sandbox.sh("cat /sys/module/apparmor/parameters/enabled"), "N");
+    assert!(!sandbox.sh("cat /proc/filesystems").contains("selinuxfs"));
+}
+
+#[test]
 fn the_modules_that_docker_needs_load_on_first_use() {
     let sandbox = Server::shared().sandbox(json!({}));
     let script = r#"

@@ -98,10 +98,10 @@ pub fn sockets(api: &Api, _: &Vmm) {
     drop(site.socket());
     api.until_quiet();
 
-    let before = memory::private(api.server.pid());
+    let before = memory::anonymous(api.server.pid());
     let _sockets: Vec<_> = (0..COUNT).map(|_| site.socket()).collect();
     api.until_quiet();
-    let growth = memory::private(api.server.pid()).saturating_sub(before) as f64 / 1024.0;
+    let growth = memory::anonymous(api.server.pid()).saturating_sub(before) as f64 / 1024.0;
     println!("\n{COUNT} idle WebSockets through a link");
     target("the server's memory for each", growth / COUNT as f64, 64.0, "KiB");
 }

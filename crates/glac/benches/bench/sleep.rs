@@ -98,10 +98,13 @@ pub fn watching(api: &Api, vmm: &Vmm) {
     target("above the bare VMM", glac - floor, 0.5, "% of a core");
 }
 
-/// The memory of the two servers, and the disk.
+/// The heaps and stacks of the two servers, and the disk.
 pub fn taken_by_sleepers(api: &Api) -> [u64; 2] {
     api.until_quiet();
-    [servers(api).into_iter().map(memory::private).sum(), bytes_on_disk(&host_path(api.server, ""))]
+    [
+        servers(api).into_iter().map(memory::anonymous).sum(),
+        bytes_on_disk(&host_path(api.server, "")),
+    ]
 }
 
 fn servers(api: &Api) -> Vec<u32> {

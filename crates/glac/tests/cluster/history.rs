@@ -3,14 +3,15 @@
 //! Each increment has a number, which the guest adds to a list in its memory; the answer is the
 //! list's length. The list at the end is the one line of history that survived, so an increment
 //! that was answered and is not in it was *lost*. That is allowed only to a run of the guest that
-//! the platform says it went back on, and only while no later run had yet answered.
+//! the platform says it went back on, and only while no later run had yet answered. One that a
+//! checkpoint caught half done is finished by both runs, which need not give it the same place.
 //!
 //! Times are seconds, all on one clock.
 
 use std::collections::{HashMap, HashSet};
 
-/// How far a checkpoint's time may be from the instant at which its guest stood still.
-const BLUR: f64 = 0.5;
+/// How long a guest may run on after a checkpoint's time, which is when it was told to stand still.
+const BLUR: f64 = 2.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Increment {
@@ -25,6 +26,13 @@ pub struct Increment {
 pub struct Rollback {
     pub at: f64,
     pub state_at: f64,
+}
+
+impl Rollback {
+    /// Whether its state may hold the request, but not yet the answer.
+    fn divides(&self, Increment { sent, answer, .. }: Increment) -> bool {
+        sent <= self.state_at + BLUR && answer.is_some_and(|(at, _)| at >= self.state_at)
+    }
 }
 
 /// The platform's word, given `at`, that the store has a checkpoint of `state_at`.
@@ -79,7 +87,7 @@ pub fn check(history: &History) -> Result<usize, Violation> {
     let mut lost = 0;
     for &Increment { number, sent, answer } in &history.increments {
         let Some((answered, _)) = answer.filter(|_| !kept.contains(&number)) else { continue };
-        let undoing = rollbacks.iter().filter(|(it, _)| it.state_at - BLUR <= answered);
+        let undoing = rollbacks.iter().filter(|(it, _)| it.state_at <= answered);
         let mut undoing = undoing.peekable();
         if undoing.peek().is_none() {
             return Err(Violation::LostSilently(number));
@@ -100,7 +108,8 @@ fn check_survivors(history: &History) -> Result<Vec<Increment>, Violation> {
     for (&number, place) in history.survivors.iter().zip(1..) {
         let increment = unseen.get_mut(&number).ok_or(Violation::NeverSent(number))?;
         let increment = increment.take().ok_or(Violation::AppliedTwice(number))?;
-        match increment.answer {
+        let is_divided = history.rollbacks.iter().any(|it| it.divides(increment));
+        match increment.answer.filter(|_| !is_divided) {
             Some((_, count)) if count != place => return Err(Violation::WrongCount(number)),
             Some((at, _)) if at < last_sent => return Err(Violation::OutOfOrder(number)),
             _ => last_sent = last_sent.max(increment.sent),
@@ -149,6 +158,18 @@ mod tests {
     #[test]
     fn an_increment_with_no_answer_may_have_had_its_effect_at_any_later_time() {
         assert_eq!(check_with(|it| it.survivors.push(5)), Ok(2));
+    }
+
+    #[test]
+    fn only_one_that_the_checkpoint_caught_half_done_may_take_another_place() {
+        let sent_at = |sent| {
+            check_with(|it| {
+                it.add(8, sent, 9);
+                it.survivors.push(8);
+            })
+        };
+        assert_eq!(sent_at(24.5), Ok(2));
+        assert_eq!([23.5, 27.5].map(sent_at), [Err(WrongCount(8)); 2]);
     }
 
     #[test]

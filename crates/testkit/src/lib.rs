@@ -26,6 +26,7 @@ mod sandbox;
 mod server;
 mod site;
 mod stock;
+mod stopwatch;
 mod terminal;
 pub mod user;
 mod world;
@@ -49,6 +50,7 @@ pub use sandbox::{Exec, Sandbox};
 pub use serde_json::{Value, json};
 pub use server::Server;
 pub use site::Site;
+pub use stopwatch::Stopwatch;
 pub use terminal::Terminal;
 pub use world::World;
 

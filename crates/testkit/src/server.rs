@@ -43,6 +43,8 @@ pub struct Server {
     key_file: PathBuf,
     http: Client,
     variables: Mutex<Vec<(String, String)>>,
+    /// Those of its last start.
+    args: Mutex<Vec<String>>,
     process: Mutex<Option<Child>>,
     cleaner: Mutex<Child>,
 }
@@ -101,9 +103,20 @@ impl Server {
         // Without kept connections, none is ever a killed server's.
         let http = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
         let http = http.timeout(patience()).build().unwrap();
-        let (variables, process) = Default::default();
+        let (variables, args, process) = Default::default();
         let key_file = data_dir.join("admin.key");
-        Self { root, data_dir, address, ssh_address, key_file, http, variables, process, cleaner }
+        Self {
+            root,
+            data_dir,
+            address,
+            ssh_address,
+            key_file,
+            http,
+            variables,
+            args,
+            process,
+            cleaner,
+        }
     }
 
     /// Runs `glac serve` with these further arguments, and waits until it listens.
@@ -113,6 +126,7 @@ impl Server {
 
     /// The same, for arguments that change the URL which it prints. It gives that.
     pub fn start_anywhere(&self, args: &[&str]) -> String {
+        *self.args.lock().unwrap() = Vec::from_iter(args.iter().map(|arg| arg.to_string()));
         let log = std::fs::File::options().append(true).create(true).open(self.log_path()).unwrap();
         let mut command =
             self.glac(&["serve", "--listen", &self.address, "--ssh-listen", &self.ssh_address]);
@@ -133,9 +147,11 @@ impl Server {
         child.wait().unwrap();
     }
 
+    /// With the arguments that it had.
     pub fn kill_and_restart(&self) {
+        let args = self.args.lock().unwrap().clone();
         self.end_with(libc::SIGKILL);
-        self.start(&[]);
+        self.start(&Vec::from_iter(args.iter().map(String::as_str)));
     }
 
     pub fn pid(&self) -> u32 {

@@ -41,7 +41,7 @@ type Part = fn(&Api, &Vmm);
 const POOLS: &[&str] = &[];
 const NO_POOLS: &[&str] = &["--pool-size", "0"];
 
-const PARTS: [(&str, Part, &[&str]); 33] = [
+const PARTS: [(&str, Part, &[&str]); 34] = [
     ("command", calls::command, NO_POOLS),
     ("file", calls::file, NO_POOLS),
     ("stop", calls::stop, NO_POOLS),
@@ -55,6 +55,7 @@ const PARTS: [(&str, Part, &[&str]); 33] = [
     ("fork", copies::fork, NO_POOLS),
     ("wake", sleep::wake, NO_POOLS),
     ("wake-large", sleep::wake_large, NO_POOLS),
+    ("timer", sleep::timer, NO_POOLS),
     ("sleepers", sleep::sleepers, NO_POOLS),
     ("watching", sleep::watching, NO_POOLS),
     ("idle", density::idle, NO_POOLS),

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use glac_testkit::leaks::host_path;
-use glac_testkit::{Method, Sandbox, json, output_of};
+use glac_testkit::{Method, Sandbox, Stopwatch, json, output_of};
 use glac_vmm::Vmm;
 
 use crate::api::Api;
@@ -58,6 +58,26 @@ pub fn wake_large(api: &Api, _: &Vmm) {
     }
     report::table("The first answer after saved", &large, &small);
     target("p50 against none", large.ratio_to(&small[0], 50), 3.0, "×");
+}
+
+pub fn timer(api: &Api, _: &Vmm) {
+    const WAIT: Duration = Duration::from_secs(4);
+    let (sandbox, server) = (api.started(json!({})), api.server);
+    let stopwatch = Stopwatch::start(&sandbox);
+    let mut saved = Samples::named("after a save and a restart");
+    let mut awake = [Samples::named("in a guest that stays awake")];
+    for round in 0..=20 {
+        let late = stopwatch.lateness(WAIT, || {
+            sandbox.sleep("saved");
+            server.kill_and_restart();
+            // Asking would take time from the wake.
+            thread::sleep(WAIT);
+        });
+        saved.add_if(round > 0, late);
+        awake[0].add_if(round > 0, stopwatch.lateness(WAIT / 4, || thread::sleep(WAIT / 3)));
+    }
+    report::table("How late a timer fires", &saved, &awake);
+    target("p95", saved.millis(95), 100.0, "ms");
 }
 
 pub fn sleepers(api: &Api, _: &Vmm) {

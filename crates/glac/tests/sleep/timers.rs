@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use glac_testkit::{Sandbox, World, json, slowness};
+use glac_testkit::{Sandbox, Stopwatch, World, json, slowness};
 
 use crate::support::*;
 
@@ -109,29 +109,23 @@ fn with_no_timer_wakes_a_timer_fires_at_the_next_wake() {
     until_said(&job, "late");
 }
 
-/// A busy machine can only make a timer later, so it has a few attempts.
+/// The benchmark shows how little late it is. A busy machine can only make it later, so here it has
+/// a few attempts, and need only not start over.
 #[test]
-fn a_timer_is_on_time_after_a_save_and_a_restart_of_the_server() {
+fn a_timer_wakes_it_after_a_save_and_a_restart_of_the_server() {
     let world = World::unstarted();
     world.serve(&[]);
     let sandbox = running(world.server.sandbox(sleepless(json!({}))));
-    let program = "import sys, time\nfor line in sys.stdin:\n due = time.time() + int(line)\n \
-                   print('set', flush=True); time.sleep(int(line)); print(time.time() - due, flush=True)";
-    let timer =
-        sandbox.exec(json!({"command": ["python3", "-S", "-c", program], "open_stdin": true}));
-    let (wait, mut errors) = (5 * slowness(), Vec::new());
-    let is_on_time = |round: usize| {
-        timer.feed(format!("{wait}\n"), false).expect(200);
-        glac_testkit::eventually("it is set", || said(&timer).lines().count() > 2 * round);
-        sandbox.post("/sleep", json!({"tier": "saved"})).expect(200);
-        world.server.end_with(libc::SIGKILL);
-        world.serve(&[]);
-        glac_testkit::eventually("it fires", || {
-            said(&timer).matches('\n').count() == 2 * round + 2
+    let (stopwatch, wait) =
+        (Stopwatch::start(&sandbox), Duration::from_secs((5 * slowness()).into()));
+    let mut errors = Vec::new();
+    let carries_on = |_| {
+        let late = stopwatch.lateness(wait, || {
+            sandbox.post("/sleep", json!({"tier": "saved"})).expect(200);
+            world.server.kill_and_restart();
         });
-        let error: f64 = said(&timer).lines().last().unwrap().parse().unwrap();
-        errors.push(error);
-        error.abs() < 0.1 * f64::from(slowness())
+        errors.push(late);
+        late < wait / 2
     };
-    assert!((0..8).any(is_on_time), "it was late by {errors:?} s");
+    assert!((0..5).any(carries_on), "it was late by {errors:?}");
 }

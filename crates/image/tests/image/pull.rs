@@ -78,6 +78,17 @@ async fn a_token_is_fetched_with_the_login_and_again_when_it_expires() {
 }
 
 #[tokio::test]
+async fn a_registrys_own_words_are_shown_unless_they_have_the_password() {
+    let refusal = r#"{"errors": [{"message": "the quota is spent"}]}"#;
+    let refuse = move |_: &_| Some((StatusCode::FORBIDDEN, refusal).into_response());
+    let registry = Registry::start(image(), refuse).await;
+    for (login, is_shown) in [("ann:secret", true), ("ann:", true), ("ann:quota", false)] {
+        let error = Host::new().pull(&registry.reference(), Some(login)).await.unwrap_err();
+        assert_eq!(error.to_string().contains("the quota is spent"), is_shown, "{error}");
+    }
+}
+
+#[tokio::test]
 async fn credentials_never_follow_a_redirect() {
     let redirecting_to = async |storage: &Registry| {
         let storage = storage.host.clone();

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use glac_testkit::outside::listen;
 use glac_testkit::{
-    Cluster, Cube, Method, Node, Process, Sandbox, SendRequest, Server, Standby, eventually, json,
+    Cluster, Cube, Method, Node, Process, Reply, Sandbox, SendRequest, Server, Standby, eventually,
+    json, slowness,
 };
 use tokio_tungstenite::tungstenite::{Error, Message};
 
@@ -51,8 +52,7 @@ fn losing_the_database_fences_all_and_promoting_its_replica_loses_none(
         database.promote();
         probe.until(200);
     });
-    let last_held = assert_fenced_until(&answers, 200);
-    last_held.reply.greeting();
+    first_after_fence(&answers).greeting();
 
     let key = std::fs::read_to_string(control.data_dir.join("admin.key")).unwrap();
     assert_eq!(key.trim(), cluster.control.key());
@@ -90,6 +90,7 @@ fn a_frozen_server_is_fenced_before_another_host_takes_over(
             until_moved(sandbox, [host, heir], details);
         }
         tenants.beacon.until_heard_from(heir);
+        plain.through(control).sh("hostname heir");
 
         stream.send(Message::text("b")).unwrap();
         host.thaw();
@@ -103,9 +104,15 @@ fn a_frozen_server_is_fenced_before_another_host_takes_over(
         control.readmit(host);
         probe.until(200);
     });
-    assert_fenced_until(&answers, 409).reply.expect_error(409, "moved");
-    let is_early = |it: &&Answer| it.reply.status == 200 && Some(it.sent + it.took) < readmitted_at;
-    assert!(answers.iter().find(is_early).is_none(), "{answers:?}");
+    // A slow host lets go so long before it has a lease that this may come between, and be passed on.
+    let held = first_after_fence(&answers);
+    if slowness() == 1 || held.status != 200 {
+        held.expect_error(409, "moved");
+    }
+    for answer in answers.iter().filter(|it| it.reply.status == 200) {
+        assert!(Some(answer.sent + answer.took) >= readmitted_at, "{answers:?}");
+        assert_eq!(answer.reply.greeting().instance, "heir");
+    }
 
     assert_eq!(tenants.all().map(|sandbox| drawn(host, sandbox)), before);
     assert_eq!(tenants.cube.through(host).ask("/room").greeting().instance, keyed.id);
@@ -114,17 +121,17 @@ fn a_frozen_server_is_fenced_before_another_host_takes_over(
     assert_never_moved(&rooted.through(control));
 }
 
-/// Checks that requests were held and then refused, and gives the first that was being held when
-/// the lease came back, which has this status.
+/// Checks that requests were held and then refused, and gives the reply to the first that was being
+/// held when the lease came back.
 #[track_caller]
-fn assert_fenced_until(answers: &[Answer], status: u16) -> &Answer {
+fn first_after_fence(answers: &[Answer]) -> &Reply {
     let last = answers.iter().rposition(|answer| answer.reply.status == 503).unwrap();
     let (refused, held) = (&answers[last], &answers[last + 1]);
     assert_unavailable(&refused.reply, "fenced");
     assert!(refused.took >= HOLD, "{refused:?}");
-    assert!(held.reply.status == status && held.sent < refused.sent + refused.took, "{held:?}");
+    assert!(held.sent < refused.sent + refused.took, "{held:?}");
     assert!(held.took > HOLD / 6, "{held:?}");
-    held
+    &held.reply
 }
 
 /// Lets requests to a frozen host end when a test fails.

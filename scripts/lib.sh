@@ -177,7 +177,7 @@ install_from_conda() {
     /usr/bin/python3 -m venv "$installer"
     "$installer/bin/pip" install --quiet py-rattler==0.30.0
     "$installer/bin/python" - "$own" "$3" <<'END'
-import asyncio, sys, rattler
+import asyncio, os, sys, rattler
 
 async def main():
     machine = rattler.VirtualPackage.detect()
@@ -185,6 +185,8 @@ async def main():
     await rattler.install(records, sys.argv[1], show_progress=False)
 
 asyncio.run(main())
+# The library's threads may still be calling into Python, and crash it if it shuts down under them.
+os._exit(0)
 END
 }
 

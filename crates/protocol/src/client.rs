@@ -151,6 +151,8 @@ pub(crate) struct Table {
     last_id: u64,
     entries: BTreeMap<u64, Entry>,
     unrepeatable: BTreeSet<u64>,
+    /// Unrepeatable requests whose answers have come. Each later request tells the agent of one.
+    seen: Vec<u64>,
     /// Not yet sent on this connection. Requests without data overtake those with.
     light: VecDeque<u64>,
     heavy: VecDeque<u64>,
@@ -189,8 +191,9 @@ impl Table {
             entry.in_flight = true;
             self.weight_in_flight += entry.weight;
             let floor = self.unrepeatable.first().copied().unwrap_or(self.last_id);
+            let seen = self.seen.pop().unwrap_or_default();
             let (header, data) = (entry.header.clone(), entry.data.clone());
-            return Some(Frame { epoch, kind: Kind::Request, id, floor, header, data });
+            return Some(Frame { epoch, kind: Kind::Request, id, floor, seen, header, data });
         }
     }
 
@@ -198,7 +201,7 @@ impl Table {
     pub fn answer(&mut self, frame: Frame) -> bool {
         let asked = self.closed || (1..=self.last_id).contains(&frame.id);
         if let Some(entry) = self.entries.remove(&frame.id) {
-            self.unrepeatable.remove(&frame.id);
+            self.seen.extend(self.unrepeatable.take(&frame.id));
             if entry.in_flight {
                 self.weight_in_flight -= entry.weight;
             }

@@ -1,8 +1,8 @@
 //! Frames, and finding them again in a stream that was cut.
 //!
 //! ```text
-//! "GLAC" | epoch u64 | kind u8 | id u64 | floor u64 | header len u32 | data len u32
-//! header | data | epoch u64                                            (little-endian)
+//! "GLAC" | epoch u64 | kind u8 | id u64 | floor u64 | seen u64 | header len u32 | data len u32
+//! header | data | epoch u64                                                       (little-endian)
 //! ```
 //!
 //! The host picks a random *epoch* for each connection. A serial port has no connection
@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::MAX_DATA;
 
 const MAGIC: &[u8; 4] = b"GLAC";
-const HEAD: usize = 4 + 8 + 1 + 8 + 8 + 4 + 4;
+const HEAD: usize = 4 + 8 + 1 + 8 + 8 + 8 + 4 + 4;
 const TAIL: usize = 8;
 
 /// The longest JSON header.
@@ -61,13 +61,19 @@ pub struct Frame {
     pub id: u64,
     /// In a request: no unrepeatable request with a lower id will be sent again.
     pub floor: u64,
+    /// Nor will this one, so a request that hangs and holds the floor down keeps no later answers.
+    pub seen: u64,
     pub header: Bytes,
     pub data: Bytes,
 }
 
 impl Frame {
+    pub(crate) fn new(epoch: u64, kind: Kind, id: u64, header: Bytes, data: Bytes) -> Self {
+        Self { epoch, kind, id, floor: 0, seen: 0, header, data }
+    }
+
     pub(crate) fn greeting(epoch: u64, kind: Kind, greeting: Greeting) -> Self {
-        Self { epoch, kind, id: 0, floor: 0, header: to_json(&greeting), data: Bytes::new() }
+        Self::new(epoch, kind, 0, to_json(&greeting), Bytes::new())
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
@@ -77,6 +83,7 @@ impl Frame {
         out.put_u8(self.kind as u8);
         out.put_u64_le(self.id);
         out.put_u64_le(self.floor);
+        out.put_u64_le(self.seen);
         out.put_u32_le(self.header.len() as u32);
         out.put_u32_le(self.data.len() as u32);
         out.put_slice(&self.header);
@@ -127,7 +134,7 @@ impl Decoder {
         let magic = head.get_u32().to_be_bytes();
         let epoch = head.get_u64_le();
         let kind = Kind::from_byte(head.get_u8());
-        let (id, floor) = (head.get_u64_le(), head.get_u64_le());
+        let (id, floor, seen) = (head.get_u64_le(), head.get_u64_le(), head.get_u64_le());
         let (header_len, data_len) = (head.get_u32_le() as usize, head.get_u32_le() as usize);
         let plausible = magic == *MAGIC && header_len <= MAX_HEADER && data_len <= MAX_DATA;
         let Some(kind) = kind.filter(|_| plausible) else {
@@ -145,7 +152,7 @@ impl Decoder {
         if rest.get_u64_le() != epoch {
             return Err(Garbage);
         }
-        Ok(Some(Frame { epoch, kind, id, floor, header, data }))
+        Ok(Some(Frame { epoch, kind, id, floor, seen, header, data }))
     }
 
     /// Drops `from` bytes and then all before `pattern`, keeping an end that may be its beginning.
@@ -169,7 +176,7 @@ mod tests {
 
     fn frame(epoch: u64, header: &[u8], data: &[u8]) -> Frame {
         let (header, data) = (header.to_vec().into(), data.to_vec().into());
-        Frame { epoch, kind: Kind::Request, id: 7, floor: 3, header, data }
+        Frame { epoch, kind: Kind::Request, id: 7, floor: 3, seen: 5, header, data }
     }
 
     fn encoded(frame: &Frame) -> Vec<u8> {

@@ -44,8 +44,7 @@ pub mod frames {
         let encode = |frames: &[(Kind, u64, Bytes)]| {
             let (epoch, mut stream) = (u64::from_le_bytes(EPOCH), Vec::new());
             for (kind, id, header) in frames.iter().cloned() {
-                Frame { epoch, kind, id, floor: 0, header, data: "data".into() }
-                    .encode(&mut stream);
+                Frame::new(epoch, kind, id, header, "data".into()).encode(&mut stream);
             }
             stream
         };

@@ -132,12 +132,13 @@ impl<H: Handler> Server<H> {
         self.shared.post(&mut state, Frame::greeting(hello.epoch, Kind::Welcome, welcome));
     }
 
-    fn dispatch(&self, Frame { epoch, id, floor, header, data, .. }: Frame) {
+    fn dispatch(&self, Frame { epoch, id, floor, seen, header, data, .. }: Frame) {
         let mut state = self.shared.state.lock();
         if epoch != state.epoch || state.running.contains_key(&id) {
             return;
         }
         state.kept = state.kept.split_off(&floor);
+        state.kept.remove(&seen);
         if let Some(answer) = state.kept.get(&id).cloned() {
             return self.shared.post(&mut state, answer);
         }
@@ -165,7 +166,7 @@ impl Shared {
         if state.session != session {
             return;
         }
-        let frame = Frame { epoch: state.epoch, kind, id, floor: 0, header, data };
+        let frame = Frame::new(state.epoch, kind, id, header, data);
         state.running.remove(&id);
         if !repeatable {
             state.kept.insert(id, frame.clone());

@@ -11,7 +11,7 @@ use proptest::test_runner::RngSeed;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 use crate::frame::{Decoder, Frame, Greeting, Kind};
-use crate::message::{Fault, Forget, Handle, Request, Watch, Write};
+use crate::message::{Fault, Forget, Handle, HangUp, Read, Request, Watch, Write};
 use crate::{Answer, CallError, Client, Handler, Link, LinkError, MAX_DATA, Server, VERSION};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
@@ -19,18 +19,25 @@ pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }
 
-/// Notes each write and echoes its data. A watch never ends.
+/// Notes each write and echoes its data. A watch or a hang-up never ends.
 #[derive(Default)]
 struct Recorder {
     writes: Mutex<Vec<u64>>,
     sessions: AtomicUsize,
+    /// The data of the answers to writes.
+    echoes: Mutex<Vec<Bytes>>,
 }
 
 impl Handler for Recorder {
-    async fn handle(self: Arc<Self>, request: Request, data: Bytes) -> Result<Answer, Fault> {
+    async fn handle(self: Arc<Self>, request: Request, mut data: Bytes) -> Result<Answer, Fault> {
         match request {
-            Request::Write(write) => self.writes.lock().push(write.offset),
-            Request::Watch(_) => std::future::pending().await,
+            Request::Write(write) => {
+                self.writes.lock().push(write.offset);
+                let echo = Bytes::copy_from_slice(&data);
+                self.echoes.lock().push(echo.clone());
+                data = echo;
+            }
+            Request::Watch(_) | Request::HangUp(_) => std::future::pending().await,
             _ => {}
         }
         tokio::task::yield_now().await;
@@ -127,6 +134,21 @@ async fn a_small_request_overtakes_transfers_and_is_not_held_up_by_a_waiting_one
 }
 
 #[tokio::test]
+async fn an_answer_that_has_arrived_is_not_kept_behind_a_request_that_hangs() {
+    let (recorder, mut port) = agent();
+    let (client, handle) = (Client::default(), Handle(1));
+    let _hung = client.send(HangUp { id: "stuck".into() }, Bytes::new());
+    let calls = async {
+        for offset in 0..10 {
+            client.send(Write { handle, offset }, vec![0; 100].into()).await.unwrap();
+        }
+        client.call(Read { handle, offset: 0, len: 0 }).await.unwrap();
+    };
+    connected(&client, &mut port, calls).await;
+    assert_eq!(recorder.echoes.lock().iter().filter(|echo| echo.is_unique()).count(), 10);
+}
+
+#[tokio::test]
 async fn a_new_session_may_use_the_ids_of_the_last() {
     let (recorder, mut port) = agent();
     for offset in [1, 2] {
@@ -169,8 +191,7 @@ async fn against(client: &Client, version: u32, after: fn(u64) -> Vec<u8>) -> Li
 
 fn reply(epoch: u64, id: u64, header: &'static str) -> Vec<u8> {
     let mut bytes = Vec::new();
-    Frame { epoch, kind: Kind::Reply, id, floor: 0, header: header.into(), data: Bytes::new() }
-        .encode(&mut bytes);
+    Frame::new(epoch, Kind::Reply, id, header.into(), Bytes::new()).encode(&mut bytes);
     bytes
 }
 

@@ -107,5 +107,27 @@ inBrowser(
     await ui.see("No cubes yet");
     await ui.open(`cubes/${name}`);
     await ui.see("There is no such cube");
+
+    await ui.open("cubes");
+    await ui.follow("New cube");
+    await ui.field("Name").fill(name);
+    await ui.field("Image").fill(`${new URL(ui.relay.url).host}/absent`);
+    await ui.field("Port").fill("80");
+    await ui.press("Deploy");
+    await ui.see(/cannot pull .*absent/, version(1));
+    let release;
+    const held = new Promise((resolve) => (release = resolve));
+    await ui.page.route("**/v1/cubes/*", async (route) => {
+      if (route.request().method() === "DELETE") await held;
+      await route.continue();
+    });
+    await ui.press("Delete");
+    await ui.press("Delete cube");
+    await ui.page.keyboard.press("Escape");
+    await ui.follow("Sandboxes");
+    const elsewhere = ui.page.url();
+    release();
+    await ui.see(`Deleted ${name}`);
+    assert.equal(ui.page.url(), elsewhere, "a deletion that ends late moves nobody");
   },
 );

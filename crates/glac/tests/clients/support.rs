@@ -1,5 +1,6 @@
 //! The server, and running other languages' programs against it.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Once, OnceLock};
@@ -31,7 +32,12 @@ pub fn server() -> &'static Server {
 /// For an image whose template can take longer to build than a test waits for one answer.
 #[track_caller]
 pub fn started(fields: Value) -> Sandbox<'static> {
-    let sandbox = server().sandbox(fields);
+    started_on(server(), fields)
+}
+
+#[track_caller]
+pub fn started_on(server: &Server, fields: Value) -> Sandbox<'_> {
+    let sandbox = server.sandbox(fields);
     while sandbox.get()["status"] == "starting" {
         std::thread::sleep(std::time::Duration::from_millis(100));
     }
@@ -58,8 +64,12 @@ pub fn installed(path: &str) -> PathBuf {
 }
 
 /// A program that is set to find the server.
-pub fn client(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let (server, mut command) = (server(), Command::new(program));
+pub fn client(program: impl AsRef<OsStr>) -> Command {
+    client_of(server(), program)
+}
+
+pub fn client_of(server: &Server, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
     command.env("GLAC_API_URL", server.url()).env("GLAC_API_KEY", server.key());
     let path = format!("{}:{}", server.root.display(), std::env::var("PATH").unwrap());
     command.env("PATH", path).env("GLAC_TEST_REPO", repo()).env("PYTHONDONTWRITEBYTECODE", "1");

@@ -2,31 +2,44 @@
 
 use std::process::Command;
 
-use glac_testkit::{Method, Sandbox, SendRequest, Value, eventually, json};
+use glac_testkit::{
+    Cluster, Method, Registry, Sandbox, SendRequest, Server, TestImage, Value, eventually, json,
+    slowness,
+};
 
-use crate::support::{client, installed, passes, repo, server, server_with_code};
+use crate::support::{
+    client_of, installed, passes, repo, server, server_with_code, started_on, succeeds,
+};
 
 /// Runs a line of the shell with the variables of `glac e2b env`, and so with no way to E2B's cloud.
-fn with_variables(line: &str, release: &str) -> Command {
-    server_with_code();
-    let mut command = client("sh");
+fn with_variables(server: &Server, line: &str, release: &str) -> Command {
+    let mut command = client_of(server, "sh");
     command.args(["-ec", &format!("variables=$(glac e2b env); eval \"$variables\"; exec {line}")]);
     command.env("TESTS", repo().join("crates/glac/tests/clients/e2b"));
     command.current_dir(installed(&format!("e2b-{release}")));
     command
 }
 
+fn pytest(server: &Server, release: &str, choice: &str) -> Command {
+    let line = format!("bin/python -m pytest -q -p no:cacheprovider \"$TESTS\" -m '{choice}'");
+    with_variables(server, &line, release)
+}
+
 fn python(release: &str, choice: &str) {
-    passes(&mut with_variables(
-        &format!("bin/python -m pytest -q -p no:cacheprovider \"$TESTS\" -m '{choice}'"),
-        release,
-    ));
+    let (server, registry) = (server_with_code(), Registry::start(Some("ann:c0rrect"), ""));
+    let image = TestImage::busybox().layer(|root| {
+        let lacking = r#"mkdir etc; printf 'root:x:0:0::/:\nuser:x:1000:1000::/:\n' >etc/passwd
+            printf '#!/bin/sh\nexec sh "$@"' >bin/bash; chmod +x bin/bash"#;
+        succeeds(Command::new("sh").args(["-ec", lacking]).current_dir(root));
+    });
+    registry.push(&image, "app");
+    passes(pytest(server, release, choice).env("PRIVATE_IMAGE", registry.reference("app")));
 }
 
 fn javascript(release: &str, builds: bool) {
     let files = if builds { "*.test.js" } else { "sandboxes.test.js" };
     let line = format!("../e2b-node --test --test-concurrency=1 --test-reporter=spec {files}");
-    passes(&mut with_variables(&line, release));
+    passes(&mut with_variables(server_with_code(), &line, release));
 }
 
 #[test]
@@ -52,6 +65,18 @@ fn the_newest_sdks_build_templates_and_work_with_asyncio() {
 fn sdks_older_than_the_second_version_of_its_routes_work() {
     python("older", "not newest");
     javascript("older", true);
+}
+
+#[test]
+#[ignore = "scripts/test-long has the time"]
+fn the_newest_python_sdk_works_at_any_host_of_a_cluster() {
+    let mut cluster = Cluster::unstarted(30 * slowness());
+    cluster.control.set_option("--base-size", "1,512M");
+    cluster.control.start();
+    cluster.control.until_active();
+    let hosts = ["n1", "n2"].map(|name| cluster.host(name, "na"));
+    drop(started_on(&cluster.control, json!({"image": "glac/code"})));
+    passes(&mut pytest(&hosts[0], "newest", "blocking"));
 }
 
 #[test]

@@ -1,7 +1,8 @@
+import os
 import uuid
 
 import pytest
-from e2b import BuildException, Template, wait_for_port
+from e2b import BuildException, Sandbox, Template, wait_for_port
 
 
 def test_a_template_is_built_with_files_steps_and_a_service(slow_sdk, tmp_path):
@@ -34,3 +35,17 @@ def test_a_step_that_fails_is_raised_with_its_output(slow_sdk):
     template = Template().from_image("glac/base").run_cmd("echo $((6 * 7)) is wrong; exit 3")
     with pytest.raises(BuildException, match="42 is wrong"):
         slow_sdk.Template.build(template, f"failing-{uuid.uuid4().hex}")
+
+
+def test_a_private_image_is_pulled_only_with_the_right_password():
+    def build(**login):
+        template = Template().from_image(os.environ["PRIVATE_IMAGE"], **login)
+        Template.build(template.run_cmd("echo built >/mark", user="root"), name)
+
+    name = f"private_{uuid.uuid4().hex}"
+    with pytest.raises(BuildException, match="password"):
+        build(username="ann", password="wrong")
+    build(username="ann", password="c0rrect")
+    sandbox = Sandbox.create(name)
+    assert sandbox.files.read("/mark") == "built\n"
+    assert sandbox.kill() and Sandbox.delete_snapshot(name)

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use crc::{CRC_64_REDIS, Crc};
 use glac_testkit::leaks::host_path;
 use glac_testkit::{Sandbox, Value, eventually, json, patience, slowness};
 
@@ -31,6 +32,31 @@ fn add_timer(machine: &Sandbox, name: &str, settings: &str) {
 /// When a sleeper is to be woken, if it is asleep.
 fn alarm(machine: &Sandbox) -> Option<Value> {
     Some(read(&record(machine, "nap.json"))?["next_owed_timer"]["secs_since_epoch"].clone())
+}
+
+/// Has it saved that much earlier. Only its monotonic clock will believe this, which is the one that
+/// watchdogs go by.
+fn backdate(machine: &Sandbox, seconds: u64) {
+    let path = record(machine, "saved/capture.json");
+    let mut capture = read(&path).unwrap();
+    let taken_at = capture["taken_at"]["secs_since_epoch"].as_u64().unwrap();
+    capture["taken_at"]["secs_since_epoch"] = json!(taken_at - seconds);
+    fs::write(path, capture.to_string()).unwrap();
+    if !capture["maker"]["fingerprint"].as_str().unwrap().starts_with("Firecracker") {
+        return;
+    }
+
+    // There KVM counts from its own note of the time, in nanoseconds, and a checksum ends the state.
+    const SECOND: u64 = 1_000_000_000;
+    let path = record(machine, "saved/devices");
+    let mut state = fs::read(&path).unwrap();
+    state.truncate(state.len() - 8);
+    let words = state.array_windows().map(|bytes| u64::from_le_bytes(*bytes)).enumerate();
+    let notes = Vec::from_iter(words.filter(|(_, word)| (word / SECOND).abs_diff(taken_at) < 60));
+    let [(at, nanos)] = notes[..] else { panic!("the state's times are {notes:?}") };
+    state[at..at + 8].copy_from_slice(&(nanos - seconds * SECOND).to_le_bytes());
+    state.extend(Crc::<u64>::new(&CRC_64_REDIS).checksum(&state).to_le_bytes());
+    fs::write(path, state).unwrap();
 }
 
 #[test]
@@ -77,12 +103,7 @@ fn after_a_month_asleep_no_unit_has_failed_or_restarted_and_a_persistent_timer_c
     let runs = "systemctl show -P InvocationID cron dbus systemd-journald systemd-logind watched";
     let before = machine.sh(runs);
     machine.sleep("saved");
-    // Only its monotonic clock will believe this, which is the one that watchdogs go by.
-    let path = record(&machine, "saved/capture.json");
-    let mut capture = read(&path).unwrap();
-    let taken_at = &mut capture["taken_at"]["secs_since_epoch"];
-    *taken_at = json!(taken_at.as_u64().unwrap() - 30 * 86_400);
-    fs::write(path, capture.to_string()).unwrap();
+    backdate(&machine, 30 * 86_400);
 
     assert!(machine.sh("cut -d. -f1 /proc/uptime").parse::<u64>().unwrap() > 30 * 86_400);
     assert_healthy(&machine);

@@ -130,7 +130,8 @@ fn a_pool_that_is_too_small_or_has_dead_spares_fails_no_create() {
 #[test]
 #[ignore = "scripts/test-long has the time"]
 fn spares_keep_to_their_memory_which_goes_to_the_template_used_last() {
-    let server = own_server(&["--pool-size", "20", "--pool-memory", "160M"]);
+    // One pool can take it all, even of Firecracker's small spares.
+    let server = own_server(&["--pool-size", "100", "--pool-memory", "160M"]);
     let templates = [(); 2].map(|()| Template::create(&server, json!({})));
     templates.iter().for_each(|it| assert_has(&it.settled(), json!({"status": "ready"})));
     for [used, other] in [[0, 1], [1, 0]] {

@@ -14,6 +14,9 @@ import pytest
 for name in "API_URL", "SANDBOX_URL", "VOLUME_API_URL", "DOMAIN":
     assert os.environ["GLAC_API_URL"].endswith(os.environ[f"E2B_{name}"])
 
+SLOWNESS = int(os.environ.get("GLAC_TEST_SLOWNESS", "1"))
+e2b.connection_config.REQUEST_TIMEOUT *= SLOWNESS
+
 LOOP = asyncio.new_event_loop()
 threading.Thread(target=LOOP.run_forever, daemon=True).start()
 
@@ -68,7 +71,7 @@ def slow_sdk(request):
 
 @pytest.fixture(scope="session")
 def sbx(sdk):
-    sandbox = sdk.Sandbox.create(envs={"OF_SANDBOX": "1"}, timeout=900)
+    sandbox = sdk.Sandbox.create(envs={"OF_SANDBOX": "1"}, timeout=900 * SLOWNESS)
     yield sandbox
     sandbox.kill()
 
@@ -84,7 +87,7 @@ def create(sdk):
 @pytest.fixture
 def until():
     def until(holds):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 60 * SLOWNESS
         while not (found := holds()):
             assert time.monotonic() < deadline
             time.sleep(0.1)

@@ -1,6 +1,8 @@
 //! What a failing store, or a stale host, can do to what is stored.
 
-use glac_testkit::{Cluster, Peer, Weather, eventually, json};
+use std::time::{Duration, Instant};
+
+use glac_testkit::{Cluster, Peer, Weather, eventually, json, patience};
 
 use crate::shared::{shared, turn};
 use crate::support::*;
@@ -102,10 +104,16 @@ fn a_shared_store_is_swept_of_a_deleted_drive_but_not_of_what_another_host_has_o
 
     let before = bucket.list();
     control.delete("/v1/drives/original").expect(204);
-    eventually("what was the original's alone has gone", || {
+    let gone = || {
         let now = bucket.list();
         let gone = before.iter().filter(|(name, _)| !now.contains_key(*name));
-        gone.map(|(_, bytes)| bytes).sum::<u64>() >= 8 << 20
-    });
+        gone.map(|(_, bytes)| bytes).sum::<u64>()
+    };
+    // The writer's deletion began a sweep, and the next waits twenty times as long as that took.
+    let deadline = Instant::now() + 3 * patience();
+    while gone() < 8 << 20 {
+        assert!(Instant::now() < deadline, "what was the original's alone is still there");
+        std::thread::sleep(Duration::from_secs(1));
+    }
     assert_eq!(reader.sh("md5sum </data/common"), sum);
 }
